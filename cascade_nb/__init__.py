@@ -1,0 +1,1 @@
+"""LLM tool loops in Jupyter."""

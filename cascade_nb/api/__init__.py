@@ -1,0 +1,1 @@
+"""What users call. It assembles the layers around the loop."""

@@ -1,0 +1,1 @@
+"""The loop and its plain data. Nothing here knows a provider, a tool or IPython."""

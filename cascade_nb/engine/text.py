@@ -1,0 +1,52 @@
+"""Small text helpers that every part shares."""
+
+import difflib
+import hashlib
+import json
+from collections.abc import Iterable
+from typing import Any
+
+compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def json_bytes(value: Any) -> bytes:
+    # A lone surrogate, as in a badly decoded file name, cannot be sent as UTF-8.
+    return compact_json(value).encode(errors="replace")
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def cut_middle(text: str, limit: int) -> str:
+    """Keep the head and the tail of `text` within `limit` characters, saying what was cut."""
+    if len(text) <= limit:
+        return text
+    marker = "\n[... {:,} characters cut ...]\n"
+    keep = max(0, limit - len(marker.format(len(text))))
+    tail = keep // 3
+    shortened = text[: keep - tail] + marker.format(len(text) - keep) + text[len(text) - tail :]
+    return shortened if len(shortened) < len(text) else text
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, with a leading space, or nothing."""
+    nearest = difflib.get_close_matches(word[:100], list(choices), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def unfenced(text: str) -> str:
+    """The inside of a Markdown code fence, which models like to put around JSON."""
+    text = text.strip()
+    if text.startswith("```") and text.endswith("```"):
+        return text[3:-3].removeprefix("json").removeprefix("JSON").strip()
+    return text

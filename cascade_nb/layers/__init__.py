@@ -1,0 +1,1 @@
+"""Wrappers that add one feature each to a `Model` or an `Executor`."""

@@ -1,0 +1,1 @@
+"""Models: one file for each protocol, the presets, prices and the embedded model."""

@@ -1,0 +1,263 @@
+"""The one tool type, and the three ways to make it."""
+
+import functools
+import inspect
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+from cascade_nb.engine.calls import ToolSpec
+from cascade_nb.engine.text import digest
+from cascade_nb.exceptions import ToolConfigurationError, WorkflowConfigurationError
+from cascade_nb.tools.schema import GivenSchema, expand_shorthand
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Approval = bool | Callable[..., object]
+
+
+class Tool:
+    """A tool whose `execute` takes the arguments as one dict.
+
+    `approval` is a bool, or a predicate on the arguments: it names those that it needs as
+    parameters, or takes one dict of them all.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        description: str,
+        input_schema: dict[str, Any],
+        execute: Callable[..., Any],
+        timeout_seconds: float | None = 30,
+        *,
+        thread: bool = False,
+        approval: Approval = False,
+        cache: bool = False,
+    ) -> None:
+        _check_definition(name, description, execute, timeout_seconds, approval)
+        self.name = name
+        self.description = description
+        self.handler = execute
+        self.timeout_seconds = timeout_seconds
+        self.thread = thread
+        self.approval = approval
+        self.cache = cache
+        self.input_schema = self._read_schema(input_schema)
+        self.parameters = input_schema or self.input_schema
+
+    def _read_schema(self, given: dict[str, Any]) -> dict[str, Any]:
+        self._given = GivenSchema(self.name, expand_shorthand(self.name, given, optional=()))
+        return self._given.schema
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments as the handler gets them. A ValueError tells the model what is wrong."""
+        return self._given.validate(arguments)
+
+    def bind(self, arguments: dict[str, Any]) -> Callable[[], Any]:
+        """The call to make with validated arguments. It holds no more than a worker needs."""
+        return functools.partial(self.handler, arguments)
+
+    def execute(self, payload: dict[str, Any]) -> Any:
+        """Call the handler directly, with no validation, time-out or approval."""
+        return self.bind(payload)()
+
+    @functools.cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.input_schema)
+
+    @functools.cached_property
+    def is_async(self) -> bool:
+        candidates = (self.handler, type(self.handler).__call__)
+        return any(map(inspect.iscoroutinefunction, candidates))
+
+    def __repr__(self) -> str:
+        return f"<tool {self.name}({', '.join(self.input_schema['properties'])})>"
+
+
+class ToolConfig(Tool):
+    """A tool whose `handler` takes the arguments as keywords."""
+
+    def __init__(
+        self,
+        name: str,
+        description: str,
+        parameters: dict[str, Any],
+        handler: Callable[..., Any],
+        timeout_seconds: float | None = 30,
+        *,
+        thread: bool = False,
+        approval: Approval = False,
+        cache: bool = False,
+    ) -> None:
+        options: dict[str, Any] = {"thread": thread, "approval": approval, "cache": cache}
+        super().__init__(name, description, parameters, handler, timeout_seconds, **options)
+
+    def _read_schema(self, given: dict[str, Any]) -> dict[str, Any]:
+        try:
+            parameters = list(inspect.signature(self.handler).parameters.values())
+        except ValueError:  # Some built-ins have no signature.
+            parameters = []
+        optional = [p.name for p in parameters if p.default is not p.empty]
+        self._given = GivenSchema(self.name, expand_shorthand(self.name, given, optional))
+        return self._given.schema
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        arguments = super().validate(arguments)
+        try:
+            inspect.signature(self.handler).bind(**arguments)
+        except TypeError as error:
+            raise ValueError(str(error)) from None
+        except ValueError:
+            pass
+        return arguments
+
+    def bind(self, arguments: dict[str, Any]) -> Callable[[], Any]:
+        return functools.partial(self.handler, **arguments)
+
+
+class FunctionTool(Tool, Generic[P, R]):
+    """What `@tool` makes. It stays callable as the function was."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        name: str | None = None,
+        description: str | None = None,
+        scope: dict[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        from cascade_nb.tools.signature import Signature  # pydantic is slow to import
+
+        if not callable(function):
+            raise ToolConfigurationError(
+                f"@tool takes a function, not {function!r}. To name it, write @tool(name=...)."
+            )
+        name = _name_of(function) if name is None else name
+        self._signature = Signature(function, name, scope or {})
+        if description is None:
+            description = self._signature.description
+        functools.update_wrapper(self, function, updated=())
+        super().__init__(name, description, {}, function, **options)
+
+    def _read_schema(self, given: dict[str, Any]) -> dict[str, Any]:
+        return self._signature.schema
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._signature.validate(arguments)
+
+    def bind(self, arguments: dict[str, Any]) -> Callable[[], Any]:
+        positional, keywords = self._signature.split(arguments)
+        return functools.partial(self.handler, *positional, **keywords)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        result: R = self.handler(*args, **kwargs)
+        return result
+
+    def __get__(self, instance: object, owner: type | None = None) -> "FunctionTool[..., R]":
+        if instance is None or not self._signature.is_method:
+            return self
+        bound: FunctionTool[..., R] = object.__new__(type(self))
+        vars(bound).update(vars(self), handler=self.handler.__get__(instance, owner))
+        return bound
+
+    @property
+    def needs_instance(self) -> bool:
+        return self._signature.is_method and not inspect.ismethod(self.handler)
+
+
+@overload
+def tool(function: Callable[P, R], /, **options: Any) -> FunctionTool[P, R]: ...
+@overload
+def tool(
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout_seconds: float | None = 30,
+    thread: bool = False,
+    approval: Approval = False,
+    cache: bool = False,
+) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
+def tool(function: Any = None, /, **options: Any) -> Any:
+    """Make a function a tool. Its annotations and docstring tell the model how to call it."""
+    known = ("name", "description", "timeout_seconds", "thread", "approval", "cache")
+    if unknown := options.keys() - known:
+        raise ToolConfigurationError(
+            f"@tool has no option {min(unknown)!r}. It takes: {', '.join(known)}."
+        )
+    # Postponed annotations can name types that are local to the defining function.
+    frame = inspect.currentframe()
+    scope = frame.f_back.f_locals if frame and frame.f_back else {}
+
+    def decorate(function: Any) -> FunctionTool[..., Any]:
+        handler = function.handler if isinstance(function, FunctionTool) else function
+        return FunctionTool(handler, scope=scope, **options)
+
+    return decorate if function is None else decorate(function)
+
+
+ToolLike = Tool | Callable[..., Any]
+
+
+def as_tools(given: ToolLike | Iterable[Any]) -> dict[str, Tool]:
+    """Tools by name, from tools, plain functions and lists of either."""
+    tools: dict[str, Tool] = {}
+    for one in _flatten(given):
+        if isinstance(one, FunctionTool) and one.needs_instance:
+            raise ToolConfigurationError(
+                f"Tool {one.name!r} is a method. Pass it from an instance: instance.{one.name}."
+            )
+        if tools.setdefault(one.name, one) is not one:
+            raise WorkflowConfigurationError(
+                f"Two tools are named {one.name!r}. Rename one with @tool(name=...)."
+            )
+    return tools
+
+
+def _flatten(given: object) -> Iterable[Tool]:
+    if isinstance(given, Tool):
+        yield given
+    elif callable(given):
+        yield FunctionTool(given)
+    elif isinstance(given, Iterable) and not isinstance(given, str | bytes | dict):
+        for item in given:
+            yield from _flatten(item)
+    else:
+        raise ToolConfigurationError(
+            f"A {type(given).__name__} is not a tool. Pass a function, a tool or a list of them."
+        )
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    """The function's name, made into one that providers take."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    name: str = getattr(function, "__name__", type(function).__name__).strip("<>")
+    if _is_valid_name(name):
+        return name
+    latin = re.sub(r"[^\w-]", "", unicodedata.normalize("NFKD", name.casefold()), flags=re.ASCII)
+    # The hash keeps names apart that differ only in what was dropped.
+    return f"{latin[:57] or 'tool'}_{digest(name)[:6]}"
+
+
+def _is_valid_name(name: object) -> bool:
+    return isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) is not None
+
+
+def _check_definition(
+    name: str, description: object, handler: object, timeout: object, approval: object
+) -> None:
+    if not _is_valid_name(name):
+        problem = "the name must be 1 to 64 of the characters A-Z, a-z, 0-9, _ and -"
+    elif not isinstance(description, str):
+        problem = "the description must be text"
+    elif not callable(handler):
+        problem = f"the handler must be a function, not a {type(handler).__name__}"
+    elif timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < 1e8):
+        problem = f"timeout_seconds must be above 0, or None for no limit, not {timeout!r}"
+    elif not (isinstance(approval, bool) or callable(approval)):
+        problem = "approval must be True, False or a function of the arguments"
+    else:
+        return
+    raise ToolConfigurationError(f"Tool {name!r}: {problem}.")

@@ -1,0 +1,66 @@
+"""JSON Schemas that users write themselves."""
+
+import copy
+import itertools
+import json
+from collections.abc import Collection
+from typing import Any
+
+from cascade_nb.engine.text import one_line
+from cascade_nb.exceptions import ToolConfigurationError
+
+MAX_PROBLEMS_SHOWN = 5
+
+
+def expand_shorthand(name: str, given: object, optional: Collection[str]) -> dict[str, Any]:
+    """A full object schema, from one or from the shorthand that lists only the properties."""
+    if not isinstance(given, dict):
+        raise ToolConfigurationError(
+            f"Tool {name!r}: the schema must be a dict, such as {{'query': {{'type': 'string'}}}}."
+        )
+    properties = given.get("properties")
+    lists_properties = isinstance(properties, dict) and all(
+        isinstance(value, dict) for value in properties.values()
+    )
+    if all(isinstance(value, dict) for value in given.values()) and not lists_properties:
+        required = [key for key in given if key not in optional]
+        return {"type": "object", "properties": given, "required": required}
+    if given.get("type", "object" if lists_properties or "$ref" in given else None) != "object":
+        raise ToolConfigurationError(
+            f'Tool {name!r}: the schema must have "type": "object", or map each parameter to '
+            "a schema, as in {'query': {'type': 'string'}}."
+        )
+    return {"type": "object", **given, "properties": given.get("properties", {})}
+
+
+class GivenSchema:
+    def __init__(self, name: str, schema: dict[str, Any]) -> None:
+        import jsonschema
+        import referencing
+
+        kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        try:
+            self.schema: dict[str, Any] = json.loads(json.dumps(schema, allow_nan=False))
+            kind.check_schema(self.schema)
+        except (jsonschema.SchemaError, TypeError, ValueError) as error:
+            problem = one_line(getattr(error, "message", str(error)), 200)
+            raise ToolConfigurationError(
+                f"Tool {name!r}: the schema is not valid JSON Schema ({problem}). Correct it."
+            ) from None
+        # An empty registry keeps a remote $ref from being fetched.
+        self._validator = kind(self.schema, registry=referencing.Registry())
+
+    def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        errors = list(self._validator.iter_errors(arguments))
+        # Models send null for an optional parameter that they mean to leave out.
+        left_out = {e.path[0] for e in errors if len(e.path) == 1 and e.instance is None}
+        if left_out := left_out - set(self.schema.get("required", ())):
+            return self.validate({k: v for k, v in arguments.items() if k not in left_out})
+        if errors:
+            raise ValueError(
+                "; ".join(
+                    f"{'.'.join(map(str, e.path)) or 'arguments'}: {one_line(e.message, 200)}"
+                    for e in itertools.islice(errors, MAX_PROBLEMS_SHOWN)
+                )
+            )
+        return copy.deepcopy(arguments)  # A handler that changes them must not change the history.
