@@ -1,0 +1,73 @@
+"""What a model's SQL may be, judged on DuckDB's own parse of it."""
+
+import json
+from typing import Any
+
+import duckdb
+
+MAX_SQL_CHARS = 20_000
+MAX_PADDING = 100
+# Other table functions read files, change settings or run SQL that was not checked.
+_TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "json_each", "json_tree"}
+_READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CTE_NODE"}
+# These build one value of any size, outside DuckDB's memory limit and deaf to an interrupt.
+_UNBOUNDED = {"list_resize", "array_resize", "bitstring", "equi_width_bins", "sleep_ms"}
+_SERIES = {"range", "generate_series"}
+_PADDING = {"repeat", "lpad", "rpad"}
+_READ_ONLY = "The tables are read-only. Send one SELECT statement."
+
+
+def checked_select(connection: duckdb.DuckDBPyConnection, sql: str) -> str:
+    """The statement, fit to be a subquery. Raises ValueError unless it only reads the tables."""
+    if len(sql) > MAX_SQL_CHARS:
+        raise ValueError(f"The query is over {MAX_SQL_CHARS:,} characters. Shorten it.")
+    statements = connection.extract_statements(sql)
+    if len(statements) != 1:
+        raise ValueError(f"Send one SELECT statement a call, not {len(statements)}.")
+    if statements[0].type != duckdb.StatementType.SELECT:
+        pivot = " A PIVOT must list its values: ON x IN ('a', 'b')." * ("pivot" in sql.lower())
+        raise ValueError(_READ_ONLY + pivot)
+    [(parsed,)] = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+    try:
+        _check(tree := json.loads(parsed))
+    except RecursionError:
+        raise ValueError("The query is nested too deeply. Simplify it.") from None
+    if tree["error"]:
+        raise ValueError(_READ_ONLY)
+    encoded = bytearray(sql.encode())
+    for start, _ in duckdb.tokenize(sql):
+        if encoded[start : start + 1] == b";":
+            encoded[start] = ord(" ")
+    return encoded.decode()
+
+
+def _check(node: Any) -> None:
+    if isinstance(node, dict):
+        kind = str(node.get("type"))
+        if kind.endswith("_NODE") and kind not in _READING_NODES:  # WITH x AS (COPY ...)
+            raise ValueError(_READ_ONLY)
+        if kind == "TABLE_FUNCTION":
+            name = node["function"].get("function_name", "").lower()
+            if name not in _TABLE_FUNCTIONS:
+                raise ValueError(f"{name}() is not allowed. SQL reads the given tables, not files.")
+            node = {**node, "function": node["function"]["arguments"]}
+        elif kind == "FUNCTION":
+            _check_function(node["function_name"].lower(), node["arguments"])
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
+        _check(child)
+
+
+def _check_function(name: str, arguments: list[Any]) -> None:
+    if name in _UNBOUNDED:
+        raise ValueError(f"{name}() is not allowed, because its work has no bound.")
+    if name in _SERIES:
+        raise ValueError(f"{name}() is allowed only as a table: SELECT * FROM {name}(...).")
+    if name in _PADDING:
+        # The count of arguments rules out 'x'.lpad(n, '0'), where the size comes first.
+        in_place = len(arguments) == (2 if name == "repeat" else 3)
+        size = arguments[1]["expression"].get("literal", {}) if in_place else {}
+        if not (size.get("text", "").isdecimal() and int(size["text"]) <= MAX_PADDING):
+            raise ValueError(
+                f"The size in {name}(text, size) must be a number up to {MAX_PADDING}."
+            )
