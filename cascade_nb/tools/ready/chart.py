@@ -42,7 +42,7 @@ def chart_data(connection: Connection, sql: str, kind: str) -> tuple[Lines, str]
     frame = frame.set_index(x)
     if is_grouped:
         groups = frame.groupby(rest[0], dropna=False, sort=False, observed=True)[rest[1]]
-        lines = {str(name): values.astype(float) for name, values in groups}
+        lines = {_name(name): values.astype(float) for name, values in groups}
     else:
         lines = {name: frame[name].astype(float) for name in rest}
     if not any(values.notna().any() for values in lines.values()):
@@ -80,7 +80,7 @@ def draw(lines: Lines, y_label: str, kind: str, title: str) -> Figure:
     if len(lines) > 1:  # Given by hand, since matplotlib skips labels that start with _.
         axes.legend(axes.containers or axes.lines, list(map(_label, lines)))
     axes.set_xlabel(one_line(str(first.index.name), 80), parse_math=False)
-    axes.set_ylabel(one_line(y_label, 80), parse_math=False)
+    axes.set_ylabel(one_line(y_label, 45), parse_math=False)
     axes.set_title(one_line(title, 120), parse_math=False)
     return figure
 
@@ -109,6 +109,8 @@ def _draw_points(axes: Axes, lines: Lines, joined: bool) -> None:
         _name_ticks(axes, places)
     elif values.index.dtype.kind == "M":
         axes.tick_params("x", labelrotation=30)
+    elif values.index.dtype.kind in "iu":  # No year 2007.5.
+        axes.locator_params("x", integer=True)
 
 
 def _places(lines: Lines) -> "pd.Index[Any]":
@@ -123,10 +125,14 @@ def _places(lines: Lines) -> "pd.Index[Any]":
 
 
 def _name_ticks(axes: Axes, places: "pd.Index[Any]") -> None:
-    labels = [_label(str(place).removesuffix(" 00:00:00")) for place in places]
+    labels = [_label(_name(place)) for place in places]
     is_crowded = max(map(len, labels)) * len(labels) > 60
     rotation, side = (45, "right") if is_crowded else (0, "center")
     axes.set_xticks(range(len(labels)), labels, rotation=rotation, ha=side)
+
+
+def _name(value: Any) -> str:
+    return "(missing)" if pd.isna(value) else str(value).removesuffix(" 00:00:00")
 
 
 def _label(text: str) -> str:

@@ -107,6 +107,4 @@ def _explained(error: duckdb.Error, tables: dict[str, pd.DataFrame]) -> Exceptio
     text = cut_middle(str(error).partition("\n\nLINE ")[0].strip(), 1_000)
     if isinstance(error, duckdb.CatalogException) and "Table with name" in text:
         text = f"{text.splitlines()[0]} {names}"
-    elif "`" in str(error) and isinstance(error, duckdb.ParserException | duckdb.BinderException):
-        text += '\nQuote names with "double quotes", not backticks.'
     return ValueError(text)

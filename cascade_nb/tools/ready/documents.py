@@ -1,5 +1,6 @@
 """`read_document`: the text of files under one folder."""
 
+import functools
 import io
 import json
 import logging
@@ -13,6 +14,7 @@ from cascade_nb.tools.ready.parts import PART_PARAMETER, part_of
 
 MAX_FILE_BYTES = 20_000_000
 MAX_CELL_OUTPUT_CHARS = 2_000
+_SAVE_AS_UTF8 = "If it is text, save it as UTF-8 (in Excel, 'CSV UTF-8')."
 _EXPORT_AS = {
     **dict.fromkeys((".xlsx", ".xls", ".ods", ".parquet", ".feather"), "CSV"),
     **dict.fromkeys((".docx", ".doc", ".odt", ".pptx", ".ppt"), "PDF"),
@@ -76,19 +78,20 @@ def _read(file: Path, name: str) -> str:
     if suffix in _EXPORT_AS:
         raise ValueError(f"{suffix} files are not read. Export {name!r} as {_EXPORT_AS[suffix]}.")
     if suffix == ".pdf":
-        return pdf_text(file.read_bytes(), name)
+        return _pdf_text(file.read_bytes(), name)
     try:
         text = file.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        text = None
-    if text is None or "\0" in text:
+        raise ValueError(f"{name!r} is not UTF-8 text. {_SAVE_AS_UTF8}") from None
+    if "\0" in text:
         raise ValueError(
-            f"{name!r} is not UTF-8 text. If it is text, save it as UTF-8 (in Excel, 'CSV UTF-8')."
+            f"{name!r} holds NUL bytes, as binary and UTF-16 files do. {_SAVE_AS_UTF8}"
         )
     return (_notebook_text(text, name) if suffix == ".ipynb" else text) or "The file is empty."
 
 
-def pdf_text(data: bytes, name: str) -> str:
+@functools.lru_cache(maxsize=1)  # A long PDF is asked for once a part.
+def _pdf_text(data: bytes, name: str) -> str:
     import pypdf
 
     # Without a handler, pypdf's notes on each repair would be printed.

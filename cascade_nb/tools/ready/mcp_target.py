@@ -33,7 +33,8 @@ class McpTarget:
         if self.url is None:
             if self.headers:
                 raise ToolConfigurationError("headers= is for a URL. Give a command env= instead.")
-            self.label = Path(self.words[0]).name.partition("=")[0]
+            # A command mistyped as `TOKEN=... server`, or as one word, must not show its rest.
+            self.label = Path(re.split(r"=| -", self.words[0])[0]).name
             if len(self.words) > 1:
                 self.label += f" ({counted(len(self.words) - 1, 'argument')})"
         elif self.env or len(self.words) > 1:

@@ -5,6 +5,7 @@ from decimal import Decimal
 import duckdb
 import pandas as pd
 
+from cascade_nb.engine.text import unfenced
 from cascade_nb.tools.ready.database import Connection, quoted
 from cascade_nb.tools.ready.sql_check import checked_select
 
@@ -20,6 +21,7 @@ NUMBER_TYPES = INTEGER_TYPES | {"float", "double", "decimal"}
 
 
 def select(connection: Connection, sql: str) -> duckdb.DuckDBPyRelation:
+    sql = unfenced(sql).removeprefix("sql\n")
     # The line break ends a trailing comment.
     return connection.sql(checked_select(connection, sql) + "\n")
 
@@ -53,7 +55,8 @@ def _bounded(column: str, kind: str) -> str:
     text = f"CAST({column} AS VARCHAR)"
     if kind in _EXACT:
         return text
-    if kind in NUMBER_TYPES or kind.startswith(("time", "date", "interval", "boolean", "enum")):
+    # An interval goes as text, because pandas would make every month 30 days.
+    if kind in NUMBER_TYPES or kind.startswith(("time", "date", "boolean", "enum")):
         return column
     return (
         f"CASE WHEN length({text}) > {MAX_CELL_CHARS} THEN left({text}, {MAX_CELL_CHARS}) || "

@@ -1,6 +1,7 @@
 """What a model's SQL may be, judged on DuckDB's own parse of it."""
 
 import json
+import re
 from typing import Any
 
 import duckdb
@@ -14,6 +15,8 @@ _READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE", "RECURSIVE_CT
 _UNBOUNDED = {"list_resize", "array_resize", "bitstring", "equi_width_bins", "sleep_ms"}
 _SERIES = {"range", "generate_series"}
 _PADDING = {"repeat", "lpad", "rpad"}
+_FORMATTING = {"printf", "format"}
+_LARGE_WIDTH = re.compile(r"%[^a-zA-Z%]*(\*|\d{3})|\{[^}]*(\{|\d{3})")
 _READ_ONLY = "The tables are read-only. Send one SELECT statement."
 
 
@@ -63,6 +66,10 @@ def _check_function(name: str, arguments: list[Any]) -> None:
         raise ValueError(f"{name}() is not allowed, because its work has no bound.")
     if name in _SERIES:
         raise ValueError(f"{name}() is allowed only as a table: SELECT * FROM {name}(...).")
+    if name in _FORMATTING and arguments:
+        pattern = arguments[0]["expression"].get("literal", {}).get("text")
+        if pattern is None or _LARGE_WIDTH.search(pattern):
+            raise ValueError(f"{name}() needs a fixed pattern, with widths under 100.")
     if name in _PADDING:
         # The count of arguments rules out 'x'.lpad(n, '0'), where the size comes first.
         in_place = len(arguments) == (2 if name == "repeat" else 3)
