@@ -1,0 +1,107 @@
+"""llama.cpp's own completion endpoint: raw prompts, grammars, slots and probabilities."""
+
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from cascade_nb.engine.messages import Usage
+from cascade_nb.engine.text import json_bytes, one_line
+from cascade_nb.exceptions import ContextWindowError, ProviderExecutionError
+from cascade_nb.providers.local.server import Server
+
+if TYPE_CHECKING:
+    import httpx2
+
+# A prompt that leaves less room than this is too long, though the server would take it.
+_ROOM_FOR_REPLY = 128
+
+
+@dataclass
+class Completion:
+    text: str = ""
+    #: Each token with its log-probability before any grammar applied, if `n_probs` was set.
+    tokens: list[tuple[str, float]] = field(default_factory=list)
+    usage: Usage = Usage(0, 0)
+    cut: bool = False
+
+
+async def generate(
+    server: Server, prompt: str, on_text: Callable[[str], None] | None = None, **settings: Any
+) -> Completion:
+    """The server queues requests, and drops one as soon as its connection closes."""
+    async with _connection(server) as client:
+        tokens = await _tokenize(client, prompt)
+        _check_fit(server, len(tokens), settings["n_predict"])
+        body = json_bytes({**settings, "prompt": tokens, "stream": True})
+        completion = None
+        async with client.stream("POST", "/completion", content=body) as response:
+            if response.is_error:
+                raise _refusal(server, json.loads(await response.aread()))
+            text, scored = "", []
+            async for line in response.aiter_lines():
+                event = json.loads(line.removeprefix("data:")) if line.startswith("data:") else {}
+                if "error" in event:
+                    raise _refusal(server, event)
+                if piece := event.get("content"):
+                    text += piece
+                    scored += [
+                        (token["token"], token["logprob"])
+                        for token in event.get("completion_probabilities", ())
+                    ]
+                    if on_text:
+                        on_text(piece)
+                if event.get("stop"):
+                    timings = event["timings"]
+                    usage = Usage(len(tokens), timings["predicted_n"], timings["cache_n"])
+                    completion = Completion(text, scored, usage, event["stop_type"] == "limit")
+        if completion is None:
+            raise EOFError
+        return completion
+
+
+@asynccontextmanager
+async def _connection(server: Server) -> AsyncIterator["httpx2.AsyncClient"]:
+    import httpx2
+
+    try:
+        async with httpx2.AsyncClient(
+            base_url=server.address,
+            headers={"Authorization": f"Bearer {server.key}"},
+            timeout=None,
+            trust_env=False,
+            verify=False,  # Plain HTTP on loopback: loading certificates would only cost time.
+        ) as client:
+            yield client
+    except (httpx2.TransportError, EOFError):
+        raise ProviderExecutionError(
+            f"local/{server.launch.name} stopped while it was answering. "
+            "If memory ran out, free some or pick local/360m.",
+            retryable=True,
+        ) from None
+
+
+async def _tokenize(client: "httpx2.AsyncClient", prompt: str) -> list[int]:
+    response = await client.post("/tokenize", content=json_bytes({"content": prompt}))
+    tokens: list[int] = response.json()["tokens"]
+    return tokens
+
+
+def _check_fit(server: Server, prompt_tokens: int, limit: int) -> None:
+    window = server.launch.window
+    if prompt_tokens + min(limit, _ROOM_FOR_REPLY, window // 4) > window:
+        raise ContextWindowError(
+            f"The prompt of {prompt_tokens:,} tokens leaves local/{server.launch.name} no room "
+            f"to reply in its context window of {window:,}. Send less or fewer tools, "
+            "or raise context_window= (which takes memory).",
+            window,
+        )
+
+
+def _refusal(server: Server, body: dict[str, Any]) -> ProviderExecutionError:
+    said = one_line(str(body["error"]["message"]), 300).rstrip(".")
+    return ProviderExecutionError(
+        f"local/{server.launch.name} refused the request: {said}. "
+        "Check the schemas of the tools and of output=, and extra_body."
+    )

@@ -1,0 +1,127 @@
+"""SmolLM2's two prompts: one that picks tools, and one that answers.
+
+The `<tools>` and `<tool_call>` format is the one that it was trained on, from its model card.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from cascade_nb.engine.calls import ToolCall, ToolSpec
+from cascade_nb.engine.history import describe_call
+from cascade_nb.engine.messages import Message, Request
+from cascade_nb.providers.local.schemas import simplified
+
+_dumps = partial(json.dumps, ensure_ascii=False)
+
+#: What a list of calls starts with, up to the first tool's name.
+NAME_OPENING = '[{"name": "'
+
+
+@dataclass
+class Turn:
+    """A user's message, and all that followed it."""
+
+    question: str
+    rounds: list[list[tuple[ToolCall, Message]]] = field(default_factory=list)
+    answer: str = ""
+
+    @property
+    def results(self) -> list[tuple[ToolCall, Message]]:
+        return [pair for round in self.rounds for pair in round]
+
+
+def turns_of(messages: Sequence[Message]) -> list[Turn]:
+    turns: list[Turn] = []
+    calls: dict[str, ToolCall] = {}
+    for message in messages:
+        if message.role == "user":
+            turns.append(Turn(message.content))
+        elif message.role == "tool":
+            turns[-1].rounds[-1].append((calls[message.call_id], message))
+        elif message.tool_calls:
+            calls = {call.id: call for call in message.tool_calls}
+            turns[-1].rounds.append([])
+        else:
+            turns[-1].answer = message.content
+    return turns
+
+
+def decoy_word(tools: Sequence[ToolSpec]) -> str:
+    """The first token of the decoy's name, which no real tool may share."""
+    words = ("general", "chat", "talk", "ask")
+    return next((w for w in words if not any(t.name.startswith(w) for t in tools)), "")
+
+
+def tool_prompt(request: Request) -> str:
+    # The model calls something whenever it sees tools, so "no tool" has to be one of them.
+    decoy = {
+        "name": f"{decoy_word(request.tools)}_assistant",
+        "description": "Answers general knowledge questions, writes, translates and chats.",
+        "parameters": {"question": {"type": "string"}},
+    }
+    system = (
+        "You are an expert in composing functions. "
+        "Answer each question with a call to the tool that fits it.\n"
+        "You have access to the following tools:\n"
+        f"<tools>{_dumps([decoy, *map(_described, request.tools)])}</tools>\n{request.system}"
+    )
+    lines = [line for turn in turns_of(request.messages) for line in _tool_lines(turn)]
+    return _chat(system, lines) + "<tool_call>"
+
+
+def _described(tool: ToolSpec) -> dict[str, Any]:
+    schema = simplified(tool.parameters)
+    parameters, required = schema.get("properties", {}), schema.get("required", [])
+    described = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    return described | ({"required": required} if len(required) < len(parameters) else {})
+
+
+def _tool_lines(turn: Turn) -> Iterator[tuple[str, str]]:
+    yield "user", turn.question
+    for round in turn.rounds:
+        calls = [{"name": call.name, "arguments": call.arguments} for call, _ in round]
+        yield "assistant", f"<tool_call>{_dumps(calls)}</tool_call>"
+        if errors := [result.content for _, result in round if result.is_error]:
+            yield "user", "\n".join([*errors, "Correct the call."])
+    if turn.answer:
+        yield "assistant", turn.answer
+
+
+def answer_prompt(request: Request) -> str:
+    system = request.instructions or "You are a helpful assistant. Answer briefly."
+    if request.output_schema:
+        schema = _dumps(simplified(request.output_schema))
+        system += f"\nReply with one JSON object that follows this schema: {schema}"
+    lines = [line for turn in turns_of(request.messages) for line in _answer_lines(turn)]
+    return _chat(system, lines)
+
+
+def _answer_lines(turn: Turn) -> Iterator[tuple[str, str]]:
+    if turn.rounds:
+        # A failure that was tried again says nothing that the last round does not.
+        earlier = [pair for round in turn.rounds[:-1] for pair in round if not pair[1].is_error]
+        shown = earlier + turn.rounds[-1]
+        results = (f"{describe_call(call)} returned:\n{result.content}" for call, result in shown)
+        if all(result.is_error for _, result in shown):
+            ask = f"Tell me why you could not get the answer to this: {turn.question}"
+        else:
+            ask = f"Use this to answer in a full sentence: {turn.question}"
+        yield "user", "\n\n".join([*results, ask])
+    else:
+        yield "user", turn.question
+    if turn.answer:
+        yield "assistant", turn.answer
+
+
+def _chat(system: str, lines: list[tuple[str, str]]) -> str:
+    merged = [("system", system.strip())]
+    for role, text in lines:
+        if role == merged[-1][0]:
+            text = f"{merged.pop()[1]}\n{text}"
+        merged.append((role, text))
+    # Text must not be able to end its own turn with a control token.
+    closed = (f"<|im_start|>{r}\n{text.replace('<|', '< |')}<|im_end|>\n" for r, text in merged)
+    return "".join(closed) + "<|im_start|>assistant\n"

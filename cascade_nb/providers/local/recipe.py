@@ -1,0 +1,147 @@
+"""How SmolLM2 is made to run a tool loop.
+
+It is good at turning a question into calls, and at answering from results in a prompt that
+mentions no tools. Shown a result beside the tools, it repeats the call or invents one. So a
+question gets one round of calls, and another only to mend a failure.
+"""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from cascade_nb.engine.calls import ToolCall
+from cascade_nb.engine.events import Emit, TextDelta
+from cascade_nb.engine.messages import Message, Reply, Request, Usage
+from cascade_nb.engine.text import digest
+from cascade_nb.providers.confidence import confidence
+from cascade_nb.providers.local import prompts
+from cascade_nb.providers.local.completion import Completion, generate
+from cascade_nb.providers.local.schemas import calls_schema, simplified
+from cascade_nb.providers.local.server import Server
+
+#: Part of the replay key. Raise it with any change that can alter a reply.
+VERSION = 1
+# Each prompt has its own slot, so that an answer does not evict the tools' prefix.
+TOOL_SLOT, ANSWER_SLOT = SLOTS = range(2)
+# The model leans to the decoy, and a needless call does less harm than an invented answer.
+_SURE_OF_NO_TOOL = 0.87
+_TRIES_OF_ONE_CALL = 2
+
+
+def may_pick_tools(request: Request) -> bool:
+    last = request.messages[-1]
+    if not request.may_call_tools or last.role != "tool":
+        return request.may_call_tools
+    return any(_mendable(result) for _, result in prompts.turns_of(request.messages)[-1].rounds[-1])
+
+
+def _mendable(result: Message) -> bool:
+    # Whoever denied a call should not be asked again.
+    return result.is_error and "denied" not in result.content
+
+
+def prompt_bytes(request: Request) -> int:
+    """A bound on the input tokens of one reply, which may read both prompts."""
+    tools = prompts.tool_prompt(request) + prompts.NAME_OPENING if may_pick_tools(request) else ""
+    return len((tools + prompts.answer_prompt(request)).encode(errors="replace"))
+
+
+@dataclass
+class Attempt:
+    """One reply to one request."""
+
+    server: Server
+    request: Request
+    limit: int
+    sampling: dict[str, Any]
+    usage: Usage = field(default=Usage(0, 0), init=False)
+
+    async def reply(self, emit: Emit) -> Reply:
+        if may_pick_tools(self.request) and (reply := await self._pick_tools()):
+            return reply
+        schema = self.request.output_schema
+        answer = await self._generate(
+            prompts.answer_prompt(self.request),
+            ANSWER_SLOT,
+            schema and simplified(schema),
+            lambda text: emit(TextDelta(text)),
+        )
+        return self._finished(answer, answer.text.strip())
+
+    async def _pick_tools(self) -> Reply | None:
+        prompt = prompts.tool_prompt(self.request)
+        turn = prompts.turns_of(self.request.messages)[-1]
+        peek = await self._peek(prompt + prompts.NAME_OPENING)
+        [(token, logprob)] = peek.tokens or [("", 0.0)]
+        if token == prompts.decoy_word(self.request.tools) and math.exp(logprob) > _SURE_OF_NO_TOOL:
+            self.usage = peek.usage._replace(output_tokens=0)
+            return None
+        written = await self._generate(prompt, TOOL_SLOT, calls_schema(self.request.tools))
+        # The peek read this same prompt a moment ago, which makes it no more of a cache hit.
+        cached = min(peek.usage.cache_read_tokens, self.usage.cache_read_tokens)
+        self.usage = self.usage._replace(cache_read_tokens=cached)
+        calls = self._worth_making(_whole_items(written.text), turn)
+        if calls or self.usage.output_tokens >= self.limit or (written.cut and not turn.rounds):
+            return self._finished(written, calls=calls)
+        return None
+
+    async def _peek(self, prompt: str) -> Completion:
+        """The likeliest next token. It is read and thrown away, so it is not output."""
+        return await generate(
+            self.server, prompt, id_slot=TOOL_SLOT, n_predict=1, n_probs=1, temperature=0
+        )
+
+    def _worth_making(self, items: list[Any], turn: prompts.Turn) -> list[ToolCall]:
+        calls: list[ToolCall] = []
+        for item in items:
+            # Ids come from the request, so that a recording is the same on every machine.
+            call_id = "call_" + digest([self.request.digest, item])[:12]
+            call = ToolCall(call_id, item["name"], json.dumps(item["arguments"]))
+            earlier = [
+                result
+                for made, result in turn.results
+                if (made.name, made.arguments) == (call.name, call.arguments)
+            ]
+            only_failed = all(map(_mendable, earlier))
+            if only_failed and len(earlier) < _TRIES_OF_ONE_CALL and call not in calls:
+                calls.append(call)
+        return calls
+
+    async def _generate(
+        self,
+        prompt: str,
+        slot: int,
+        schema: dict[str, Any] | None,
+        on_text: Callable[[str], None] | None = None,
+    ) -> Completion:
+        settings = self.sampling | {
+            "id_slot": slot,
+            "n_predict": self.limit - self.usage.output_tokens,
+            "n_probs": int(self.request.logprobs),
+        }
+        if schema:
+            settings["json_schema"] = schema
+        completion = await generate(self.server, prompt, on_text, **settings)
+        self.usage = Usage(*map(sum, zip(self.usage, completion.usage, strict=True)))
+        return completion
+
+    def _finished(
+        self, completion: Completion, content: str = "", calls: Sequence[ToolCall] = ()
+    ) -> Reply:
+        finish: Any = "length" if completion.cut and not calls else "stop"
+        sureness = confidence([logprob for _, logprob in completion.tokens])
+        return Reply(content, tuple(calls), finish, self.usage, sureness)
+
+
+def _whole_items(text: str) -> list[Any]:
+    """The items of a JSON list of objects, without one that the output limit cut."""
+    items, position = [], 0
+    while (position := text.find("{", position)) >= 0:
+        try:
+            item, position = json.JSONDecoder(strict=False).raw_decode(text, position)
+        except (ValueError, RecursionError):
+            break
+        items.append(item)
+    return items
