@@ -1,1 +1,102 @@
-"""LLM tool loops in Jupyter."""
+"""LLM tool loops in Jupyter. Start with `%load_ext cascade_nb`, or with `Agent`."""
+
+from typing import Any
+
+from cascade_nb import testing
+from cascade_nb.api.agent import Agent, CascadeAgent, ToolExecutionConfig
+from cascade_nb.api.session import Session, run
+from cascade_nb.api.workflow import Workflow, WorkflowResult
+from cascade_nb.engine import events
+from cascade_nb.engine.messages import Message, Reply, Request, Status, Usage
+from cascade_nb.engine.result import RunResult
+from cascade_nb.exceptions import (
+    CascadeError,
+    ContextWindowError,
+    OutputValidationError,
+    ProviderAccessError,
+    ProviderConfigurationError,
+    ProviderExecutionError,
+    ReplayMissError,
+    ReplayStoreError,
+    ToolConfigurationError,
+    ToolExecutionError,
+    WorkflowConfigurationError,
+)
+from cascade_nb.layers.memory import Replay
+from cascade_nb.providers.config import ModelConfig
+from cascade_nb.testing import ScriptedModel
+from cascade_nb.tools import (
+    CommonTools,
+    Tool,
+    ToolCall,
+    ToolConfig,
+    ToolExecutor,
+    ToolResult,
+    data_tools,
+    mcp_tools,
+    tool,
+)
+
+__all__ = [
+    "Agent",
+    "CascadeAgent",
+    "CascadeError",
+    "CommonTools",
+    "ContextWindowError",
+    "Message",
+    "ModelConfig",
+    "OutputValidationError",
+    "ProviderAccessError",
+    "ProviderConfigurationError",
+    "ProviderExecutionError",
+    "Replay",
+    "ReplayMissError",
+    "ReplayStoreError",
+    "Reply",
+    "Request",
+    "RunResult",
+    "ScriptedModel",
+    "Session",
+    "Status",
+    "Tool",
+    "ToolCall",
+    "ToolConfig",
+    "ToolConfigurationError",
+    "ToolExecutionConfig",
+    "ToolExecutionError",
+    "ToolExecutor",
+    "ToolResult",
+    "Usage",
+    "Workflow",
+    "WorkflowConfigurationError",
+    "WorkflowResult",
+    "data_tools",
+    "events",
+    "mcp_tools",
+    "run",
+    "testing",
+    "tool",
+]
+__version__ = "0.1.0"
+
+
+# The notebook side is imported only when it is used, since IPython and widgets are slow to load.
+def load_ipython_extension(shell: Any) -> None:
+    from cascade_nb.notebook.extension import load
+
+    load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    from cascade_nb.notebook.extension import unload
+
+    unload(shell)
+
+
+def _display(result: RunResult) -> dict[str, str]:
+    from cascade_nb.notebook.static import bundle_of
+
+    return bundle_of(result)
+
+
+RunResult.display_with = _display

@@ -1,5 +1,6 @@
 """Every error that the package raises on purpose."""
 
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -7,6 +8,8 @@ class CascadeError(Exception):
     """Base of all errors. One raised during a run carries the work so far as `partial`."""
 
     partial: Any = None
+    #: In a workflow, the results of the steps that finished before this error.
+    steps: Sequence[Any] = ()
 
     def _render_traceback_(self) -> list[str]:
         # IPython shows this in place of a traceback: the message names cause and remedy.

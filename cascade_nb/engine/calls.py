@@ -1,6 +1,7 @@
 """A tool as the model sees it, a call to one, and the result."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -8,6 +9,7 @@ from typing import Any, Literal
 from cascade_nb.engine.text import compact_json, digest, one_line, unfenced
 
 MAX_ARGUMENT_DEPTH = 32
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # "invalid" is the model's own mistake; "capped" is a call over max_tool_calls.
 CallState = Literal["ok", "error", "timeout", "invalid", "denied", "capped", "stopped"]
@@ -18,6 +20,13 @@ class ToolSpec:
     name: str
     description: str
     parameters: dict[str, Any]
+
+    def as_json(self, schema_field: str = "parameters") -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, schema_field: self.parameters}
+
+    @cached_property
+    def length(self) -> int:
+        return len(compact_json(self.as_json()))
 
     @cached_property
     def digest(self) -> str:
@@ -47,6 +56,11 @@ class ToolCall:
             shown = one_line(str(self.arguments), 200)
             object.__setattr__(self, "problem", f"{error}. Send one JSON object. Got: {shown}")
         object.__setattr__(self, "arguments", arguments)
+
+    @property
+    def wire_name(self) -> str:
+        """The name for a history, where providers refuse an invented one that breaks their rule."""
+        return self.name if TOOL_NAME.fullmatch(self.name) else "unknown_tool"
 
 
 def _read_arguments(raw: object) -> dict[str, Any]:
@@ -95,3 +109,7 @@ class ToolResult:
     @classmethod
     def failure(cls, call: ToolCall, state: CallState, error: str, **fields: Any) -> "ToolResult":
         return cls.of(call, state=state, error=error, seen=f"Error: {error}", **fields)
+
+    @classmethod
+    def unstarted(cls, call: ToolCall) -> "ToolResult":
+        return cls.failure(call, "stopped", "The run was stopped before this call began.")

@@ -73,12 +73,20 @@ class Charged(Event):
 
 
 @dataclass(frozen=True)
+class NestedCharge(Event):
+    """An agent that one of this run's tools called was charged."""
+
+    money: int
+
+
+@dataclass(frozen=True)
 class Replayed(Event):
     """A stored reply stood in for a request. `money` is what it cost when it was recorded."""
 
     model: str
     money: int
-    usage: Usage | None = None
+    usage: Usage | None
+    key: str
 
 
 @dataclass(frozen=True)
@@ -133,6 +141,22 @@ class ToolFinished(Event):
 class RunFinished(Event):
     status: Status
     reason: str | None
+
+
+@dataclass(frozen=True)
+class BatchStarted(Event):
+    """`rows` will be run, out of `total`; they differ for a sample."""
+
+    about: RunStarted
+    rows: int
+    total: int
+
+
+@dataclass(frozen=True)
+class RowFinished(Event):
+    position: int
+    status: str
+    replayed: bool
 
 
 def ignore(event: Event) -> None:

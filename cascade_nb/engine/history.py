@@ -11,14 +11,16 @@ SHORTEST_RESULT = 60
 
 
 def shortened(message: Message, limit: int) -> Message:
-    if message.role != "tool" or len(message.content) <= limit:
+    """A tool result, or the remarks that came with calls, cut to `limit` characters."""
+    is_working = message.role == "tool" or (message.tool_calls and not message.native)
+    if not is_working or len(message.content) <= limit:
         return message
     return replace(message, content=cut_middle(message.content, limit))
 
 
-def describe_call(call: ToolCall, limit: int = 200) -> str:
+def describe_call(call: ToolCall, limit: int | None = 200) -> str:
     arguments = ", ".join(f"{name}={compact_json(v)}" for name, v in call.arguments.items())
-    return f"{call.name}({one_line(arguments, limit)})"
+    return f"{call.name}({one_line(arguments, limit) if limit else arguments})"
 
 
 def flattened(messages: Sequence[Message]) -> tuple[Message, ...]:

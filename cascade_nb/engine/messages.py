@@ -57,6 +57,8 @@ class Message:
     tool_calls: tuple[ToolCall, ...] = ()
     call_id: str = ""
     is_error: bool = False
+    #: A limit or a stop kept this result's call from running to its end.
+    unfinished: bool = field(default=False, repr=False)
     native: Native | None = field(default=None, repr=False)
     anchor: Anchor | None = field(default=None, repr=False)
 

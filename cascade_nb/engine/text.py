@@ -3,9 +3,12 @@
 import difflib
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
+MAX_PROBLEMS_SHOWN = 5
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -50,3 +53,19 @@ def unfenced(text: str) -> str:
     if text.startswith("```") and text.endswith("```"):
         return text[3:-3].removeprefix("json").removeprefix("JSON").strip()
     return text
+
+
+def describe_errors(error: Exception) -> str:
+    """pydantic's validation errors, or any other error, in one line that a model can act on."""
+    problems: Any = (
+        error.errors() if hasattr(error, "errors") else [{"loc": (), "msg": repr(error)}]
+    )
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'value'}: {one_line(problem['msg'], 300)}"
+        for problem in problems[:MAX_PROBLEMS_SHOWN]
+    )
+
+
+def printable(text: str) -> str:
+    """Text without terminal escapes, direction overrides or lone surrogates."""
+    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from cascade_nb.engine.calls import ToolSpec
+from cascade_nb.engine.calls import TOOL_NAME, ToolSpec
 from cascade_nb.engine.text import digest
 from cascade_nb.exceptions import ToolConfigurationError, WorkflowConfigurationError
 from cascade_nb.tools.schema import GivenSchema, expand_shorthand
@@ -242,7 +242,7 @@ def _name_of(function: Callable[..., Any]) -> str:
 
 
 def _is_valid_name(name: object) -> bool:
-    return isinstance(name, str) and re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) is not None
+    return isinstance(name, str) and TOOL_NAME.fullmatch(name) is not None
 
 
 def _check_definition(

@@ -6,10 +6,8 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from cascade_nb.engine.text import one_line
+from cascade_nb.engine.text import MAX_PROBLEMS_SHOWN, one_line
 from cascade_nb.exceptions import ToolConfigurationError
-
-MAX_PROBLEMS_SHOWN = 5
 
 
 def expand_shorthand(name: str, given: object, optional: Collection[str]) -> dict[str, Any]:

@@ -14,19 +14,10 @@ import pydantic
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, PydanticJsonSchemaWarning
 
-from cascade_nb.engine.text import compact_json, one_line
+from cascade_nb.engine.text import compact_json, describe_errors, one_line
 from cascade_nb.exceptions import ToolConfigurationError
-from cascade_nb.tools.schema import MAX_PROBLEMS_SHOWN
 
 Parameter = inspect.Parameter
-
-
-def describe_errors(error: pydantic.ValidationError) -> str:
-    """Validation errors in one line that a model can act on."""
-    return "; ".join(
-        f"{'.'.join(map(str, problem['loc'])) or 'value'}: {one_line(problem['msg'], 300)}"
-        for problem in error.errors()[:MAX_PROBLEMS_SHOWN]
-    )
 
 
 class LeanSchema(GenerateJsonSchema):

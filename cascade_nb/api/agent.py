@@ -1,0 +1,244 @@
+"""`Agent`: a model, instructions and tools, ready to run."""
+
+import copy
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from cascade_nb.api.batch import Batch
+from cascade_nb.api.bridge import run_blocking
+from cascade_nb.api.eager import prompt_parameter
+from cascade_nb.api.running import execute, opening_messages
+from cascade_nb.api.setup import Setup
+from cascade_nb.engine.events import Emit
+from cascade_nb.engine.messages import Reply
+from cascade_nb.engine.protocols import Provider
+from cascade_nb.engine.result import RunResult
+from cascade_nb.engine.text import suggestion
+from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.layers.memory import Memory, Replay
+from cascade_nb.layers.typed import OutputType
+from cascade_nb.providers.config import is_number
+from cascade_nb.providers.registry import ModelLike, provider_for
+from cascade_nb.tools.approval import Approver
+from cascade_nb.tools.definition import Tool, ToolLike, as_tools
+from cascade_nb.tools.executor import ToolExecutor
+from cascade_nb.tools.render import DEFAULT_LIMIT
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MODES = ("llm_select", "legacy_eager")
+MAX_ITERATIONS = 20
+MAX_STEPS = 1000
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise WorkflowConfigurationError(message)
+
+
+def require_count(name: str, value: Any, least: int, most: int, hint: str = "") -> None:
+    require(
+        hasattr(value, "__index__") and is_number(value, least) and value <= most,
+        f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.{hint}",
+    )
+
+
+@dataclass(frozen=True)
+class ToolExecutionConfig:
+    """In `llm_select` the model chooses calls; `legacy_eager` runs every tool once, then asks."""
+
+    mode: str = "llm_select"
+    max_iterations: int = 5
+
+    def __post_init__(self) -> None:
+        require(
+            self.mode in MODES,
+            f"Unknown mode {self.mode!r}.{suggestion(str(self.mode), MODES)} "
+            f"Use {' or '.join(MODES)}.",
+        )
+        hint = " For a longer run, use max_steps."
+        require_count("max_iterations", self.max_iterations, 1, MAX_ITERATIONS, hint)
+
+
+class Agent:
+    """`model` is one model, or a list of them, cheapest first, for a cascade."""
+
+    def __init__(
+        self,
+        name: str = "assistant",
+        role: str | None = None,
+        instructions: str | None = None,
+        tools: Iterable[ToolLike] = (),
+        model: ModelLike | Sequence[ModelLike] = "default",
+        tool_execution: ToolExecutionConfig | None = None,
+        *,
+        max_result_chars: int = DEFAULT_LIMIT,
+        replay: bool | str | os.PathLike[str] | Replay = False,
+        approve: Approver | None = None,
+        accept: Callable[[Reply], object] | None = None,
+        min_confidence: float | None = None,
+    ) -> None:
+        self.name = name
+        self.role = role
+        self.instructions = instructions
+        self.tools = list(as_tools(() if tools is None else tools).values())
+        self.model = model
+        self.tool_execution = tool_execution or ToolExecutionConfig()
+        self.max_result_chars = max_result_chars
+        self.replay = replay
+        self.approve = approve
+        self.accept = accept
+        self.min_confidence = min_confidence
+        self._check()
+
+    def _check(self) -> None:
+        require(
+            isinstance(self.name, str) and self.name.strip(), "An agent's name cannot be blank."
+        )
+        for name, kinds, wanted in (
+            ("role", str, "text"),
+            ("instructions", str, "text"),
+            ("tool_execution", ToolExecutionConfig, "a ToolExecutionConfig"),
+            ("replay", (bool, str, os.PathLike, Replay), "True, False or a path"),
+            ("approve", Callable, "a function"),
+            ("accept", Callable, "a function"),
+        ):
+            value = getattr(self, name)
+            require(
+                value is None or isinstance(value, kinds),  # type: ignore[arg-type]
+                f"{name} must be {wanted}, not a {type(value).__name__}.",
+            )
+        require_count("max_result_chars", self.max_result_chars, 100, 10**8)
+        least = self.min_confidence
+        require(
+            least is None or (is_number(least) and least <= 1),
+            f"min_confidence must be a probability from 0 to 1, not {least!r}.",
+        )
+        self._providers()
+        self._check_mode(as_tools(self.tools))
+
+    def _check_mode(self, tools: Mapping[str, Tool]) -> None:
+        if self.tool_execution.mode == "legacy_eager":
+            for tool in tools.values():
+                prompt_parameter(tool)
+
+    def _providers(self) -> list[Provider]:
+        models: Any = self.model if isinstance(self.model, list | tuple) else [self.model]
+        require(models, "The list of models is empty. Name at least one.")
+        return [provider_for(model) for model in models]
+
+    def replace(self, **changes: Any) -> "Agent":
+        """A copy with some of the constructor's arguments changed."""
+        unknown = changes.keys() - vars(self).keys()
+        require(not unknown, f"An agent has no setting named {min(unknown, default='')!r}.")
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        changed._check()
+        return changed
+
+    def setup(
+        self,
+        tools: Iterable[ToolLike] | None = None,
+        tool_executor: ToolExecutor | None = None,
+        max_steps: int | None = None,
+        output: Any = None,
+    ) -> Setup:
+        """Internal: everything that a run needs, resolved."""
+        require(
+            tool_executor is None or isinstance(tool_executor, ToolExecutor),
+            f"tool_executor must be a ToolExecutor, not a {type(tool_executor).__name__}.",
+        )
+        own = as_tools(tool_executor.tools) if tool_executor else {}
+        offered = as_tools(own.values() or self.tools if tools is None else tools)
+        offered = {name: own.get(name, tool) for name, tool in offered.items()}
+        self._check_mode(offered)
+        if max_steps is not None:
+            require_count("max_steps", max_steps, 1, MAX_STEPS)
+        return Setup(
+            providers=self._providers(),
+            system="\n\n".join(
+                filter(None, [self.role and f"Role: {self.role}", self.instructions])
+            ),
+            tools=offered,
+            pool=tool_executor.pool if tool_executor else None,
+            eager=self.tool_execution.mode == "legacy_eager",
+            max_iterations=int(max_steps or self.tool_execution.max_iterations),
+            max_result_chars=self.max_result_chars,
+            output=None if output in (None, str) else OutputType(output),
+            memory=Memory.open(self.replay),
+            approve=self.approve,
+            accept=self.accept,
+            min_confidence=self.min_confidence,
+        )
+
+    async def run(
+        self,
+        prompt: str | None = None,
+        tools: Iterable[ToolLike] | None = None,
+        tool_executor: ToolExecutor | None = None,
+        max_steps: int | None = None,
+        output: Any = None,
+        after: RunResult | None = None,
+        on_event: Emit | None = None,
+    ) -> RunResult:
+        """Run the loop. With `after`, go on from that result; with no prompt, resume it.
+
+        An error, or the `CancelledError` of a stop, carries the work so far as `.partial`.
+        """
+        require(
+            on_event is None or (callable(on_event) and not inspect.iscoroutinefunction(on_event)),
+            "on_event must be a plain function that takes one event.",
+        )
+        messages = opening_messages(prompt, after)
+        return await execute(
+            self.setup(tools, tool_executor, max_steps, output), messages, on_event
+        )
+
+    def run_sync(self, prompt: str | None = None, *args: Any, **kwargs: Any) -> RunResult:
+        """`run`, for scripts and for cells without `await`. It takes the same arguments."""
+        return run_blocking(functools.partial(self.run, prompt, *args, **kwargs))
+
+    async def map(
+        self,
+        rows: "pd.DataFrame | Iterable[Mapping[str, Any]]",
+        prompt: str,
+        output: Any = None,
+        concurrency: int = 8,
+        *,
+        tools: Iterable[ToolLike] | None = None,
+        tool_executor: ToolExecutor | None = None,
+        max_steps: int | None = None,
+        sample: int | None = None,
+        variables: Mapping[str, Any] | None = None,
+        on_event: Emit | None = None,
+    ) -> "pd.DataFrame":
+        """Run one loop for each row, with `{column}` in the prompt filled from the row.
+
+        Returns a frame with the rows' index, the output, `status`, `cost` and `error`.
+        `sample` runs that many evenly spaced rows. `variables` fills names that are no column.
+        """
+        require_count("concurrency", concurrency, 1, 1000)
+        if sample is not None:
+            require_count("sample", sample, 1, 10**9)
+        setup = self.setup(tools, tool_executor, max_steps, output)
+        return await Batch(setup, rows, prompt, variables or {}, sample, on_event).run(concurrency)
+
+    def map_sync(self, rows: Any, prompt: str, *args: Any, **kwargs: Any) -> "pd.DataFrame":
+        """`map`, for scripts and for cells without `await`. It takes the same arguments."""
+        return run_blocking(functools.partial(self.map, rows, prompt, *args, **kwargs))
+
+    def __repr__(self) -> str:
+        tools = [tool.name for tool in as_tools(self.tools).values()]
+        return f"{type(self).__name__}({self.name!r}, model={self.model!r}, tools={tools})"
+
+
+class CascadeAgent(Agent):
+    """`Agent(model=[...])` by another name."""
+
+    def __init__(self, models: Sequence[ModelLike] = ("default",), **options: Any) -> None:
+        super().__init__(model=models, **options)

@@ -1,0 +1,89 @@
+"""`Workflow`: agents in a row, each seeing the input and the earlier answers."""
+
+import functools
+import uuid
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from cascade_nb.api.agent import Agent, require
+from cascade_nb.api.bridge import run_blocking
+from cascade_nb.api.running import execute, opening_messages
+from cascade_nb.engine.messages import Status
+from cascade_nb.engine.result import RunResult, Totals
+from cascade_nb.exceptions import CascadeError, ToolExecutionError
+
+
+@dataclass(frozen=True)
+class WorkflowResult:
+    run_id: str = field(repr=False)
+    steps: list[RunResult]
+
+    @property
+    def output(self) -> Any:
+        return self.steps[-1].output
+
+    @property
+    def status(self) -> Status:
+        """The status of a step that gave no answer, or else the first limit that a step met."""
+        last = self.steps[-1]
+        limits = [step.status for step in self.steps if step.status != Status.COMPLETED]
+        return limits[0] if limits and last.output is not None else last.status
+
+    @property
+    def step_count(self) -> int:
+        return len(self.steps)
+
+    @property
+    def total_cost(self) -> float | None:
+        return Totals.of(event for step in self.steps for event in step.events).cost
+
+    @property
+    def replayed(self) -> bool:
+        return all(step.replayed for step in self.steps)
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        display(*self.steps)
+
+
+class Workflow:
+    """With `on_tool_error="report"`, a tool's failure goes to the model and is not raised."""
+
+    def __init__(self, name: str = "workflow", on_tool_error: str = "raise") -> None:
+        require(isinstance(name, str) and name.strip(), "A workflow's name cannot be blank.")
+        require(
+            on_tool_error in ("raise", "report"),
+            f"on_tool_error must be 'raise' or 'report', not {on_tool_error!r}.",
+        )
+        self.name = name
+        self.on_tool_error = on_tool_error
+        self.agents: list[Agent] = []
+
+    def step(self, agent: Agent) -> "Workflow":
+        require(isinstance(agent, Agent), f"A step is an Agent, not a {type(agent).__name__}.")
+        self.agents.append(agent)
+        return self
+
+    def run(self, text: str) -> WorkflowResult:
+        return run_blocking(functools.partial(self.run_async, text))
+
+    async def run_async(self, text: str) -> WorkflowResult:
+        """An error has the failed step's work as `.partial`, and the earlier steps' as `.steps`."""
+        require(self.agents, f"Workflow {self.name!r} has no steps. Add one with .step(agent).")
+        raises = self.on_tool_error == "raise"
+        setups = [replace(agent.setup(), raise_tool_errors=raises) for agent in self.agents]
+        result = WorkflowResult(uuid.uuid4().hex[:12], [])
+        for agent, setup in zip(self.agents, setups, strict=True):
+            try:
+                step = await execute(setup, opening_messages(text, None), None)
+            except CascadeError as error:
+                error.steps = result.steps
+                if isinstance(error, ToolExecutionError):
+                    error.run_id, error.failed_step = result.run_id, agent.name
+                raise
+            result.steps.append(step)
+            if step.output is None:
+                break
+            text += f"\n\nOutput of step {result.step_count} ({agent.name}):\n{step.content}"
+        return result

@@ -1,0 +1,37 @@
+"""`max_tool_calls`. It is the last gate, so a call that never runs does not use it up."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cascade_nb.engine.calls import ToolCall, ToolResult
+from cascade_nb.engine.events import Emit
+from cascade_nb.engine.protocols import Executor
+from cascade_nb.engine.text import counted
+from cascade_nb.layers.ledger import lock
+
+
+@dataclass(eq=False)
+class Allowance:
+    limit: int
+    used: int = 0
+
+
+@dataclass
+class Capped:
+    inner: Executor
+    allowances: Sequence[Allowance]
+
+    def refusal(self, call: ToolCall) -> ToolResult | None:
+        """Count the call against every allowance, unless one is used up."""
+        with lock:
+            for allowance in self.allowances:
+                if allowance.used >= allowance.limit:
+                    limit = counted(allowance.limit, "tool call")
+                    text = f"Not run: the limit of {limit} was reached. Answer from what you have."
+                    return ToolResult.failure(call, "capped", text)
+            for allowance in self.allowances:
+                allowance.used += 1
+        return None
+
+    async def execute(self, call: ToolCall, emit: Emit) -> ToolResult:
+        return self.refusal(call) or await self.inner.execute(call, emit)

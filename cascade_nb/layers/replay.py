@@ -1,0 +1,117 @@
+"""Answering a request from the store when the same one was answered before."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from cascade_nb.engine.calls import ToolCall
+from cascade_nb.engine.events import Charged, Emit, Event, Replayed
+from cascade_nb.engine.messages import Anchor, Native, Reply, Request, Usage
+from cascade_nb.engine.protocols import Model
+from cascade_nb.engine.text import digest
+from cascade_nb.exceptions import ReplayMissError
+from cascade_nb.layers.budget import Budgeted
+from cascade_nb.layers.memory import Memory
+from cascade_nb.layers.store import Entry, Store
+
+
+class Till:
+    """Passes events on, and adds up what they say was paid."""
+
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self.paid = 0
+        self.unpriced = False
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Charged):
+            self.paid += event.money or 0
+            self.unpriced |= event.money is None
+        self._emit(event)
+
+
+class Record(NamedTuple):
+    reply: Reply
+    #: All that it took to get the reply, broken attempts included.
+    cost: int
+
+    def to_json(self) -> dict[str, Any]:
+        reply = self.reply
+        calls = [[c.id, c.name, c.arguments, c.problem] for c in reply.tool_calls]
+        return {name: getattr(reply, name) for name in _PLAIN + tuple(_TUPLES)} | {
+            "tool_calls": calls,
+            "cost": self.cost,
+        }
+
+    @classmethod
+    def from_entry(cls, entry: Entry) -> "Record":
+        value = entry.value
+        fields = {name: value[name] for name in _PLAIN}
+        fields |= {name: value[name] and kind(*value[name]) for name, kind in _TUPLES.items()}
+        calls = tuple(ToolCall(*call) for call in value["tool_calls"])
+        return cls(Reply(tool_calls=calls, **fields), int(value["cost"]))
+
+
+_PLAIN = ("content", "finish", "confidence", "model", "squeezed_at")
+_TUPLES: dict[str, Any] = {"usage": Usage, "native": Native, "anchor": Anchor}
+
+# Shared only within a loop, since another loop may be blocked on this one.
+_in_flight: dict[tuple[asyncio.AbstractEventLoop, Store, str], asyncio.Future[Record | None]] = {}
+
+
+@dataclass
+class Replaying:
+    inner: Model
+    budget: Budgeted
+    memory: Memory
+
+    async def complete(self, request: Request, emit: Emit) -> Reply:
+        account, loop = self.budget.account, asyncio.get_running_loop()
+        key = digest([self.budget.provider.identity, request.digest])
+        flight = loop, self.memory.store, key
+        # The request in flight may be waiting for money that this run, or its caller, holds.
+        while flight in _in_flight and (account.patient or not account.ledgers):
+            account.release()
+            record = await asyncio.shield(_in_flight[flight])
+            if record and self._still_holds(record):
+                return self._replay(key, record, emit)
+
+        mine = loop.create_future()
+        _in_flight.setdefault(flight, mine)
+        record = None
+        try:
+            stored = await self.memory.recall(key, Record.from_entry, emit)
+            if stored and self._still_holds(stored):
+                record = stored
+                return self._replay(key, record, emit)
+            record = await self._ask(request, emit)
+            account.count_stored(key, 0)  # It was counted as it was paid.
+            await self.memory.keep(key, "reply", record.to_json(), emit)
+            return record.reply
+        finally:
+            if _in_flight.get(flight) is mine:
+                del _in_flight[flight]
+            mine.set_result(record)
+
+    async def _ask(self, request: Request, emit: Emit) -> Record:
+        if self.memory.mode == "only":
+            self.budget.check(request)  # A request that a budget refused was never stored.
+            raise ReplayMissError(
+                f"{self.memory.store.path} has no reply from {self.budget.provider.label} for this "
+                "request, and CASCADE_REPLAY=only forbids asking. Undo the change to the prompt, "
+                "tools or data, or set CASCADE_REPLAY=auto."
+            )
+        till = Till(emit)
+        return Record(await self.inner.complete(request, till), till.paid)
+
+    def _still_holds(self, record: Record) -> bool:
+        """A reply that a budget cut stands only until there is more money for it."""
+        account, squeezed_at = self.budget.account, record.reply.squeezed_at
+        if squeezed_at is None or self.memory.mode == "only":
+            return True
+        return bool(account.ledgers) and account.tightest.left <= squeezed_at
+
+    def _replay(self, key: str, record: Record, emit: Emit) -> Reply:
+        self.budget.account.count_stored(key, record.cost)
+        emit(Replayed(record.reply.model, record.cost, record.reply.usage, key))
+        return replace(record.reply, replayed=True)

@@ -1,0 +1,175 @@
+"""The innermost `Executor`: it runs one call in the right place, under its time-out."""
+
+import asyncio
+import inspect
+import pickle
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import Executor as Pool
+from dataclasses import replace
+from typing import Any
+
+from cascade_nb.engine.calls import ToolCall, ToolResult
+from cascade_nb.engine.context import enclosing_calls, run_deadline
+from cascade_nb.engine.events import Emit, Notice, ToolStarted
+from cascade_nb.engine.text import cut_middle
+from cascade_nb.tools.alarm import Abort, call_with_alarm, on_caller_thread, signals_reach_caller
+from cascade_nb.tools.definition import Tool
+from cascade_nb.tools.render import render
+from cascade_nb.tools.workers import Work, in_pool, in_task, on_thread
+
+_NESTED_LOOP_HINT = (
+    " A sync tool shares the kernel's event loop. Make the tool async, give it thread=True, "
+    "or set %config CascadeMagics.nest_asyncio = True."
+)
+
+
+class Runner:
+    def __init__(self, tools: Mapping[str, Tool], pool: Pool | None, max_chars: int) -> None:
+        self._tools = tools
+        self._pool = pool
+        self._max_chars = max_chars
+        self._in_order = asyncio.Lock()
+
+    async def execute(self, call: ToolCall, emit: Emit) -> ToolResult:
+        """When cancelled, the error's `partial` is the result that the call ended with."""
+        tool = self._tools[call.name]
+        attempt = _Attempt(tool, call, emit, self._max_chars)
+        token = enclosing_calls.set((*enclosing_calls.get(), (call, emit)))
+        try:
+            if tool.is_async:
+                await attempt.run_async(attempt.begin()())
+            elif self._pool:
+                await attempt.run_in_pool(self._pool)
+            elif tool.thread:
+                await attempt.run_on_thread()
+            else:
+                async with self._in_order:
+                    await attempt.run_in_turn()
+            if inspect.isawaitable(attempt.result.result):  # as from a lambda or a decorator
+                await attempt.run_async(attempt.result.result)
+        except asyncio.CancelledError as error:
+            error.partial = attempt.finished()  # type: ignore[attr-defined]
+            raise
+        finally:
+            enclosing_calls.reset(token)
+        return attempt.finished()
+
+
+class _Attempt:
+    """One call on its way. `result` always says how it would end if it were stopped now."""
+
+    def __init__(self, tool: Tool, call: ToolCall, emit: Emit, max_chars: int) -> None:
+        self._tool, self._call, self._emit, self._max_chars = tool, call, emit, max_chars
+        self._started: float | None = None
+        self.result = ToolResult.unstarted(call)
+
+    def begin(self) -> Callable[[], Any]:
+        self._emit(ToolStarted(self._call))
+        self._started = time.monotonic()
+        self.result = ToolResult.failure(
+            self._call, "stopped", "The run was stopped before this call finished."
+        )
+        tool, arguments = self._tool, self._call.arguments
+        return tool.bind(tool.validate(arguments))
+
+    def finished(self) -> ToolResult:
+        seconds = time.monotonic() - self._started if self._started else 0.0
+        return replace(self.result, duration_ms=seconds * 1000)
+
+    async def run_in_turn(self) -> None:
+        deadline, timeout = run_deadline.get(), self._tool.timeout_seconds
+        if not signals_reach_caller() and (deadline or timeout):
+            await self.run_on_thread()
+            return
+        job = self.begin()
+        await asyncio.sleep(0)  # Lets a pending stop in before the loop stands still.
+
+        def run() -> None:
+            left = None if deadline is None else deadline - time.monotonic()
+            if left is not None and (timeout is None or left < timeout):
+                if left > 0:
+                    self.result = call_with_alarm(lambda: self._outcome(job), left, self.finished)
+            else:
+                self.result = call_with_alarm(lambda: self._outcome(job), timeout, self._timed_out)
+
+        await on_caller_thread(run)
+
+    async def run_on_thread(self) -> None:
+        job = self.begin()
+        await self._watch(on_thread(lambda: self._outcome(job)), lambda done: done.result())
+
+    async def run_async(self, awaitable: Awaitable[Any]) -> None:
+        async def run() -> ToolResult:
+            try:
+                value = await awaitable
+            except (Exception, SystemExit) as error:
+                return self._raised(error)
+            return self._outcome(lambda: value)
+
+        await self._watch(in_task(run()), lambda done: done.result())
+
+    async def run_in_pool(self, pool: Pool) -> None:
+        job = self.begin()
+        try:
+            work = in_pool(pool, job)
+        except (pickle.PicklingError, TypeError) as error:
+            self.result = self._raised(
+                error.__cause__ or error,
+                " The tool could not be pickled for the pool. Make connections, locks and files "
+                "inside the tool instead of reading them from the notebook.",
+            )
+        except Exception as error:
+            self.result = self._raised(error, " The pool did not take the call.")
+        else:
+            await self._watch(work, lambda done: self._outcome(done.result))
+
+    async def _watch(self, work: Work, read: Callable[[asyncio.Future[Any]], ToolResult]) -> None:
+        try:
+            if not await work.wait(self._tool.timeout_seconds):
+                self.result = self._timed_out()
+            elif work.future.cancelled():
+                self.result = self._raised(RuntimeError("The tool's work was cancelled."))
+        finally:
+            if not work.future.done():
+                await self._stop(work)
+            elif not work.future.cancelled():
+                self.result = read(work.future) or self.result
+
+    async def _stop(self, work: Work) -> None:
+        if not await work.stop():
+            note = f"Tool {self._call.name!r} could not be stopped and may still be running."
+            self._emit(Notice(note, warning=True))
+            error = f"{self.result.error} {note}"
+            self.result = ToolResult.failure(self._call, self.result.state, error)
+
+    def _outcome(self, job: Callable[[], Any]) -> ToolResult:
+        """Rendering is inside the time-out, because a generator or a `repr` is the tool's code."""
+        try:
+            value = job()
+            text, portion = (
+                ("", None) if inspect.isawaitable(value) else render(value, self._max_chars)
+            )
+        except (Abort, KeyboardInterrupt):
+            raise
+        except BaseException as error:
+            return self._raised(error)
+        seen = text if text.strip() else "(empty text)"
+        return ToolResult.of(self._call, result=value, seen=seen, portion=portion)
+
+    def _raised(self, error: BaseException, hint: str = "") -> ToolResult:
+        try:
+            text = f"{type(error).__name__}: {error}"
+        except Exception:
+            text = type(error).__name__
+        if isinstance(error, RuntimeError) and "event loop" in text and "running" in text:
+            hint = _NESTED_LOOP_HINT
+        elif type(error).__name__ in ("KilledWorker", "BrokenProcessPool"):
+            text = "The worker that ran this tool died, perhaps for lack of memory"
+            hint = f" ({type(error).__name__})."
+        text = cut_middle(text, min(self._max_chars, 2000)) + hint
+        return ToolResult.failure(self._call, "error", text, exception=error)
+
+    def _timed_out(self) -> ToolResult:
+        text = f"Tool {self._call.name!r} timed out after {self._tool.timeout_seconds:g} seconds."
+        return ToolResult.failure(self._call, "timeout", text)

@@ -1,0 +1,96 @@
+"""Work that goes on beside the loop: in a task, on a thread, or in a pool."""
+
+import asyncio
+import ctypes
+import threading
+import uuid
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from cascade_nb.engine.clock import Timer
+from cascade_nb.tools.alarm import Abort, own_context
+
+STOP_GRACE_SECONDS = 0.2
+
+
+class Work(NamedTuple):
+    future: asyncio.Future[Any]
+    #: Asks the work to end. Its future is done once it has.
+    interrupt: Callable[[], object]
+
+    async def wait(self, seconds: float | None) -> bool:
+        """Whether the work ended within `seconds`."""
+        ended = asyncio.Event()
+        self.future.add_done_callback(lambda _: ended.set())
+        with Timer(seconds, ended.set):
+            await ended.wait()
+        return self.future.done()
+
+    async def stop(self) -> bool:
+        """Whether the work could be stopped."""
+        self.future.add_done_callback(lambda done: done.cancelled() or done.exception())
+        self.interrupt()
+        return await self.wait(STOP_GRACE_SECONDS)
+
+
+def in_task(job: Coroutine[Any, Any, Any]) -> Work:
+    task = asyncio.create_task(job)
+    return Work(task, task.cancel)
+
+
+def on_thread(job: Callable[[], Any]) -> Work:
+    """A daemon thread, because a hung tool in a pool's thread would block the kernel's exit."""
+    future: Future[Any] = Future()
+    context = own_context()
+    lock = threading.Lock()
+    running = False
+
+    def run() -> None:
+        nonlocal running
+        if not future.set_running_or_notify_cancel():
+            return
+        result = None
+        with suppress(Abort, KeyboardInterrupt):
+            try:
+                running = True
+                result = context.run(job)
+            finally:
+                with lock:
+                    running = False
+        future.set_result(result)
+
+    def interrupt() -> None:
+        with lock:
+            if not future.cancel() and running:
+                ident = ctypes.c_ulong(thread.ident or 0)
+                ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(Abort))
+
+    thread = threading.Thread(target=run, name="cascade-tool", daemon=True)
+    thread.start()
+    return Work(asyncio.wrap_future(future), interrupt)
+
+
+def in_pool(pool: Executor, job: Callable[[], Any]) -> Work:
+    def call_tool(token: str) -> Any:  # Local, so it is pickled whole: workers need no cascade_nb.
+        return job()
+
+    # The token keeps Dask from answering an equal call with an earlier call's result.
+    function = _ByValue(call_tool) if isinstance(pool, ProcessPoolExecutor) else call_tool
+    future = pool.submit(function, uuid.uuid4().hex)
+    return Work(asyncio.wrap_future(future), future.cancel)
+
+
+class _ByValue:
+    """Carries a notebook's function through `pickle`, which would look it up by name."""
+
+    def __init__(self, function: Callable[[str], Any]) -> None:
+        import cloudpickle
+
+        self._pickled = cloudpickle.dumps(function)
+
+    def __call__(self, token: str) -> Any:
+        import cloudpickle
+
+        return cloudpickle.loads(self._pickled)(token)
