@@ -21,44 +21,51 @@ _ROOM_FOR_REPLY = 128
 @dataclass
 class Completion:
     text: str = ""
-    #: Each token with its log-probability before any grammar applied, if `n_probs` was set.
-    tokens: list[tuple[str, float]] = field(default_factory=list)
+    #: The server's record of each token, if `n_probs` was set. No grammar affects the numbers.
+    tokens: list[dict[str, Any]] = field(default_factory=list)
     usage: Usage = Usage(0, 0)
     cut: bool = False
+
+    @property
+    def logprobs(self) -> list[float]:
+        return [token["logprob"] for token in self.tokens]
+
+    @property
+    def first_choices(self) -> dict[str, float]:
+        """The log-probabilities of the likeliest first tokens."""
+        return {c["token"]: c["logprob"] for t in self.tokens[:1] for c in t["top_logprobs"]}
 
 
 async def generate(
     server: Server, prompt: str, on_text: Callable[[str], None] | None = None, **settings: Any
 ) -> Completion:
     """The server queues requests, and drops one as soon as its connection closes."""
+    completion = Completion()
     async with _connection(server) as client:
         tokens = await _tokenize(client, prompt)
         _check_fit(server, len(tokens), settings["n_predict"])
-        body = json_bytes({**settings, "prompt": tokens, "stream": True})
-        completion = None
+        body = json_bytes({"temperature": 0, **settings, "prompt": tokens, "stream": True})
         async with client.stream("POST", "/completion", content=body) as response:
             if response.is_error:
                 raise _refusal(server, json.loads(await response.aread()))
-            text, scored = "", []
             async for line in response.aiter_lines():
                 event = json.loads(line.removeprefix("data:")) if line.startswith("data:") else {}
                 if "error" in event:
                     raise _refusal(server, event)
                 if piece := event.get("content"):
-                    text += piece
-                    scored += [
-                        (token["token"], token["logprob"])
-                        for token in event.get("completion_probabilities", ())
-                    ]
+                    completion.text += piece
+                    completion.tokens += event.get("completion_probabilities", ())
                     if on_text:
                         on_text(piece)
                 if event.get("stop"):
                     timings = event["timings"]
-                    usage = Usage(len(tokens), timings["predicted_n"], timings["cache_n"])
-                    completion = Completion(text, scored, usage, event["stop_type"] == "limit")
-        if completion is None:
+                    completion.usage = Usage(
+                        len(tokens), timings["predicted_n"], timings["cache_n"]
+                    )
+                    completion.cut = event["stop_type"] == "limit"
+        if not completion.usage.input_tokens:
             raise EOFError
-        return completion
+    return completion
 
 
 @asynccontextmanager

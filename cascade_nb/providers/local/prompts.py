@@ -1,7 +1,4 @@
-"""SmolLM2's two prompts: one that picks tools, and one that answers.
-
-The `<tools>` and `<tool_call>` format is the one that it was trained on, from its model card.
-"""
+"""SmolLM2's two prompts: one that picks tools, and one that answers."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -15,6 +12,26 @@ from cascade_nb.engine.messages import Message, Request
 from cascade_nb.providers.local.schemas import simplified
 
 _dumps = partial(json.dumps, ensure_ascii=False)
+
+# The wording that the model was trained on, from its card (Hugging Face, Apache-2.0). Shortening
+# or reordering it makes the model worse at seeing that no tool fits.
+_TRAINED_INSTRUCTIONS = (
+    "You are an expert in composing functions. "
+    "You are given a question and a set of possible functions. \n"
+    "Based on the question, you will need to make one or more function/tool calls "
+    "to achieve the purpose. \n"
+    "If none of the functions can be used, point it out and refuse to answer. \n"
+    "If the given question lacks the parameters required by the function, also point it out.\n\n"
+    "You have access to the following tools:\n"
+    "<tools>%s</tools>\n\n"
+    "The output MUST strictly adhere to the following format, and NO other text MUST be included.\n"
+    "The example format is as follows. Please make sure the parameter type is correct. "
+    "If no function call is needed, please make the tool calls an empty list '[]'.\n"
+    "<tool_call>[\n"
+    '{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},\n'
+    "... (more tool calls as required)\n"
+    "]</tool_call>"
+)
 
 #: What a list of calls starts with, up to the first tool's name.
 NAME_OPENING = '[{"name": "'
@@ -31,6 +48,11 @@ class Turn:
     @property
     def results(self) -> list[tuple[ToolCall, Message]]:
         return [pair for round in self.rounds for pair in round]
+
+    @property
+    def finished_rounds(self) -> list[list[tuple[ToolCall, Message]]]:
+        """A round that a stop or a limit cut short is planned again, as if for the first time."""
+        return [round for round in self.rounds if not any(r.unfinished for _, r in round)]
 
 
 def turns_of(messages: Sequence[Message]) -> list[Turn]:
@@ -62,12 +84,8 @@ def tool_prompt(request: Request) -> str:
         "description": "Answers general knowledge questions, writes, translates and chats.",
         "parameters": {"question": {"type": "string"}},
     }
-    system = (
-        "You are an expert in composing functions. "
-        "Answer each question with a call to the tool that fits it.\n"
-        "You have access to the following tools:\n"
-        f"<tools>{_dumps([decoy, *map(_described, request.tools)])}</tools>\n{request.system}"
-    )
+    tools = _dumps([*map(_described, request.tools), decoy])
+    system = f"{_TRAINED_INSTRUCTIONS % tools}\n\n{request.system}"
     lines = [line for turn in turns_of(request.messages) for line in _tool_lines(turn)]
     return _chat(system, lines) + "<tool_call>"
 
@@ -81,7 +99,7 @@ def _described(tool: ToolSpec) -> dict[str, Any]:
 
 def _tool_lines(turn: Turn) -> Iterator[tuple[str, str]]:
     yield "user", turn.question
-    for round in turn.rounds:
+    for round in turn.finished_rounds:
         calls = [{"name": call.name, "arguments": call.arguments} for call, _ in round]
         yield "assistant", f"<tool_call>{_dumps(calls)}</tool_call>"
         if errors := [result.content for _, result in round if result.is_error]:
@@ -92,17 +110,13 @@ def _tool_lines(turn: Turn) -> Iterator[tuple[str, str]]:
 
 def answer_prompt(request: Request) -> str:
     system = request.instructions or "You are a helpful assistant. Answer briefly."
-    if request.output_schema:
-        schema = _dumps(simplified(request.output_schema))
-        system += f"\nReply with one JSON object that follows this schema: {schema}"
     lines = [line for turn in turns_of(request.messages) for line in _answer_lines(turn)]
     return _chat(system, lines)
 
 
 def _answer_lines(turn: Turn) -> Iterator[tuple[str, str]]:
     if turn.rounds:
-        # A failure that was tried again says nothing that the last round does not.
-        earlier = [pair for round in turn.rounds[:-1] for pair in round if not pair[1].is_error]
+        earlier = [pair for round in turn.rounds[:-1] for pair in round if not pair[1].unfinished]
         shown = earlier + turn.rounds[-1]
         results = (f"{describe_call(call)} returned:\n{result.content}" for call, result in shown)
         if all(result.is_error for _, result in shown):

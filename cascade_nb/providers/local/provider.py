@@ -27,11 +27,11 @@ class LocalProvider(Provider):
         self._is_own_file = isinstance(model, Path)
         if isinstance(model, Path):
             file = model.stat()
-            self._launch = Launch(str(model), config.context_window or OWN_FILE_WINDOW, 1)
+            self._launch = Launch(str(model), config.context_window or OWN_FILE_WINDOW)
             self._version = digest([model.name, file.st_size, file.st_mtime_ns])
         else:
             window = min(config.context_window or model.window, LONGEST_WINDOW)
-            self._launch = Launch(model.name, window, len(recipe.SLOTS))
+            self._launch = Launch(model.name, window, len(recipe.SLOTS), model.compact_cache)
             self._version = digest([model.name, model.revision, model.quantization, recipe.VERSION])
             self.caption = "small demo model"
         if config.base_url:

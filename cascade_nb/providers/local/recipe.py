@@ -25,16 +25,19 @@ from cascade_nb.providers.local.server import Server
 VERSION = 1
 # Each prompt has its own slot, so that an answer does not evict the tools' prefix.
 TOOL_SLOT, ANSWER_SLOT = SLOTS = range(2)
-# The model leans to the decoy, and a needless call does less harm than an invented answer.
-_SURE_OF_NO_TOOL = 0.87
-_TRIES_OF_ONE_CALL = 2
+# The model leans to the tools listed first, so even this chance of the decoy means "no tool".
+_DECOY_CHANCE = 0.1
+# Given more tries, it changes the question until a call succeeds.
+_ROUNDS = 2
 
 
 def may_pick_tools(request: Request) -> bool:
     last = request.messages[-1]
     if not request.may_call_tools or last.role != "tool":
         return request.may_call_tools
-    return any(_mendable(result) for _, result in prompts.turns_of(request.messages)[-1].rounds[-1])
+    turn = prompts.turns_of(request.messages)[-1]
+    failed = any(_mendable(result) for _, result in turn.rounds[-1])
+    return failed and len(turn.finished_rounds) < _ROUNDS
 
 
 def _mendable(result: Message) -> bool:
@@ -73,9 +76,11 @@ class Attempt:
     async def _pick_tools(self) -> Reply | None:
         prompt = prompts.tool_prompt(self.request)
         turn = prompts.turns_of(self.request.messages)[-1]
-        peek = await self._peek(prompt + prompts.NAME_OPENING)
-        [(token, logprob)] = peek.tokens or [("", 0.0)]
-        if token == prompts.decoy_word(self.request.tools) and math.exp(logprob) > _SURE_OF_NO_TOOL:
+        # One token is read and thrown away, so it is not output.
+        peek = await generate(
+            self.server, prompt + prompts.NAME_OPENING, id_slot=TOOL_SLOT, n_predict=1, n_probs=5
+        )
+        if not turn.rounds and self._prefers_no_tool(peek):
             self.usage = peek.usage._replace(output_tokens=0)
             return None
         written = await self._generate(prompt, TOOL_SLOT, calls_schema(self.request.tools))
@@ -87,11 +92,9 @@ class Attempt:
             return self._finished(written, calls=calls)
         return None
 
-    async def _peek(self, prompt: str) -> Completion:
-        """The likeliest next token. It is read and thrown away, so it is not output."""
-        return await generate(
-            self.server, prompt, id_slot=TOOL_SLOT, n_predict=1, n_probs=1, temperature=0
-        )
+    def _prefers_no_tool(self, peek: Completion) -> bool:
+        decoy = prompts.decoy_word(self.request.tools)
+        return math.exp(peek.first_choices.get(decoy, -math.inf)) > _DECOY_CHANCE
 
     def _worth_making(self, items: list[Any], turn: prompts.Turn) -> list[ToolCall]:
         calls: list[ToolCall] = []
@@ -104,8 +107,7 @@ class Attempt:
                 for made, result in turn.results
                 if (made.name, made.arguments) == (call.name, call.arguments)
             ]
-            only_failed = all(map(_mendable, earlier))
-            if only_failed and len(earlier) < _TRIES_OF_ONE_CALL and call not in calls:
+            if all(map(_mendable, earlier)) and call not in calls:
                 calls.append(call)
         return calls
 
@@ -131,7 +133,7 @@ class Attempt:
         self, completion: Completion, content: str = "", calls: Sequence[ToolCall] = ()
     ) -> Reply:
         finish: Any = "length" if completion.cut and not calls else "stop"
-        sureness = confidence([logprob for _, logprob in completion.tokens])
+        sureness = confidence(completion.logprobs)
         return Reply(content, tuple(calls), finish, self.usage, sureness)
 
 

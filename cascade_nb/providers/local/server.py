@@ -24,7 +24,8 @@ _POLL_SECONDS = 0.1
 class Launch:
     name: str
     window: int
-    slots: int
+    slots: int = 1
+    compact_cache: bool = False
 
 
 class Server:

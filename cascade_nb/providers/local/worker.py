@@ -34,7 +34,7 @@ def _thread_count() -> int:
     return max(1, min(8, cpus // 2))
 
 
-def _serve(path: Path, key: str, window: int, slots: int) -> Any:
+def _serve(path: Path, key: str, window: int, slots: int, compact_cache: bool) -> Any:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -47,15 +47,16 @@ def _serve(path: Path, key: str, window: int, slots: int) -> Any:
     params.n_ctx = window * slots
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _thread_count()
     # A cancelled request is noticed between batches.
-    params.n_batch = params.n_ubatch = 32
+    params.n_batch = params.n_ubatch = 32 if compact_cache else 64
     # Mapped weights would count twice, because llama.cpp repacks them.
     params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
-    params.cache_type_k = params.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_Q8_0
+    if compact_cache:
+        params.cache_type_k = params.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_Q8_0
     params.cache_ram_mib = 0
     return xllamacpp.Server(params)
 
 
-def _run(name: str, key: str, window: int, slots: int) -> None:
+def _run(name: str, **serving: Any) -> None:
     try:
         model = find_model(name)
         # Unwinding lets huggingface-hub delete a half-finished download.
@@ -66,7 +67,7 @@ def _run(name: str, key: str, window: int, slots: int) -> None:
             path = ensure_weights(model, lambda *progress: _tell(progress=progress))
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         _tell(progress=[f"Loading {model.name} ({path.stat().st_size / 1e9:.1f} GB)", None])
-        server = _serve(path, key, window, slots)
+        server = _serve(path, **serving)
     except CascadeError as error:
         _tell(error=str(error))
         return
