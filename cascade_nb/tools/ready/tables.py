@@ -25,9 +25,8 @@ def as_table(name: str, value: object) -> pd.DataFrame:
         # set_index(drop=False) leaves the same values in both places.
         is_column = label in columns and level.array.equals(columns[str(label)].array)
         if not (is_row_number or is_column):
-            levels[_unique("row_label" if label is None else label, taken)] = pd.Series(
-                level, copy=False
-            )
+            column = pd.Series(level.array, dtype=level.dtype, copy=False)
+            levels[_unique("row_label" if label is None else label, taken)] = column
     if not (levels or columns):
         raise ToolConfigurationError(f"{name!r} has no columns, so there is nothing to query.")
     scannable = {label: _scannable(column) for label, column in (levels | columns).items()}
