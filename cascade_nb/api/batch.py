@@ -153,4 +153,4 @@ class Batch:
 
     def _finish(self, row: Attempts, status: str, output: Any, error: str | None) -> None:
         self._outcomes[row.position] = Outcome(status, output, row.cost, error)
-        self._emit(ev.RowFinished(row.position, status, row.replayed))
+        self._emit(ev.RowFinished(row.position, status, output is not None, row.replayed))

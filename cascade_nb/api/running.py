@@ -103,7 +103,7 @@ class _Audience:
         self._parents = [emit for _, emit in enclosing_calls.get()]
         self._has_view = watched.get() and not self._parents
         self._warnings: dict[str, None] = {}
-        self._progress = ""
+        self._print_progress = ProgressPrinter()
 
     def __call__(self, event: ev.Event) -> None:
         if not event.passing:
@@ -122,17 +122,21 @@ class _Audience:
             except Exception as error:  # A broken listener must not lose work that was paid for.
                 self._warnings[f"on_event raised {error!r}."] = None
 
-    def _print_progress(self, event: ev.Progress) -> None:
-        if event.fraction is not None and (line := progress_line(event)) != self._progress:
-            print(f"\r{line}", end="\n" * (event.fraction >= 1), file=sys.stderr, flush=True)
-            self._progress = line
-
     def warn(self) -> None:
         for text in self._warnings:
             warnings.warn(text, RuntimeWarning, stacklevel=4)
 
 
-def progress_line(event: ev.Progress) -> str:
-    if event.fraction is None:
-        return event.text
-    return f"[{'#' * int(event.fraction * 20):<20}] {event.text}"
+class ProgressPrinter:
+    """A download bar on stderr, for where no widget can show one."""
+
+    def __init__(self) -> None:
+        self._shown = ""
+
+    def __call__(self, event: ev.Progress) -> None:
+        if event.fraction is None:
+            return
+        line = f"[{'#' * int(event.fraction * 20):<20}] {event.text}"
+        if line != self._shown:
+            print(f"\r{line}", end="\n" * (event.fraction >= 1), file=sys.stderr, flush=True)
+        self._shown = line

@@ -156,6 +156,7 @@ class BatchStarted(Event):
 class RowFinished(Event):
     position: int
     status: str
+    answered: bool
     replayed: bool
 
 

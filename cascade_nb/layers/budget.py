@@ -47,6 +47,8 @@ class Budgeted:
             is_free = isinstance(error, ProviderExecutionError) and not error.billable
             self._settle(request, price, plan, Usage(0, 0) if is_free else None, None, emit)
             raise
+        if reply.usage and not reply.usage.input_tokens:  # A placeholder: no prompt is that short.
+            reply = replace(reply, usage=None)
         hold = fitter.hold(reply.usage.output_tokens) if fitter and reply.usage else None
         self._settle(request, price, plan, reply.usage, hold, emit)
 

@@ -33,7 +33,9 @@ def _read(path: Path) -> list[Entry]:
     try:
         header, *lines = filter(str.strip, path.read_text(encoding="utf-8-sig").split("\n"))
         about = json.loads(header)
-        if about["format"] == _FORMAT and about["version"] > FORMAT_VERSION:
+        if about["format"] != _FORMAT:
+            raise ValueError
+        if about["version"] > FORMAT_VERSION:
             raise ReplayStoreError(f"{path} is from a newer release. Upgrade cascade-nb.")
         return list(map(pydantic.TypeAdapter(Entry).validate_python, map(json.loads, lines)))
     except OSError as error:

@@ -24,9 +24,9 @@ class Unfinished(Exception):
 
 
 def usage_of(*counts: object) -> Usage | None:
-    """Counts that are missing, negative or both zero are no report at all."""
+    """Counts that are missing or negative are no report at all."""
     numbers = [count for count in counts if isinstance(count, int) and count >= 0]
-    return Usage(*numbers) if len(numbers) == len(counts) and any(numbers[:2]) else None
+    return Usage(*numbers) if len(numbers) == len(counts) else None
 
 
 class Reader(ABC):

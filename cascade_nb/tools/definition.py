@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -15,6 +16,7 @@ from cascade_nb.tools.schema import GivenSchema, expand_shorthand
 P = ParamSpec("P")
 R = TypeVar("R")
 Approval = bool | Callable[..., object]
+_serials = itertools.count()
 
 
 class Tool:
@@ -37,6 +39,8 @@ class Tool:
         cache: bool = False,
     ) -> None:
         _check_definition(name, description, execute, timeout_seconds, approval)
+        #: Later definitions have higher numbers.
+        self.serial = next(_serials)
         self.name = name
         self.description = description
         self.handler = execute

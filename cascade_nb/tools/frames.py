@@ -23,9 +23,7 @@ def render_frame(
     value: Any, limit: int, render_cell: Callable[[object, int], str]
 ) -> tuple[str, str | None]:
     """The text, and how much of the frame it holds if not all."""
-    frame = (
-        value.to_frame("value" if value.name is None else value.name) if value.ndim == 1 else value
-    )
+    frame = frame_of(value)
     rows, columns = frame.shape
     shape = f"{type(value).__name__}: {counted(rows, 'row')} x {counted(columns, 'column')}"
     for shown in (rows if rows <= SMALL_ROWS else LARGE_ROWS_SHOWN, LARGE_ROWS_SHOWN, 2):
@@ -35,7 +33,7 @@ def render_frame(
             for some, total, noun in zip(part.shape, frame.shape, ("rows", "columns"), strict=True)
             if some < total
         )
-        dtypes = ", ".join(f"{_label(name)} {dtype}" for name, dtype in part.dtypes.items())
+        dtypes = ", ".join(f"{label_of(name)} {dtype}" for name, dtype in part.dtypes.items())
         note = f" (cut to the first and last: {portion})" if portion else ""
         text = (
             f"{shape}{note}\ndtypes: {dtypes}\n{_csv(part, len(part) < rows, limit, render_cell)}"
@@ -45,28 +43,45 @@ def render_frame(
     return text, portion or None
 
 
-def _label(name: object) -> str:
+def frame_of(value: Any) -> Any:
+    if value.ndim == 1:
+        return value.to_frame("value" if value.name is None else value.name)
+    return value
+
+
+def label_of(name: object) -> str:
     return " ".join(map(str, name)).strip() if isinstance(name, tuple) else str(name)
 
 
-def _csv(part: Any, has_gap: bool, limit: int, render_cell: Callable[[object, int], str]) -> str:
+def index_levels(frame: Any) -> list[Any]:
+    return [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+
+
+def cell_text(value: Any, render: Callable[[object], str], digits: int = 13) -> str:
     import pandas as pd
 
+    if value is pd.NA or value is pd.NaT or value is None:
+        return "NA"
+    if isinstance(value, float):
+        # Noise in the last digits is dropped, but never a digit of the dollars or the cents.
+        precision = min(17, max(digits, len(f"{abs(value):.2f}") - 1))
+        return "NA" if value != value else f"{value:.{precision}g}"
+    text = render(value)
+    return text.removesuffix("T00:00:00") if isinstance(value, pd.Timestamp) else text
+
+
+def _csv(part: Any, has_gap: bool, limit: int, render_cell: Callable[[object, int], str]) -> str:
     room = max(200, limit // max(1, len(part)))
-
-    def cell(value: Any) -> str:
-        if value is pd.NA or value is pd.NaT or value is None:
-            return "NA"
-        if isinstance(value, float):
-            return "NA" if value != value else f"{value:.13g}"
-        return render_cell(value, room).removesuffix("T00:00:00")
-
-    index = part.index
-    labelled = any(index.names) or list(index) != list(range(len(index)))
-    levels = [index.get_level_values(i) for i in range(index.nlevels)] if labelled else []
-    header = [_label(level.name or "index") for level in levels] + list(map(_label, part.columns))
+    labelled = any(part.index.names) or list(part.index) != list(range(len(part)))
+    levels = index_levels(part) if labelled else []
+    header = [label_of(level.name or "index") for level in levels] + list(
+        map(label_of, part.columns)
+    )
     columns = [*levels, *(column.array for _, column in part.items())]
-    lines = [[cell(column[row]) for column in columns] for row in range(len(part))]
+    lines = [
+        [cell_text(column[row], lambda cell: render_cell(cell, room)) for column in columns]
+        for row in range(len(part))
+    ]
     if has_gap:
         lines.insert(len(lines) - len(lines) // 2, ["..."])
     text = io.StringIO()

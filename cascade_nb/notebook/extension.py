@@ -1,0 +1,41 @@
+"""Loading and unloading the extension. Unloading leaves no hook behind."""
+
+from contextlib import ExitStack
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from cascade_nb.notebook.completion import complete
+from cascade_nb.notebook.magics import CascadeMagics
+from cascade_nb.notebook.transform import Transformer
+from cascade_nb.tools.definition import tool
+
+_loaded: WeakKeyDictionary[Any, ExitStack] = WeakKeyDictionary()
+
+
+def load(shell: Any) -> None:
+    unload(shell)
+    undo = _loaded[shell] = ExitStack()
+    magics = CascadeMagics(shell)
+    shell.register_magics(magics)
+    undo.callback(shell.configurables.remove, magics)
+    undo.callback(shell.magics_manager.registry.pop, "CascadeMagics", None)
+    for table in shell.magics_manager.magics.values():
+        undo.callback(table.pop, "cascade", None)
+
+    for hooks, hook in (
+        (shell.input_transformers_cleanup, Transformer(shell)),
+        (shell.Completer.custom_matchers, complete),
+    ):
+        hooks.insert(0, hook)
+        undo.callback(hooks.remove, hook)
+    shell.events.register("pre_run_cell", magics.space.chats.on_cell)
+    undo.callback(shell.events.unregister, "pre_run_cell", magics.space.chats.on_cell)
+
+    undo.callback(magics.space.servers.close)
+    undo.callback(magics.space.set_budget, None)
+    undo.callback(magics.commands.close_panel)
+    shell.user_ns.setdefault("tool", tool)
+
+
+def unload(shell: Any) -> None:
+    _loaded.pop(shell, ExitStack()).close()

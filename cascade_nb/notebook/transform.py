@@ -1,0 +1,87 @@
+"""Rewriting `%cascade` input ahead of IPython, which would take a final `?` and strip `>>>`.
+
+A cell that is only the magic becomes an `await`, so the kernel's loop stays live during the run.
+"""
+
+import inspect
+import re
+import textwrap
+import tokenize
+from dataclasses import dataclass
+from typing import Any
+
+_CELL = re.compile(r"%%(\w+)(?:[ \t]+(.*))?$")
+_LINE = re.compile(r"""([ \t]*)((?:[\w.\[\]"']+[ \t]*=[ \t]*)?)%cascade(?:[ \t]+(.*))?$""")
+_MAGICS = "get_ipython().magics_manager.registry['CascadeMagics']"
+
+
+@dataclass
+class Transformer:
+    shell: Any
+
+    def __call__(self, lines: list[str]) -> list[str]:
+        source = "".join(lines)
+        if "%cascade" not in source:
+            return lines
+        if source.lstrip().startswith("%%"):
+            return self._cell(source) or lines
+        statements = sum(bool(line.strip()) and not line.startswith("#") for line in lines)
+        rewritten: list[str] = []
+        remaining = iter(lines)
+        for line in remaining:
+            match = _LINE.match(line.rstrip())
+            if match and not _ends_inside_string(rewritten):
+                indent, target, text = match.groups("")
+                while text.endswith("\\"):
+                    text = f"{text[:-1].rstrip()} {next(remaining, '').strip()}"
+                call = f"get_ipython().run_line_magic('cascade', {text!r})"
+                if statements == 1 and self._can_await():
+                    call = f"await {_MAGICS}.run_async({text!r}, None, {bool(target)})"
+                line = f"{indent}{target}{call}\n"
+            rewritten.append(line)
+        return rewritten
+
+    def _cell(self, source: str) -> list[str] | None:
+        start = source.index("%%")
+        if source[:start].endswith((" ", "\t")):
+            source = textwrap.dedent(source)
+        first, _, body = source.lstrip().partition("\n")
+        match = _CELL.match(first.rstrip())
+        # Under another magic, such as %%time, the prompt needs the same protection.
+        if not match or not (match[1] == "cascade" or re.search(r"(?m)^%%cascade\b", body)):
+            return None
+        name, line = match.groups("")
+        if name == "cascade" and self._can_await():
+            return [f"await {_MAGICS}.run_async({line!r}, {body!r}, False)\n"]
+        return [f"get_ipython().run_cell_magic({name!r}, {line!r}, {body!r})\n"]
+
+    def _can_await(self) -> bool:
+        """Only in a kernel's own top-level cell, not in code that `%%time` or `%run` executes."""
+        from IPython.core.async_helpers import _asyncio_runner
+
+        shell = self.shell
+        if not (hasattr(shell, "kernel") and shell.autoawait):
+            return False
+        frame = inspect.currentframe()
+        while frame and frame.f_code.co_name not in ("run_code", "do_execute"):
+            frame = frame.f_back
+        from_kernel = frame is not None and frame.f_code.co_name == "do_execute"
+        return from_kernel and shell.loop_runner is _asyncio_runner
+
+
+def _ends_inside_string(lines: list[str]) -> bool:
+    try:
+        for _ in tokenize.generate_tokens(iter([*lines, ""]).__next__):
+            pass
+    except (tokenize.TokenError, SyntaxError) as error:
+        return bool(re.search("multi-line string|triple-quoted", str(error)))
+    return False
+
+
+def value_is_discarded() -> bool:
+    """Whether the line magic is a statement of its own, whose value IPython would show again."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "run_line_magic":
+        frame = frame.f_back
+    context = inspect.getframeinfo(frame.f_back).code_context if frame and frame.f_back else None
+    return bool(context and context[0].lstrip().startswith("get_ipython().run_line_magic("))

@@ -1,0 +1,45 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from cascade_nb import tool
+from cascade_nb.layers import retry
+from tests.support.server import APIS, Server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(monkeypatch, tmp_path):
+    """No key, default model or store of the person running the tests reaches one."""
+    for name in list(os.environ):
+        if name.endswith(("_API_KEY", "_BASE_URL")) or name in ("CASCADE_MODEL", "CASCADE_REPLAY"):
+            monkeypatch.delenv(name)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(retry, "FIRST_DELAY_SECONDS", 0.001)
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+    assert running.invalid == []
+
+
+@pytest.fixture(params=APIS)
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+def ping():
+    @tool
+    def ping() -> str:
+        """Counts its calls."""
+        ping.runs += 1
+        return "pong"
+
+    ping.runs = 0
+    return ping
