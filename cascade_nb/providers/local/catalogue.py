@@ -17,6 +17,8 @@ class Bundled:
     window: int
     #: An 8-bit attention cache takes half the memory, and is slower.
     compact_cache: bool = False
+    #: Without that training, a model cannot tell when to make no call, or several.
+    trained_on_tools: bool = False
 
     @property
     def repository(self) -> str:
@@ -30,7 +32,13 @@ OWN_FILE_WINDOW = 8192
 # The 1.7B takes 0.1 MB for each token of each of its two slots, and has to fit in 2 GB.
 BUNDLED = {
     "1.7b": Bundled(
-        "SmolLM2-1.7B", "31b70e2e869a7173562077fd711b654946d38674", "3.4 GB", "Q4_0", 2048, True
+        "SmolLM2-1.7B",
+        "31b70e2e869a7173562077fd711b654946d38674",
+        "3.4 GB",
+        "Q4_0",
+        2048,
+        compact_cache=True,
+        trained_on_tools=True,
     ),
     "360m": Bundled(
         "SmolLM2-360M", "a10cc1512eabd3dde888204e902eca88bddb4951", "0.7 GB", "Q8_0", 4096

@@ -32,6 +32,10 @@ _TRAINED_INSTRUCTIONS = (
     "... (more tool calls as required)\n"
     "]</tool_call>"
 )
+_SHORT_INSTRUCTIONS = (
+    "You have access to the following tools:\n<tools>%s</tools>\n"
+    "Answer each question with a call to the tool that fits it."
+)
 
 #: What a list of calls starts with, up to the first tool's name.
 NAME_OPENING = '[{"name": "'
@@ -77,17 +81,23 @@ def decoy_word(tools: Sequence[ToolSpec]) -> str:
     return next((w for w in words if not any(t.name.startswith(w) for t in tools)), "")
 
 
-def tool_prompt(request: Request) -> str:
-    # The model calls something whenever it sees tools, so "no tool" has to be one of them.
-    decoy = {
-        "name": f"{decoy_word(request.tools)}_assistant",
+def tool_prompt(request: Request, trained_on_tools: bool) -> str:
+    tools = list(map(_described, request.tools))
+    if trained_on_tools:
+        system = _TRAINED_INSTRUCTIONS % _dumps([*tools, _decoy(request.tools)])
+    else:
+        system = _SHORT_INSTRUCTIONS % _dumps(tools)
+    lines = [line for turn in turns_of(request.messages) for line in _tool_lines(turn)]
+    return _chat(f"{system}\n\n{request.system}", lines) + "<tool_call>"
+
+
+def _decoy(tools: Sequence[ToolSpec]) -> dict[str, Any]:
+    """The model calls something whenever it sees tools, so "no tool" has to be one of them."""
+    return {
+        "name": f"{decoy_word(tools)}_assistant",
         "description": "Answers general knowledge questions, writes, translates and chats.",
         "parameters": {"question": {"type": "string"}},
     }
-    tools = _dumps([*map(_described, request.tools), decoy])
-    system = f"{_TRAINED_INSTRUCTIONS % tools}\n\n{request.system}"
-    lines = [line for turn in turns_of(request.messages) for line in _tool_lines(turn)]
-    return _chat(system, lines) + "<tool_call>"
 
 
 def _described(tool: ToolSpec) -> dict[str, Any]:

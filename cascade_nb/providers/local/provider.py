@@ -23,8 +23,7 @@ class LocalProvider(Provider):
         self.config = config
         self.max_tokens = config.max_tokens
         self.retries = config.retries
-        model = find_model(config.name)
-        self._is_own_file = isinstance(model, Path)
+        model = self._model = find_model(config.name)
         if isinstance(model, Path):
             file = model.stat()
             self._launch = Launch(str(model), config.context_window or OWN_FILE_WINDOW)
@@ -52,19 +51,19 @@ class LocalProvider(Provider):
         return Price.flat(*(self.config.price or (0, 0)))
 
     def size(self, request: Request) -> int:
-        if self._is_own_file:
+        if isinstance(self._model, Path):
             return self._chat("http://127.0.0.1", "").size(request)
-        return recipe.prompt_bytes(request)
+        return recipe.prompt_bytes(self._model, request)
 
     async def prepare(self, emit: Emit) -> None:
         await self._server(emit)
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         server = await self._server(emit)
-        if self._is_own_file:
+        if isinstance(self._model, Path):
             return await self._chat(server.address, server.key).complete(request, emit)
         limit = request.max_tokens or self.max_tokens
-        return await recipe.Attempt(server, request, limit, self._sampling).reply(emit)
+        return await recipe.Attempt(self._model, server, request, limit, self._sampling).reply(emit)
 
     async def _server(self, emit: Emit) -> Server:
         return await running_server(self._launch, self._version, emit)

@@ -17,6 +17,7 @@ from cascade_nb.engine.messages import Message, Reply, Request, Usage
 from cascade_nb.engine.text import digest
 from cascade_nb.providers.confidence import confidence
 from cascade_nb.providers.local import prompts
+from cascade_nb.providers.local.catalogue import Bundled
 from cascade_nb.providers.local.completion import Completion, generate
 from cascade_nb.providers.local.schemas import calls_schema, simplified
 from cascade_nb.providers.local.server import Server
@@ -29,6 +30,7 @@ TOOL_SLOT, ANSWER_SLOT = SLOTS = range(2)
 _DECOY_CHANCE = 0.1
 # Given more tries, it changes the question until a call succeeds.
 _ROUNDS = 2
+_MOST_CALLS = 6
 
 
 def may_pick_tools(request: Request) -> bool:
@@ -45,16 +47,19 @@ def _mendable(result: Message) -> bool:
     return result.is_error and "denied" not in result.content
 
 
-def prompt_bytes(request: Request) -> int:
+def prompt_bytes(model: Bundled, request: Request) -> int:
     """A bound on the input tokens of one reply, which may read both prompts."""
-    tools = prompts.tool_prompt(request) + prompts.NAME_OPENING if may_pick_tools(request) else ""
-    return len((tools + prompts.answer_prompt(request)).encode(errors="replace"))
+    text = prompts.answer_prompt(request)
+    if may_pick_tools(request):
+        text += prompts.tool_prompt(request, model.trained_on_tools) + prompts.NAME_OPENING
+    return len(text.encode(errors="replace"))
 
 
 @dataclass
 class Attempt:
     """One reply to one request."""
 
+    model: Bundled
     server: Server
     request: Request
     limit: int
@@ -74,23 +79,29 @@ class Attempt:
         return self._finished(answer, answer.text.strip())
 
     async def _pick_tools(self) -> Reply | None:
-        prompt = prompts.tool_prompt(self.request)
+        trained = self.model.trained_on_tools
+        prompt = prompts.tool_prompt(self.request, trained)
         turn = prompts.turns_of(self.request.messages)[-1]
-        # One token is read and thrown away, so it is not output.
-        peek = await generate(
-            self.server, prompt + prompts.NAME_OPENING, id_slot=TOOL_SLOT, n_predict=1, n_probs=5
-        )
-        if not turn.rounds and self._prefers_no_tool(peek):
+        peek = await self._peek_at_name(prompt) if trained and not turn.rounds else None
+        if peek and self._prefers_no_tool(peek):
+            # Its one token is thrown away, so it is not output.
             self.usage = peek.usage._replace(output_tokens=0)
             return None
-        written = await self._generate(prompt, TOOL_SLOT, calls_schema(self.request.tools))
-        # The peek read this same prompt a moment ago, which makes it no more of a cache hit.
-        cached = min(peek.usage.cache_read_tokens, self.usage.cache_read_tokens)
-        self.usage = self.usage._replace(cache_read_tokens=cached)
+        schema = calls_schema(self.request.tools, _MOST_CALLS if trained else 1)
+        written = await self._generate(prompt, TOOL_SLOT, schema)
+        if peek:  # That the peek has just read this prompt makes it no more of a cache hit.
+            cached = min(peek.usage.cache_read_tokens, self.usage.cache_read_tokens)
+            self.usage = self.usage._replace(cache_read_tokens=cached)
         calls = self._worth_making(_whole_items(written.text), turn)
-        if calls or self.usage.output_tokens >= self.limit or (written.cut and not turn.rounds):
-            return self._finished(written, calls=calls)
-        return None
+        return self._finished(written, calls=calls) if calls or written.cut or self._spent else None
+
+    @property
+    def _spent(self) -> bool:
+        return self.usage.output_tokens >= self.limit
+
+    async def _peek_at_name(self, prompt: str) -> Completion:
+        prompt += prompts.NAME_OPENING
+        return await generate(self.server, prompt, id_slot=TOOL_SLOT, n_predict=1, n_probs=5)
 
     def _prefers_no_tool(self, peek: Completion) -> bool:
         decoy = prompts.decoy_word(self.request.tools)
@@ -132,9 +143,9 @@ class Attempt:
     def _finished(
         self, completion: Completion, content: str = "", calls: Sequence[ToolCall] = ()
     ) -> Reply:
-        finish: Any = "length" if completion.cut and not calls else "stop"
+        is_cut = not calls and (completion.cut or (self._spent and not content))
         sureness = confidence(completion.logprobs)
-        return Reply(content, tuple(calls), finish, self.usage, sureness)
+        return Reply(content, tuple(calls), "length" if is_cut else "stop", self.usage, sureness)
 
 
 def _whole_items(text: str) -> list[Any]:

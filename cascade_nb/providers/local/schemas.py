@@ -10,7 +10,6 @@ from cascade_nb.engine.calls import ToolSpec
 
 Schema = dict[str, Any]
 
-MAX_CALLS = 6
 _KEPT = {"type", "description", "enum", "const", "default", "required", "minimum", "maximum"}
 _LENGTHS = {"minItems", "maxItems", "minLength", "maxLength"}
 # A grammar spells out each repetition.
@@ -62,17 +61,18 @@ def _resolve(reference: str, root: Schema) -> Schema:
     return node if isinstance(node, dict) else {}
 
 
-def calls_schema(tools: Sequence[ToolSpec]) -> Schema:
+def calls_schema(tools: Sequence[ToolSpec], most: int) -> Schema:
     """A list of calls to these tools."""
     calls = [
         {
             "type": "object",
             "properties": {"name": {"const": tool.name}, "arguments": _arguments(tool)},
             "required": ["name", "arguments"],
+            "additionalProperties": False,
         }
         for tool in tools
     ]
-    return {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": MAX_CALLS}
+    return {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": most}
 
 
 def _arguments(tool: ToolSpec) -> Schema:
