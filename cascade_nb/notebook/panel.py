@@ -15,6 +15,8 @@ from cascade_nb.notebook.live import close_tree
 from cascade_nb.notebook.resolve import merged, names
 from cascade_nb.notebook.workspace import Workspace
 
+_BOX = {"width": "auto", "margin": "2px 14px 2px 0"}
+
 
 class Panel:
     def __init__(self, settings: Defaults, space: Workspace, spend: Callable[[], str]) -> None:
@@ -29,7 +31,7 @@ class Panel:
         )
         self._budget = widgets.Text(description="Budget $", placeholder="no limit a cell", **common)
         self._boxes: dict[str, Any] = {}
-        self._tools = widgets.HBox(layout={"flex_flow": "row wrap", "margin": "0 0 0 88px"})
+        self._tools = widgets.HBox(layout={"flex_flow": "row wrap", "margin": "0 0 0 90px"})
         self._status = widgets.HTML()
         controls = {
             "model": self._model,
@@ -72,7 +74,7 @@ class Panel:
         if listed != list(self._boxes):
             old = self._boxes.values()
             self._boxes = {
-                name: widgets.Checkbox(description=name, indent=False, layout={"width": "auto"})
+                name: widgets.Checkbox(description=name, indent=False, layout=_BOX)
                 for name in listed
             }
             self._tools.children = list(self._boxes.values())

@@ -44,7 +44,9 @@ def _answer_html(result: RunResult) -> str:
 
 
 def _html(result: RunResult, run: Transcript) -> str:
-    parts = [f'<div style="font-size:15px">{_answer_html(result)}</div>']
+    tint = f"background-color:rgba({ui.BLUE},0.08);border-radius:6px;padding:9px 12px 3px 12px"
+    answer = _answer_html(result)
+    parts = [answer and f'<div style="font-size:15px;{tint}">{answer}</div>']
     if run.reason:
         parts.append(ui.callout(run.reason, layout.status_colour(run.status)))
     parts.append(layout.warnings_html(run.warnings))

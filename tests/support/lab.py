@@ -1,0 +1,128 @@
+"""A real JupyterLab on loopback, driven through the system's Chromium."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.kernel import ROOT, wait_for
+
+expect.set_options(timeout=60_000)
+SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "notebook-extension/tracker": {"windowingMode": "none", "kernelShutdown": True},
+}
+
+
+def find_chromium():
+    names = [os.environ.get("CHROMIUM", ""), "chromium", "chromium-browser", "google-chrome"]
+    return next(filter(None, map(shutil.which, names)), None)
+
+
+class Notebook:
+    """One open notebook."""
+
+    def __init__(self, page, path):
+        self.page, self.path = page, path
+
+    def command(self, name, **arguments):
+        script = "([name, args]) => { window.jupyterapp.commands.execute(name, args) }"
+        self.page.evaluate(script, [name, arguments])
+
+    def output(self, index):
+        return self.page.locator(".jp-CodeCell").nth(index).locator(".jp-OutputArea")
+
+    def button(self, label):
+        return self.page.locator(".jp-OutputArea").get_by_role("button", name=label, exact=True)
+
+    def run_all(self):
+        self.command("notebook:run-all-cells")
+
+    def run(self, index):
+        script = "i => { window.jupyterapp.shell.currentWidget.content.activeCellIndex = i }"
+        self.page.evaluate(script, index)
+        self.command("notebook:run-cell")
+
+    def wait_until_idle(self):
+        expect(self.page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0)
+
+    def save(self):
+        self.page.evaluate("() => window.jupyterapp.shell.currentWidget.context.save()")
+        return nbformat.read(self.path, 4)
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute(
+            "data-jp-theme-name", f"JupyterLab {name}"
+        )
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+class Lab:
+    def __init__(self, folder, url, browser):
+        self.folder, self.url, self.browser = folder, url, browser
+
+    def write(self, *sources):
+        book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+        book.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        path = self.folder / secrets.token_hex(4) / "Untitled.ipynb"
+        path.parent.mkdir()
+        nbformat.write(book, path)
+        return path
+
+    @contextmanager
+    def open(self, path, kernel=True, **page_options):
+        options = {"viewport": {"width": 1100, "height": 1400}} | page_options
+        with self.browser.new_context(**options) as context:
+            page = context.new_page()
+            page.goto(self.url.format(f"lab/workspaces/{secrets.token_hex(4)}"))
+            page.wait_for_function("() => window.jupyterapp?.restored.then(() => true)")
+            notebook = Notebook(page, path)
+            page.evaluate("() => window.jupyterapp.shell.collapseLeft()")
+            preference = {} if kernel else {"shouldStart": False, "canStart": False}
+            name = str(path.relative_to(self.folder))
+            notebook.command("docmanager:open", path=name, kernelPreference=preference)
+            page.wait_for_selector(".jp-CodeCell")
+            expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+            session = "window.jupyterapp.shell.currentWidget.sessionContext"
+            if kernel:
+                page.wait_for_function(f"() => {session}.session?.kernel?.status == 'idle'")
+            yield notebook
+            page.evaluate(f"() => {session}.shutdown()")
+
+
+@contextmanager
+def start_lab(folder):
+    folder, token = Path(folder), secrets.token_hex(16)
+    home = folder / ".jupyter"
+    for plugin, values in SETTINGS.items():
+        file = home / "lab" / "user-settings" / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(values))
+    places = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
+    env = os.environ | dict.fromkeys(places, str(home)) | {"PYTHONPATH": str(ROOT)}
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command += ["--expose-app-in-browser", f"--IdentityProvider.token={token}"]
+    command += ["--LabApp.extension_manager=readonly", "--LabApp.news_url=None"]
+    with (folder / "lab.log").open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
+    try:
+        about = home / f"jpserver-{process.pid}.json"
+        wait_for(lambda: about.exists() and about.read_text().endswith("}"))
+        url = f"http://127.0.0.1:{json.loads(about.read_text())['port']}/{{}}?token={token}"
+        with sync_playwright() as playwright:
+            only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+            browser = playwright.chromium.launch(
+                executable_path=find_chromium(), args=[only_loopback]
+            )
+            yield Lab(folder, url, browser)
+    finally:
+        process.terminate()
+        process.wait()
