@@ -16,6 +16,8 @@ class Question(NamedTuple):
     tool: str | None
     #: A regular expression that the answer must hold.
     answer: str
+    #: Text that the call's arguments must hold, where the answer alone could be a guess.
+    argument: str = ""
 
 
 def weather(city: str) -> dict:
@@ -59,9 +61,11 @@ TUNING = (
         Question("What is 1234 times 567?", "multiply", "699,?678"),
         Question("A crate holds 48 bottles. How many are in 37 crates?", "multiply", "1,?776"),
         Question("Find the area of a 12.5 m by 8.4 m room.", "multiply", "105"),
-        Question("Which penguin species is the heaviest?", "species_means", "^[^,]*Gentoo"),
+        Question(
+            "Which penguin species is the heaviest?", "species_means", "^[^,]*Gentoo", "body_mass"
+        ),
         Question("How long are an Adelie's flippers on average?", "species_means", "190"),
-        Question("Which species has the shortest bill?", "species_means", "^[^,]*Adelie"),
+        Question("Which species has the shortest bill?", "species_means", "^[^,]*Adelie", "bill"),
         Question("What is the mean body mass of Chinstrap penguins?", "species_means", "3,?733"),
         Question("What is the capital of France?", None, "Paris"),
         Question("Who wrote Hamlet?", None, "Shakespeare"),

@@ -27,8 +27,8 @@ class Completion:
     cut: bool = False
 
     @property
-    def logprobs(self) -> list[float]:
-        return [token["logprob"] for token in self.tokens]
+    def scored_tokens(self) -> list[tuple[str, float]]:
+        return [(token["token"], token["logprob"]) for token in self.tokens]
 
     @property
     def first_choices(self) -> dict[str, float]:

@@ -15,7 +15,7 @@ from cascade_nb.engine.calls import ToolCall
 from cascade_nb.engine.events import Emit, TextDelta
 from cascade_nb.engine.messages import Message, Reply, Request, Usage
 from cascade_nb.engine.text import digest
-from cascade_nb.providers.confidence import confidence
+from cascade_nb.providers.confidence import call_confidence, confidence
 from cascade_nb.providers.local import prompts
 from cascade_nb.providers.local.catalogue import Bundled
 from cascade_nb.providers.local.completion import Completion, generate
@@ -144,7 +144,8 @@ class Attempt:
         self, completion: Completion, content: str = "", calls: Sequence[ToolCall] = ()
     ) -> Reply:
         is_cut = not calls and (completion.cut or (self._spent and not content))
-        sureness = confidence(completion.logprobs)
+        scored = completion.scored_tokens
+        sureness = call_confidence(scored) if calls else confidence([p for _, p in scored])
         return Reply(content, tuple(calls), "length" if is_cut else "stop", self.usage, sureness)
 
 

@@ -1,0 +1,69 @@
+"""The peak memory of a Jupyter server, its kernel and the model."""
+
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx2
+import psutil
+from jupyter_client import BlockingKernelClient
+from jupyter_server.serverapp import list_running_servers
+
+CELL = """
+import cascade_nb, ipywidgets
+from tests.benchmarks.embedded_questions import TUNING
+tools, questions = TUNING
+result = cascade_nb.Agent(model={model!r}, tools=tools).run_sync(questions[6].text)
+assert result.tool_results and result.status == "completed"
+"""
+
+
+def peak_megabytes(model):
+    """Each process's high-water mark, which can only overstate their joint peak."""
+    with tempfile.TemporaryDirectory() as folder:
+        token = secrets.token_hex()
+        environment = psutil.Process().environ()
+        environment |= {"JUPYTER_RUNTIME_DIR": folder, "JUPYTER_TOKEN": token}
+        command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"]
+        command += ["--ip=127.0.0.1", "--LabApp.extension_manager=readonly"]
+        jupyter = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+        try:
+            _run_cell(_start_kernel(Path(folder), token), CELL.format(model=model))
+            server = psutil.Process(jupyter.pid)
+            processes = [server, *server.children(recursive=True)]
+            return {_role(process): _high_water(process) for process in processes}
+        finally:
+            jupyter.terminate()
+            jupyter.wait()
+
+
+def _start_kernel(runtime, token):
+    while not (servers := list(list_running_servers(str(runtime)))):
+        time.sleep(0.5)
+    url = servers[0]["url"] + "api/kernels"
+    kernel = httpx2.post(url, params={"token": token}, trust_env=False, timeout=60).json()
+    return runtime / f"kernel-{kernel['id']}.json"
+
+
+def _run_cell(connection_file, code):
+    client = BlockingKernelClient(connection_file=str(connection_file))
+    client.load_connection_file()
+    client.start_channels()
+    client.wait_for_ready(60)
+    reply = client.execute_interactive(code, timeout=600)
+    client.stop_channels()
+    assert reply["content"]["status"] == "ok", reply["content"]
+
+
+def _role(process):
+    command = " ".join(process.cmdline())
+    roles = {"local.worker": "model", "ipykernel": "kernel", "jupyterlab": "Jupyter"}
+    return next((role for word, role in roles.items() if word in command), str(process.pid))
+
+
+def _high_water(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
