@@ -19,6 +19,7 @@ from cascade_nb.engine.result import RunResult
 from cascade_nb.engine.state import RunState
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.layers.ledger import Account
+from cascade_nb.tools.alarm import notice_interrupts
 
 
 def opening_messages(prompt: str | None, after: RunResult | None) -> tuple[Message, ...]:
@@ -42,6 +43,7 @@ def opening_messages(prompt: str | None, after: RunResult | None) -> tuple[Messa
 async def execute(
     setup: Setup, messages: tuple[Message, ...], on_event: ev.Emit | None
 ) -> RunResult:
+    notice_interrupts()
     with pinned_sessions():
         sessions = current_sessions()
         ledgers = [session.ledger for session in sessions if session.ledger]

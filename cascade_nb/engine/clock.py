@@ -1,65 +1,115 @@
-"""Time-outs that do not count the time during which sync code holds the event loop."""
+"""Time-outs that count neither a blocked event loop nor a wait for the user."""
 
 import asyncio
+import math
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from weakref import WeakKeyDictionary
 
+_RECHECK_SECONDS = 0.05
 _blocked_seconds: WeakKeyDictionary[asyncio.AbstractEventLoop, float] = WeakKeyDictionary()
-_blocked_now: set[asyncio.AbstractEventLoop] = set()
+_blocked_since: dict[asyncio.AbstractEventLoop, float] = {}
+_pausing = threading.Lock()
 
 
 def is_blocked(loop: asyncio.AbstractEventLoop) -> bool:
-    return loop in _blocked_now
+    return loop in _blocked_since
 
 
 @contextmanager
 def blocking() -> Iterator[None]:
     """Declare that this thread's event loop, if it has one, stands still for the block."""
     loop = asyncio._get_running_loop()
-    if loop is None or loop in _blocked_now:
+    if loop is None or is_blocked(loop):
         yield
         return
-    started = time.monotonic()
-    _blocked_now.add(loop)
+    _blocked_since[loop] = time.monotonic()
     try:
         yield
     finally:
-        _blocked_now.discard(loop)
-        _blocked_seconds[loop] = _blocked_seconds.get(loop, 0.0) + time.monotonic() - started
+        seconds = time.monotonic() - _blocked_since.pop(loop)
+        _blocked_seconds[loop] = _blocked_seconds.get(loop, 0.0) + seconds
 
 
-def loop_time() -> float:
-    """Seconds on a clock that stops while the running loop is blocked."""
-    return time.monotonic() - _blocked_seconds.get(asyncio.get_running_loop(), 0.0)
+class Countdown:
+    """It stands still while `loop` is blocked, and while it is paused. None never runs out."""
 
-
-class Timer:
-    """Calls `expire` after `seconds` of `loop_time` without a `restart`. None never expires."""
-
-    def __init__(self, seconds: float | None, expire: Callable[[], object]) -> None:
-        self._seconds = seconds
-        self._expire = expire
-        self._handle: asyncio.TimerHandle | None = None
-
-    def __enter__(self) -> "Timer":
+    def __init__(self, seconds: float | None, loop: asyncio.AbstractEventLoop | None) -> None:
+        self._seconds = math.inf if seconds is None else seconds
+        self._loop = loop
+        self._pauses = 0
+        self._paused_at = 0.0
         self.restart()
-        self._check()
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._handle:
-            self._handle.cancel()
+    def _now(self) -> float:
+        now, loop = time.monotonic(), self._loop
+        return _blocked_since.get(loop, now) - _blocked_seconds.get(loop, 0.0) if loop else now
 
     def restart(self) -> None:
-        self._started = loop_time()
+        self._ends = self._now() + self._seconds
 
-    def _check(self) -> None:
-        if self._seconds is None:
-            return
-        left = self._started + self._seconds - loop_time()
-        if left > 0:
-            self._handle = asyncio.get_running_loop().call_later(left, self._check)
-        else:
-            self._expire()
+    def left(self) -> float:
+        if self._pauses:
+            return max(self._ends - self._paused_at, _RECHECK_SECONDS)
+        return self._ends - self._now()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        with _pausing:
+            if not self._pauses:
+                self._paused_at = self._now()
+            self._pauses += 1
+        try:
+            yield
+        finally:
+            with _pausing:
+                if self._pauses == 1:
+                    self._ends += self._now() - self._paused_at
+                self._pauses -= 1
+
+    @contextmanager
+    def calling(self, expire: Callable[[], object]) -> Iterator[None]:
+        """Call `expire` if the time runs out during the block."""
+        timer: asyncio.TimerHandle | None = None
+
+        def check() -> None:
+            nonlocal timer
+            if (left := self.left()) <= 0:
+                expire()
+            elif left < math.inf:
+                timer = asyncio.get_running_loop().call_later(left, check)
+
+        check()
+        try:
+            yield
+        finally:
+            if timer:
+                timer.cancel()
+
+
+_tool_time_outs: ContextVar[tuple[Countdown, ...]] = ContextVar("tool_time_outs", default=())
+
+
+@contextmanager
+def tool_time_out(
+    seconds: float | None, loop: asyncio.AbstractEventLoop | None
+) -> Iterator[Countdown]:
+    """The time-out of the tool that is started in the block."""
+    countdown = Countdown(seconds, loop)
+    token = _tool_time_outs.set((*_tool_time_outs.get(), countdown))
+    try:
+        yield countdown
+    finally:
+        _tool_time_outs.reset(token)
+
+
+@contextmanager
+def waiting_for_user() -> Iterator[None]:
+    """Pause the time-out of each tool that this code runs inside."""
+    with ExitStack() as stack:
+        for countdown in _tool_time_outs.get():
+            stack.enter_context(countdown.paused())
+        yield

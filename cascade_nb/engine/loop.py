@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from cascade_nb.engine.calls import ToolCall, ToolResult
 from cascade_nb.engine.context import run_deadline
@@ -45,9 +45,7 @@ class Loop:
         self.state.emit(StepStarted(wrap_up))
         request = self.state.request(wrap_up)
         reply = await self.model.complete(request, self.state.emit)
-        if request.tools_forbidden and reply.tool_calls:
-            reply = replace(reply, tool_calls=(), native=None)
-        return self.state.add_reply(reply)
+        return self.state.add_reply(reply.without_calls() if request.tools_forbidden else reply)
 
     def _review(self, results: list[ToolResult]) -> None:
         for result in results:

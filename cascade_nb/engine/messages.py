@@ -1,7 +1,7 @@
 """The provider-neutral history, and what passes between the loop and a model."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -139,3 +139,7 @@ class Reply:
     #: The validated value, under `output=`, or else why there is none.
     output: Any = field(default=None, repr=False)
     output_problem: str | None = field(default=None, repr=False)
+
+    def without_calls(self) -> "Reply":
+        """The native part goes with them, since it lists them too."""
+        return replace(self, tool_calls=(), native=None) if self.tool_calls else self

@@ -39,7 +39,9 @@ def one_line(text: str, limit: int) -> str:
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, with a leading space, or nothing."""
-    nearest = difflib.get_close_matches(word[:100], list(choices), n=1)
+    nearest = difflib.get_close_matches(word[:100], list(choices))
+    # difflib ranks a missing letter above two swapped ones, which are the likelier slip.
+    nearest.sort(key=lambda choice: sorted(choice) != sorted(word[:100]))
     return f" Did you mean {nearest[0]!r}?" if nearest else ""
 
 

@@ -29,6 +29,13 @@ class Budgeted:
         """Raise `LimitReached` if the request would be refused."""
         self._fitter(request, self.provider.price)
 
+    def hold_after(self, request: Request, reply: Reply) -> None:
+        """Keep a wrap-up's price while the tools of a stored reply run, as after a live one."""
+        if self.account.ledgers and reply.tool_calls and (price := self.provider.price):
+            fitter = Fitter(request, self.provider, price, self.cheapest)
+            written = reply.usage.output_tokens if reply.usage else fitter.ceiling
+            self.account.hold(fitter.hold(written))
+
     async def complete(self, request: Request, emit: Emit) -> Reply:
         provider, price = self.provider, self.provider.price
         # A refusal comes first: a replayed run that a budget ends must need no key or weights.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cascade_nb.engine.calls import ToolCall, ToolResult
-from cascade_nb.engine.events import Emit
+from cascade_nb.engine.events import Emit, Event, ToolStarted
 from cascade_nb.engine.protocols import Executor
 from cascade_nb.engine.text import counted
 from cascade_nb.layers.ledger import lock
@@ -29,9 +29,26 @@ class Capped:
                     limit = counted(allowance.limit, "tool call")
                     text = f"Not run: the limit of {limit} was reached. Answer from what you have."
                     return ToolResult.failure(call, "capped", text)
-            for allowance in self.allowances:
-                allowance.used += 1
+            self._count(1)
         return None
 
+    def _count(self, calls: int) -> None:
+        with lock:
+            for allowance in self.allowances:
+                allowance.used += calls
+
     async def execute(self, call: ToolCall, emit: Emit) -> ToolResult:
-        return self.refusal(call) or await self.inner.execute(call, emit)
+        began = False
+
+        def watch(event: Event) -> None:
+            nonlocal began
+            began |= isinstance(event, ToolStarted)
+            emit(event)
+
+        if refusal := self.refusal(call):
+            return refusal
+        try:
+            return await self.inner.execute(call, watch)
+        finally:
+            if not began:  # It was stopped while it waited for its turn.
+                self._count(-1)

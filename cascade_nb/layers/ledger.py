@@ -16,6 +16,7 @@ from cascade_nb.engine.clock import is_blocked
 from cascade_nb.engine.messages import Request
 
 lock = threading.RLock()
+_RECHECK_SECONDS = 0.5
 
 
 @dataclass(eq=False)
@@ -93,7 +94,9 @@ class Account:
             for ledger in self.ledgers:
                 ledger.waiting[claim] = None
         try:
-            await claim.wake
+            # Nobody tells us when a loop that we wait for becomes blocked, perhaps on this run.
+            while not (await asyncio.wait([claim.wake], timeout=_RECHECK_SECONDS))[0]:
+                self._serve(claim)
         finally:
             with lock:
                 self._dequeue(claim)
@@ -116,6 +119,12 @@ class Account:
                 self._promise(0, 0)
                 self._serve_waiting()
 
+    def hold(self, money: int) -> None:
+        """Hold this much for a wrap-up, or as much of it as is free."""
+        with lock:
+            self._promise(0, max(0, min(money, *map(self._free, self.ledgers))))
+            self._serve_waiting()
+
     def count_stored(self, key: str, cost: int) -> None:
         """Count a stored reply against each budget that has not met it yet."""
         with lock:
@@ -123,6 +132,9 @@ class Account:
                 if key not in ledger.counted:
                     ledger.counted.add(key)
                     ledger.used += cost
+
+    def has_counted(self, key: str) -> bool:
+        return all(key in ledger.counted for ledger in self.ledgers)
 
     def _free(self, ledger: Ledger) -> int:
         return ledger.left - ledger.promised + self._held
@@ -171,10 +183,14 @@ class Account:
         # Decided here, oldest first, so that a run that has just finished cannot push in.
         for ledger in self.ledgers:
             for claim in list(ledger.waiting):
-                if claim.account._decide(claim):
-                    claim.account._dequeue(claim)
-                    with suppress(RuntimeError):  # Its loop has closed.
-                        claim.account._loop.call_soon_threadsafe(_wake, claim.wake)
+                claim.account._serve(claim)
+
+    def _serve(self, claim: _Claim) -> None:
+        with lock:
+            if claim in self.ledgers[0].waiting and self._decide(claim):
+                self._dequeue(claim)
+                with suppress(RuntimeError):  # Its loop has closed.
+                    self._loop.call_soon_threadsafe(_wake, claim.wake)
 
 
 def _wake(future: asyncio.Future[None] | None) -> None:

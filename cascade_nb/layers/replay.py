@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from cascade_nb.engine.calls import ToolCall
 from cascade_nb.engine.events import Charged, Emit, Event, Replayed
-from cascade_nb.engine.messages import Anchor, Native, Reply, Request, Usage
-from cascade_nb.engine.protocols import Model
+from cascade_nb.engine.messages import Anchor, Native, Reply, Request, Status, Usage
+from cascade_nb.engine.protocols import LimitReached, Model, Provider
 from cascade_nb.engine.text import digest
 from cascade_nb.exceptions import ReplayMissError
 from cascade_nb.layers.budget import Budgeted
@@ -59,6 +59,10 @@ _TUPLES: dict[str, Any] = {"usage": Usage, "native": Native, "anchor": Anchor}
 _in_flight: dict[tuple[asyncio.AbstractEventLoop, Store, str], asyncio.Future[Record | None]] = {}
 
 
+def _key(provider: Provider, request: Request) -> str:
+    return digest([provider.identity, request.digest])
+
+
 @dataclass
 class Replaying:
     inner: Model
@@ -67,14 +71,14 @@ class Replaying:
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         account, loop = self.budget.account, asyncio.get_running_loop()
-        key = digest([self.budget.provider.identity, request.digest])
+        key = _key(self.budget.provider, request)
         flight = loop, self.memory.store, key
         # The request in flight may be waiting for money that this run, or its caller, holds.
         while flight in _in_flight and (account.patient or not account.ledgers):
             account.release()
             record = await asyncio.shield(_in_flight[flight])
             if record and self._still_holds(record):
-                return self._replay(key, record, emit)
+                return self._replay(key, request, record, emit)
 
         mine = loop.create_future()
         _in_flight.setdefault(flight, mine)
@@ -82,8 +86,9 @@ class Replaying:
         try:
             stored = await self.memory.recall(key, Record.from_entry, emit)
             if stored and self._still_holds(stored):
+                await self._end_where_it_ended(key, request, emit)
                 record = stored
-                return self._replay(key, record, emit)
+                return self._replay(key, request, record, emit)
             record = await self._ask(request, emit)
             account.count_stored(key, 0)  # It was counted as it was paid.
             await self.memory.keep(key, "reply", record.to_json(), emit)
@@ -104,6 +109,19 @@ class Replaying:
         till = Till(emit)
         return Record(await self.inner.complete(request, till), till.paid)
 
+    async def _end_where_it_ended(self, key: str, request: Request, emit: Emit) -> None:
+        """Raise `LimitReached` where a budget ended the run before and a later run went on."""
+        if not request.may_call_tools or self.budget.account.has_counted(key):
+            return
+        try:
+            self.budget.check(request)
+        except LimitReached:
+            wrap_up = replace(request, tools_forbidden=True, wrap_up=Status.BUDGET)
+            for logprobs in (False, True):
+                stored = _key(self.budget.cheapest, replace(wrap_up, logprobs=logprobs))
+                if await self.memory.recall(stored, Record.from_entry, emit):
+                    raise
+
     def _still_holds(self, record: Record) -> bool:
         """A reply that a budget cut stands only until there is more money for it."""
         account, squeezed_at = self.budget.account, record.reply.squeezed_at
@@ -111,7 +129,8 @@ class Replaying:
             return True
         return bool(account.ledgers) and account.tightest.left <= squeezed_at
 
-    def _replay(self, key: str, record: Record, emit: Emit) -> Reply:
+    def _replay(self, key: str, request: Request, record: Record, emit: Emit) -> Reply:
         self.budget.account.count_stored(key, record.cost)
+        self.budget.hold_after(request, record.reply)
         emit(Replayed(record.reply.model, record.cost, record.reply.usage, key))
         return replace(record.reply, replayed=True)

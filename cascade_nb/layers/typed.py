@@ -59,7 +59,7 @@ class Typed:
                 return reply
             value, problem = self.output.read(reply.content)
             if not (problem and repairs) or reply.finish == "length":
-                return replace(reply, tool_calls=(), output=value, output_problem=problem)
+                return replace(reply.without_calls(), output=value, output_problem=problem)
             repairs -= 1
             emit(Notice(f"The answer did not fit the output type ({problem}). Asking again."))
             exchange = (

@@ -3,7 +3,7 @@
 import email.utils
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +17,7 @@ _OVERFLOW = re.compile(
     r"|exceeds the maximum number of tokens|request_too_large|reduce the length",
     re.IGNORECASE,
 )
-_WINDOW = re.compile(r"(?:context length (?:is|of)|context size \(|allowed \(|>) ?(\d{3,})")
+_WINDOW = re.compile(r"(?:context length (?:is|of)|context size \(|allowed \(|>) ?(\d{3,9})")
 _STATUS_OF_TYPE = {"overloaded_error": 529, "rate_limit_error": 429, "rate_limit_exceeded": 429}
 
 
@@ -29,7 +29,11 @@ class ServerError(Exception):
 
 
 def explain(
-    config: ModelConfig, status: int | None, body: Any, headers: Mapping[str, str]
+    config: ModelConfig,
+    status: int | None,
+    body: Any,
+    headers: Mapping[str, str],
+    hide_keys: Callable[[str], str],
 ) -> ProviderExecutionError:
     """`status` is None for an error inside an accepted reply, which may have been billed."""
     if isinstance(body, list) and body:
@@ -37,7 +41,8 @@ def explain(
     if isinstance(body, dict) and body.get("error"):
         body = body["error"]
     details = body if isinstance(body, dict) else {}
-    said = one_line(str(details.get("message") or body or "no reason was given"), 400).rstrip(".")
+    said = hide_keys(str(details.get("message") or body or "no reason was given"))
+    said = one_line(said, 400).rstrip(".")
     kinds = [str(details.get(name)) for name in ("code", "type", "status_code")]
     billable = status is None
     if status is None:

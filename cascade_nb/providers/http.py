@@ -12,7 +12,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from cascade_nb.engine.clock import Timer, blocking
+from cascade_nb.engine.clock import Countdown, blocking
 from cascade_nb.engine.events import Emit
 from cascade_nb.engine.history import flattened
 from cascade_nb.engine.messages import Message, Reply, Request
@@ -118,10 +118,10 @@ class HttpProvider(Provider):
         await self.prepare(emit)
         client = await client_for(self.sdk, self.base_url, self._key or "")
         body, reader = self.body(request), self.reader(self.origin, emit)
+        silence = Countdown(self.config.timeout_seconds, asyncio.get_running_loop())
         try:
             async with asyncio.timeout(None) as timeout:
-                expire = functools.partial(timeout.reschedule, 0)
-                with Timer(self.config.timeout_seconds, expire) as silence:
+                with silence.calling(functools.partial(timeout.reschedule, 0)):
                     await self._exchange(client, body, reader, silence)
             return reader.reply()
         except Exception as error:
@@ -129,7 +129,7 @@ class HttpProvider(Provider):
         # Raised out here, so that it keeps no SDK error whose request holds the key.
         raise failure
 
-    async def _exchange(self, client: Any, body: bytes, reader: Reader, silence: Timer) -> None:
+    async def _exchange(self, client: Any, body: bytes, reader: Reader, silence: Countdown) -> None:
         sdk = importlib.import_module(self.sdk)
         options = {"security": {"bearer_auth": True}} if self.sdk == "openai" else {}
         stream = await client.post(
@@ -158,9 +158,9 @@ class HttpProvider(Provider):
         if isinstance(error, ServerError | sdk.APIError):
             response = getattr(error, "response", None)
             status = response.status_code if response and response.status_code != 200 else None
-            said = redacted(json.dumps(error.body, default=str), self._key or "", self.base_url)
+            hide = functools.partial(redacted, key=self._key or "", base_url=self.base_url)
             headers = response.headers if response else {}
-            return explain(self.config, status, json.loads(said), headers)
+            return explain(self.config, status, error.body, headers, hide)
         if isinstance(error, httpx2.ConnectError | httpx2.ProxyError):
             message = f"{label} could not be reached at {address}. Check the address and network."
             return ProviderExecutionError(message, retryable=True)
@@ -182,7 +182,7 @@ class HttpProvider(Provider):
         return ProviderExecutionError(message, retryable=True, billable=True)
 
 
-def _watch_bytes(response: Any, reader: Reader, silence: Timer) -> None:
+def _watch_bytes(response: Any, reader: Reader, silence: Countdown) -> None:
     """See what the SDK's events do not show: keep-alives, the total size, and `[DONE]`."""
     read = response.aiter_bytes
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import math
 import signal
 import threading
 import time
@@ -14,6 +15,8 @@ from cascade_nb.engine.context import caller_thread
 
 T = TypeVar("T")
 _REPEAT_SECONDS = 0.5  # for code that swallows the first alarm with a bare `except`
+_WAKE_SECONDS = 0.1
+_kept_awake: set[asyncio.AbstractEventLoop] = set()
 
 
 class Abort(BaseException):
@@ -44,15 +47,42 @@ async def on_caller_thread(job: Callable[[], T]) -> T:
         with blocking(), _interruptible():
             return context.run(job)
     submitted = caller.submit(lambda: context.run(job))
-    future = asyncio.wrap_future(submitted)
+    future: asyncio.Future[T] = asyncio.wrap_future(submitted)
     try:
-        result: T = await asyncio.shield(future)
+        return await asyncio.shield(future)
     except asyncio.CancelledError:
         if not submitted.cancel():
-            await asyncio.wait([future])
+            await see_through(future)
             future.cancelled() or future.exception()
         raise
-    return result
+
+
+async def see_through(future: asyncio.Future[Any]) -> None:
+    """Wait until `future` is done. A cancellation that comes meanwhile is raised then."""
+    stop = None
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError as error:
+            stop = error
+    if stop:
+        raise stop
+
+
+def notice_interrupts() -> None:
+    """In a cell that awaits, ipykernel queues an interrupt and leaves the loop asleep."""
+    loop = asyncio.get_running_loop()
+
+    def wake() -> None:
+        handler = signal.getsignal(signal.SIGINT)
+        if str(getattr(handler, "__module__", "")).startswith("ipykernel"):
+            _kept_awake.add(loop)
+            loop.call_later(_WAKE_SECONDS, wake)
+        else:
+            _kept_awake.discard(loop)
+
+    if loop not in _kept_awake and threading.current_thread() is threading.main_thread():
+        wake()
 
 
 @contextmanager
@@ -79,23 +109,32 @@ def _interruptible() -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def call_with_alarm(job: Callable[[], T], seconds: float | None, on_timeout: Callable[[], T]) -> T:
-    """Run `job` on the main thread, and end it after `seconds`."""
-    if seconds is None:
+def call_with_alarm(
+    job: Callable[[], T], seconds_left: Callable[[], float], on_timeout: Callable[[], T]
+) -> T:
+    """Run `job` on the main thread, and end it when no seconds are left."""
+    if (seconds := seconds_left()) <= 0:
+        return on_timeout()
+    if seconds == math.inf:
         return job()
     outer_left, outer_interval = signal.getitimer(signal.ITIMER_REAL)
     if 0 < outer_left <= seconds:
         return job()  # An enclosing alarm comes first, and ends this job with its own.
     abort, armed, started = Abort(), True, time.monotonic()
 
+    def set_alarm(seconds: float) -> None:
+        signal.setitimer(signal.ITIMER_REAL, min(max(seconds, 1e-4), 1e8), _REPEAT_SECONDS)
+
     def ring(*_: object) -> None:
-        if armed:
+        if armed and (left := seconds_left()) > 0:
+            set_alarm(left)
+        elif armed:
             raise abort
 
     outer_handler = signal.signal(signal.SIGALRM, ring)
     try:
         try:
-            signal.setitimer(signal.ITIMER_REAL, max(seconds, 1e-4), _REPEAT_SECONDS)
+            set_alarm(seconds)
             return job()
         finally:
             armed = False

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 
 from cascade_nb.engine.calls import ToolCall, ToolResult
+from cascade_nb.engine.clock import waiting_for_user
 from cascade_nb.engine.events import Emit
 from cascade_nb.engine.history import describe_call
 from cascade_nb.engine.protocols import Executor
@@ -63,14 +64,21 @@ class Approved:
             if _needs_approval(self._tools[call.name], call) and (self._approve or not approvers):
                 approvers.insert(0, self._approve or ask_user.get())
             for approver in approvers:
-                answer = approver(call)
-                if not (await answer if inspect.isawaitable(answer) else answer):
+                if not await _answer(approver, call):
                     return "The user denied this call, so it was not run."
         except NobodyToAsk:
             return "This call was denied: it needs approval, and there was nobody to ask."
         except Exception as error:
             return f"This call was denied: its approval check raised {error!r}."
         return None
+
+
+async def _answer(approver: Approver, call: ToolCall) -> object:
+    with waiting_for_user():
+        if inspect.iscoroutinefunction(approver):
+            return await approver(call)
+        answer = await on_caller_thread(lambda: approver(call))  # It may call input().
+        return await answer if inspect.isawaitable(answer) else answer
 
 
 def _needs_approval(tool: Tool, call: ToolCall) -> bool:

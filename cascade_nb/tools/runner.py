@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import math
 import pickle
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -10,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from cascade_nb.engine.calls import ToolCall, ToolResult
+from cascade_nb.engine.clock import tool_time_out
 from cascade_nb.engine.context import enclosing_calls, run_deadline
 from cascade_nb.engine.events import Emit, Notice, ToolStarted
 from cascade_nb.engine.text import cut_middle
@@ -22,6 +24,8 @@ _NESTED_LOOP_HINT = (
     " A sync tool shares the kernel's event loop. Make the tool async, give it thread=True, "
     "or set %config CascadeMagics.nest_asyncio = True."
 )
+#: Makes a finished future a result. None stands for a thread that was ended.
+_Read = Callable[[asyncio.Future[Any]], ToolResult | None]
 
 
 class Runner:
@@ -38,7 +42,7 @@ class Runner:
         token = enclosing_calls.set((*enclosing_calls.get(), (call, emit)))
         try:
             if tool.is_async:
-                await attempt.run_async(attempt.begin()())
+                await attempt.run_async(attempt.begin())
             elif self._pool:
                 await attempt.run_in_pool(self._pool)
             elif tool.thread:
@@ -46,13 +50,15 @@ class Runner:
             else:
                 async with self._in_order:
                     await attempt.run_in_turn()
-            if inspect.isawaitable(attempt.result.result):  # as from a lambda or a decorator
-                await attempt.run_async(attempt.result.result)
+            while attempt.unawaited:
+                await attempt.run_async(attempt.unawaited.pop)
         except asyncio.CancelledError as error:
             error.partial = attempt.finished()  # type: ignore[attr-defined]
             raise
         finally:
             enclosing_calls.reset(token)
+            for coroutine in filter(inspect.iscoroutine, attempt.unawaited):
+                coroutine.close()
         return attempt.finished()
 
 
@@ -63,6 +69,8 @@ class _Attempt:
         self._tool, self._call, self._emit, self._max_chars = tool, call, emit, max_chars
         self._started: float | None = None
         self.result = ToolResult.unstarted(call)
+        #: What the tool returned in place of a value, as a lambda or a decorator may.
+        self.unawaited: list[Any] = []
 
     def begin(self) -> Callable[[], Any]:
         self._emit(ToolStarted(self._call))
@@ -86,33 +94,33 @@ class _Attempt:
         await asyncio.sleep(0)  # Lets a pending stop in before the loop stands still.
 
         def run() -> None:
-            left = None if deadline is None else deadline - time.monotonic()
-            if left is not None and (timeout is None or left < timeout):
-                if left > 0:
-                    self.result = call_with_alarm(lambda: self._outcome(job), left, self.finished)
-            else:
-                self.result = call_with_alarm(lambda: self._outcome(job), timeout, self._timed_out)
+            with tool_time_out(timeout, loop=None) as countdown:
+                self.result = call_with_alarm(
+                    lambda: self._outcome(job),
+                    lambda: min(countdown.left(), (deadline or math.inf) - time.monotonic()),
+                    lambda: self.result if countdown.left() > 0 else self._timed_out(),
+                )
 
         await on_caller_thread(run)
 
     async def run_on_thread(self) -> None:
         job = self.begin()
-        await self._watch(on_thread(lambda: self._outcome(job)), lambda done: done.result())
+        await self._watch(lambda: on_thread(lambda: self._outcome(job)), asyncio.Future.result)
 
-    async def run_async(self, awaitable: Awaitable[Any]) -> None:
+    async def run_async(self, job: Callable[[], Awaitable[Any]]) -> None:
         async def run() -> ToolResult:
             try:
-                value = await awaitable
+                value = await job()
             except (Exception, SystemExit) as error:
                 return self._raised(error)
             return self._outcome(lambda: value)
 
-        await self._watch(in_task(run()), lambda done: done.result())
+        await self._watch(lambda: in_task(run()), asyncio.Future.result)
 
     async def run_in_pool(self, pool: Pool) -> None:
         job = self.begin()
         try:
-            work = in_pool(pool, job)
+            await self._watch(lambda: in_pool(pool, job), lambda done: self._outcome(done.result))
         except (pickle.PicklingError, TypeError) as error:
             self.result = self._raised(
                 error.__cause__ or error,
@@ -121,35 +129,43 @@ class _Attempt:
             )
         except Exception as error:
             self.result = self._raised(error, " The pool did not take the call.")
-        else:
-            await self._watch(work, lambda done: self._outcome(done.result))
 
-    async def _watch(self, work: Work, read: Callable[[asyncio.Future[Any]], ToolResult]) -> None:
+    async def _watch(self, start: Callable[[], Work], read: _Read) -> None:
+        with tool_time_out(self._tool.timeout_seconds, asyncio.get_running_loop()) as countdown:
+            work = start()
         try:
-            if not await work.wait(self._tool.timeout_seconds):
+            if not await work.wait(countdown):
                 self.result = self._timed_out()
             elif work.future.cancelled():
                 self.result = self._raised(RuntimeError("The tool's work was cancelled."))
         finally:
             if not work.future.done():
-                await self._stop(work)
+                await self._stop(work, read)
             elif not work.future.cancelled():
                 self.result = read(work.future) or self.result
 
-    async def _stop(self, work: Work) -> None:
-        if not await work.stop():
-            note = f"Tool {self._call.name!r} could not be stopped and may still be running."
-            self._emit(Notice(note, warning=True))
-            error = f"{self.result.error} {note}"
-            self.result = ToolResult.failure(self._call, self.result.state, error)
+    async def _stop(self, work: Work, read: _Read) -> None:
+        try:
+            await work.stop()
+        finally:
+            if not work.future.done() or (work.future.cancelled() and work.out_of_reach):
+                note = f"Tool {self._call.name!r} could not be stopped and may still be running."
+                self._emit(Notice(note, warning=True))
+                error = f"{self.result.error} {note}"
+                self.result = ToolResult.failure(self._call, self.result.state, error)
+            elif self.result.state == "stopped" and not work.future.cancelled():
+                # A call that got to its end even so must not be made again on resuming.
+                late = read(work.future)
+                self.result = late if late and late.state == "ok" else self.result
 
     def _outcome(self, job: Callable[[], Any]) -> ToolResult:
         """Rendering is inside the time-out, because a generator or a `repr` is the tool's code."""
         try:
             value = job()
-            text, portion = (
-                ("", None) if inspect.isawaitable(value) else render(value, self._max_chars)
-            )
+            if inspect.isawaitable(value):
+                self.unawaited.append(value)
+                return self.result
+            text, portion = render(value, self._max_chars)
         except (Abort, KeyboardInterrupt):
             raise
         except BaseException as error:

@@ -4,13 +4,13 @@ import asyncio
 import ctypes
 import threading
 import uuid
-from collections.abc import Callable, Coroutine
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
-from cascade_nb.engine.clock import Timer
-from cascade_nb.tools.alarm import Abort, own_context
+from cascade_nb.engine.clock import Countdown
+from cascade_nb.tools.alarm import Abort, own_context, see_through
 
 STOP_GRACE_SECONDS = 0.2
 
@@ -19,20 +19,34 @@ class Work(NamedTuple):
     future: asyncio.Future[Any]
     #: Asks the work to end. Its future is done once it has.
     interrupt: Callable[[], object]
+    #: Whether it may run on even so.
+    out_of_reach: bool = False
 
-    async def wait(self, seconds: float | None) -> bool:
-        """Whether the work ended within `seconds`."""
-        ended = asyncio.Event()
-        self.future.add_done_callback(lambda _: ended.set())
-        with Timer(seconds, ended.set):
-            await ended.wait()
+    @contextmanager
+    def _end_or(self, countdown: Countdown) -> Iterator[asyncio.Future[None]]:
+        """A future that is done when the work is, or when the time runs out."""
+        ended = self.future.get_loop().create_future()
+
+        def end(*_: object) -> None:
+            if not ended.done():
+                ended.set_result(None)
+
+        self.future.add_done_callback(end)
+        with countdown.calling(end):
+            yield ended
+
+    async def wait(self, countdown: Countdown) -> bool:
+        """Whether the work ended in time."""
+        with self._end_or(countdown) as ended:
+            await ended
         return self.future.done()
 
-    async def stop(self) -> bool:
-        """Whether the work could be stopped."""
+    async def stop(self) -> None:
+        """Gives the work a moment to end, however often we are cancelled."""
         self.future.add_done_callback(lambda done: done.cancelled() or done.exception())
         self.interrupt()
-        return await self.wait(STOP_GRACE_SECONDS)
+        with self._end_or(Countdown(STOP_GRACE_SECONDS, self.future.get_loop())) as ended:
+            await see_through(ended)
 
 
 def in_task(job: Coroutine[Any, Any, Any]) -> Work:
@@ -76,10 +90,15 @@ def in_pool(pool: Executor, job: Callable[[], Any]) -> Work:
     def call_tool(token: str) -> Any:  # Local, so it is pickled whole: workers need no cascade_nb.
         return job()
 
-    # The token keeps Dask from answering an equal call with an earlier call's result.
-    function = _ByValue(call_tool) if isinstance(pool, ProcessPoolExecutor) else call_tool
-    future = pool.submit(function, uuid.uuid4().hex)
-    return Work(asyncio.wrap_future(future), future.cancel)
+    if isinstance(pool, ThreadPoolExecutor):  # With the context, it stays inside the budget.
+        future = pool.submit(own_context().run, job)
+    else:
+        # The token keeps Dask from answering an equal call with an earlier call's result.
+        function = _ByValue(call_tool) if isinstance(pool, ProcessPoolExecutor) else call_tool
+        future = pool.submit(function, uuid.uuid4().hex)
+    # Dask reports a task as cancelled while a worker is still running it.
+    is_standard = isinstance(pool, ThreadPoolExecutor | ProcessPoolExecutor)
+    return Work(asyncio.wrap_future(future), future.cancel, out_of_reach=not is_standard)
 
 
 class _ByValue:

@@ -64,6 +64,10 @@ async def test_a_higher_budget_pays_only_for_the_new_part(server, ping):
         more = await agent.run("Go", max_steps=999)
     assert more.iterations > first.iterations == len(server.asked[0].results)
     assert more.total_cost < 0.05 - first.total_cost / 2
+    server.asked.clear()
+    with cascade_nb.run(budget=0.025):
+        again = await agent.run("Go", max_steps=999)
+    assert (again.messages, server.asked) == (first.messages, [])
 
 
 async def test_a_stored_reply_counts_once_and_is_never_refused(server):

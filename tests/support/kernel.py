@@ -11,6 +11,8 @@ from pathlib import Path
 from jupyter_client import KernelManager
 
 ROOT = Path(__file__).parents[2]
+# `make ipykernel6` puts that version on the path.
+PYTHONPATH = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
@@ -47,7 +49,7 @@ class Kernel:
     def __init__(self, folder, python=sys.executable, env=None, load=True):
         self.manager = KernelManager()
         self.manager.kernel_spec.argv = [python, "-m", "ipykernel", "-f", "{connection_file}"]
-        isolated = {"IPYTHONDIR": str(Path(folder, ".ipython")), "PYTHONPATH": str(ROOT)}
+        isolated = {"IPYTHONDIR": str(Path(folder, ".ipython")), "PYTHONPATH": PYTHONPATH}
         self.manager.start_kernel(cwd=str(folder), env=os.environ | isolated | (env or {}))
         self.client = self.manager.client()
         self.client.start_channels()

@@ -12,7 +12,7 @@ from pathlib import Path
 import nbformat
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.kernel import ROOT, wait_for
+from tests.support.kernel import PYTHONPATH, wait_for
 
 expect.set_options(timeout=60_000)
 SETTINGS = {
@@ -107,7 +107,7 @@ def start_lab(folder):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(values))
     places = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
-    env = os.environ | dict.fromkeys(places, str(home)) | {"PYTHONPATH": str(ROOT)}
+    env = os.environ | dict.fromkeys(places, str(home)) | {"PYTHONPATH": PYTHONPATH}
     command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += ["--expose-app-in-browser", f"--IdentityProvider.token={token}"]
     command += ["--LabApp.extension_manager=readonly", "--LabApp.news_url=None"]

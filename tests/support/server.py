@@ -14,6 +14,8 @@ from tests.support.protocols import WRITERS, Asked, Turn, as_sse
 APIS = ("chat", "responses", "messages")
 PROVIDERS = {"chat": "compatible", "responses": "openai", "messages": "anthropic"}
 PRICE = (2, 10)
+#: How many events at the end of a stream say that it is complete.
+CLOSING_EVENTS = {"chat": 3, "responses": 1, "messages": 2}
 KEY = "sk-test-0123456789abcdef"
 
 
@@ -76,14 +78,12 @@ def for_ever(name="ping", **options):
     return lambda asked: Say(calls=[(name, {})], **options) if asked.may_call else "What I have."
 
 
-class Server(ThreadingHTTPServer):
-    """`script` takes an `Asked`, and returns text, a `Say` or a `Raw`."""
+class Service:
+    """The server without its socket. `script` takes an `Asked`, and gives text, `Say` or `Raw`."""
 
-    daemon_threads = True
-    request_queue_size = 512
+    url = "http://127.0.0.1:1"
 
-    def __init__(self, script=lambda asked: "Hello.", port=0):
-        super().__init__(("127.0.0.1", port), _Handler)
+    def __init__(self, script=lambda asked: "Hello."):
         self.script = script
         self.bytes_per_token = 4
         self.prices = {}
@@ -92,25 +92,19 @@ class Server(ThreadingHTTPServer):
         self.invalid = []
         self.bill = Fraction(0)
         self.lock = threading.Lock()
-        self.closing = threading.Event()
         self._ids = itertools.count(1)
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
-    def __exit__(self, *_):
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        pass  # Clients hang up on purpose.
-
-    @property
-    def url(self):
-        return f"http://127.0.0.1:{self.server_port}"
-
-    @property
-    def flags(self):
-        return f"--model test --api-base {self.url}/v1 --price 2,10"
+    def answer(self, path, raw, headers):
+        api = path.split("?")[0].split("/")[-1].replace("completions", "chat")
+        asked = Asked(api, json.loads(raw), len(raw), headers)
+        try:
+            asked.read()
+            self.asked.append(asked)
+            reply = self.script(asked)
+        except Exception as error:
+            self.invalid.append(repr(error))
+            reply = fail(400, repr(error))
+        return asked, Say(reply) if isinstance(reply, str) else reply
 
     def model(self, api="chat", name="test", **settings):
         url = self.url + ("" if api == "messages" else "/v1")
@@ -141,6 +135,33 @@ class Server(ThreadingHTTPServer):
         return Turn(pieces, made, say.cut_off or too_long, reported, say.logprob)
 
 
+class Server(Service, ThreadingHTTPServer):
+    daemon_threads = True
+    request_queue_size = 512
+
+    def __init__(self, script=lambda asked: "Hello.", port=0):
+        Service.__init__(self, script)
+        ThreadingHTTPServer.__init__(self, ("127.0.0.1", port), _Handler)
+        self.closing = threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        pass  # Clients hang up on purpose.
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.server_port}"
+
+    @property
+    def flags(self):
+        return f"--model test --api-base {self.url}/v1 --price 2,10"
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -149,24 +170,17 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
     def do_POST(self):
-        server = self.server
-        raw = self.rfile.read(int(self.headers["content-length"]))
-        api = self.path.split("?")[0].split("/")[-1].replace("completions", "chat")
+        raw = self.rfile.read(length := int(self.headers["content-length"]))
+        if len(raw) < length:  # The client was stopped as it sent.
+            return
         headers = {name.lower(): value for name, value in self.headers.items()}
-        asked = Asked(api, json.loads(raw), len(raw), headers)
-        try:
-            asked.read()
-            server.asked.append(asked)
-            reply = server.script(asked)
-        except Exception as error:
-            server.invalid.append(repr(error))
-            reply = fail(400, repr(error))
+        asked, reply = self.server.answer(self.path, raw, headers)
         with suppress(OSError):
             if isinstance(reply, Raw):
                 is_stream = reply.body.lstrip().startswith(("data:", "event:", ":"))
                 self._send_whole(reply.status, reply.body, is_stream, reply.headers)
             else:
-                self._say(asked, Say(reply) if isinstance(reply, str) else reply)
+                self._say(asked, reply)
 
     def _start(self, status, is_stream, headers):
         self.send_response(status)
@@ -188,7 +202,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not asked.body["stream"]:
             self._send_whole(200, json.dumps(reply), truncated=bool(say.broken))
             return
-        ending = {"chat": 3, "responses": 1, "messages": 2}[asked.api]
+        ending = CLOSING_EVENTS[asked.api]
         events = list(map(as_sse, reply))
         content, closing = events[:-ending], "".join(events[-ending:])
         self._start(200, True, {"transfer-encoding": "chunked"})

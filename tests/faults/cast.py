@@ -1,0 +1,174 @@
+"""The model and the tools of the simulation. Both misbehave, and the tools keep a log."""
+
+import asyncio
+import itertools
+from collections import Counter
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from cascade_nb import Agent, tool
+from tests.support.server import Say, fail
+
+
+@dataclass
+class Log:
+    """What really happened for one run and its resumption. Calls are known by their ticket."""
+
+    inner: Agent
+    begun: Counter = field(default_factory=Counter)
+    ended: set = field(default_factory=set)
+    approved: set = field(default_factory=set)
+    active: int = 0
+
+
+log = ContextVar("log")
+
+
+@contextmanager
+def logged(ticket):
+    mine = log.get()
+    mine.begun[ticket] += 1
+    mine.active += 1
+    try:
+        yield
+        mine.ended.add(ticket)
+    finally:
+        mine.active -= 1
+
+
+@tool
+def quick(ticket: str = "quick"):
+    with logged(ticket):
+        return ticket
+
+
+@tool
+def large(ticket: str = "large"):
+    with logged(ticket):
+        return "x" * 6000
+
+
+@tool
+def raises(ticket: str = "raises"):
+    with logged(ticket):
+        raise ValueError(ticket)
+
+
+@tool
+async def slow(ticket: str = "slow"):
+    with logged(ticket):
+        await asyncio.sleep(1)
+
+
+@tool(timeout_seconds=5)
+async def hangs(ticket: str = "hangs"):
+    with logged(ticket):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.05)  # Closing a connection, say.
+
+
+@tool(timeout_seconds=5)
+async def commits(ticket: str = "commits"):
+    """Finishes its work even when it is asked to stop."""
+    with logged(ticket):
+        try:
+            await asyncio.sleep(0.1)
+        except asyncio.CancelledError:
+            await asyncio.sleep(0.01)
+
+
+@tool
+def wrapped(ticket: str = "wrapped"):
+    """Sync, and returns a coroutine, as a decorated async function does."""
+    return slow(ticket)
+
+
+@tool(approval=True)
+def guarded(ticket: str = "guarded"):
+    with logged(ticket):
+        return ticket
+
+
+@tool(cache=True)
+async def cached(ticket: str):
+    with logged(ticket):
+        await asyncio.sleep(0.5)
+        return ticket
+
+
+@tool(timeout_seconds=600)
+async def delegates(ticket: str):
+    with logged(ticket):
+        outer = log.get()
+        log.set(Log(outer.inner))
+        return (await outer.inner.run(f"Help with {ticket}", max_steps=2)).output
+
+
+EAGER_TOOLS = [quick, large, raises, slow, hangs, commits, wrapped, guarded]
+TOOLS = [*EAGER_TOOLS, cached, delegates]
+INNER_TOOLS = [quick, slow, guarded]
+
+
+async def approve(call):
+    """Takes longer than any time-out, and gives one call the same answer each time."""
+    await asyncio.sleep(700)
+    ticket = call.arguments.get("ticket", call.name)
+    if sum(ticket.encode()) % 3:
+        log.get().approved.add(ticket)
+    return ticket in log.get().approved
+
+
+FAILURES = {"429", "500", "400", "overflow", "dropped stream", "ended stream", "silence"}
+
+
+class Model:
+    """A server's script. `trouble` is the chance of a fault in each reply."""
+
+    def __init__(self, random, seed):
+        self.random = random
+        self.trouble = random.choice([0, 0.1, 0.4])
+        self.persistence = random.choice([0.5, 0.8, 1])
+        self.fills = random.random() < 0.3
+        self.injected = Counter()
+        self._tickets = (f"{seed}-{n}" for n in itertools.count())
+
+    def behave(self):
+        self.trouble = self.persistence = 0
+
+    def __call__(self, asked):
+        random = self.random
+        say = Say('{"value": 7}', fill=self.fills, delay=random.choice([0, 0.05, 1]))
+        if asked.may_call and random.random() < self.persistence:
+            say.text, say.calls = random.choice(["", "Let me see."]), self._calls(asked)
+        if random.random() >= self.trouble:
+            return say
+        calls = self._calls(asked)
+        name, arguments = calls[0]
+        faults = {
+            "429": lambda: fail(429, retry_after=random.choice([0, 2])),
+            "500": lambda: fail(500),
+            "400": lambda: fail(400),
+            "overflow": lambda: fail(400, "The maximum context length is 3000 tokens."),
+            "dropped stream": {"broken": "drop"},
+            "ended stream": {"broken": "end"},
+            "silence": {"delay": 1000},
+            "no usage": {"report_usage": False},
+            "cut off": {"cut_off": True},
+            "empty": {"text": "", "calls": []},
+            "wrong output": {"text": "Seven.", "calls": []},
+            "unasked calls": {"calls": calls},
+            "unknown tool": {"calls": [("no such tool", arguments), *calls[1:]]},
+            "half arguments": {"calls": [*calls[1:], (name, '{"ticket": ')]},
+            "wrong arguments": {"calls": [(name, {"ticket": [1]}), *calls[1:]]},
+            "same ids": {"calls": [(random.choice(["", "same"]), *call) for call in calls]},
+        }
+        kind, fault = random.choice(list(faults.items()))
+        self.injected[kind] += 1
+        return fault() if callable(fault) else Say(**vars(say) | fault)
+
+    def _calls(self, asked):
+        names = self.random.choices(asked.tools or ["quick"], k=self.random.choice([1, 1, 2, 3, 9]))
+        return [(name, {"ticket": next(self._tickets)}) for name in names]

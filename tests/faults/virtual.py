@@ -1,0 +1,125 @@
+"""A world without threads, sockets or waiting, so that a seed decides every step of a run."""
+
+import asyncio
+import importlib
+import json
+import selectors
+from collections import defaultdict
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from types import SimpleNamespace
+from unittest import mock
+
+import httpx2
+
+from cascade_nb.layers import retry
+from cascade_nb.layers.store import store_at
+from cascade_nb.providers import http
+from tests.support.protocols import WRITERS
+from tests.support.server import CLOSING_EVENTS, Raw
+
+#: The `Service` that requests go to.
+service = ContextVar("service")
+MOST_TURNS = 200_000
+
+
+class Stuck(Exception):
+    pass
+
+
+class _Clock(selectors.SelectSelector):
+    """Where a real loop would sleep, this moves the time on."""
+
+    def __init__(self):
+        super().__init__()
+        self.now = 1.0
+        self.turn = 0
+        self.due = defaultdict(list)
+
+    def select(self, timeout=None):
+        self.turn += 1
+        due = self.due.pop(self.turn, ())
+        for action in due:
+            action()
+        if (timeout is None and not due) or self.turn > MOST_TURNS:
+            raise Stuck("Deadlock." if timeout is None else "The run never ends.")
+        self.now += 0 if due or not timeout else timeout + 1e-9
+        return []
+
+
+class VirtualLoop(asyncio.SelectorEventLoop):
+    def __init__(self):
+        super().__init__(clock := _Clock())
+        self.clock = clock
+        self.complaints = []
+        self.set_exception_handler(lambda _, context: self.complaints.append(context))
+
+    def after_turns(self, turns, action):
+        """Every await ends a turn of the loop, so counting turns can reach each of them."""
+        self.clock.due[self.clock.turn + turns].append(action)
+
+    def run(self, coroutine):
+        try:
+            with mock.patch("time.monotonic", lambda: self.clock.now):
+                return self.run_until_complete(coroutine)
+        finally:
+            self.close()
+
+
+async def _exchange(provider, client, body, reader, silence):
+    """Stands in for the SDK and the socket. The body and the events' reader are the real ones."""
+    server = service.get()
+    asked, reply = server.answer(provider.path, body, {})
+    if isinstance(reply, Raw):
+        await asyncio.sleep(0.01)
+        request = httpx2.Request("POST", server.url)
+        response = httpx2.Response(reply.status, headers=reply.headers, request=request)
+        error = importlib.import_module(provider.sdk).APIStatusError
+        raise error("", response=response, body=json.loads(reply.body))
+    events = WRITERS[asked.api](server.charge(asked, reply), True)
+    if reply.broken:
+        events = events[: -CLOSING_EVENTS[asked.api] - 1]
+    for part in (events[: len(events) // 2], events[len(events) // 2 :]):
+        await asyncio.sleep(reply.delay)
+        silence.restart()
+        for event in part:
+            if event != "[DONE]":
+                reader.read_event(event)
+    if reply.broken == "drop":
+        raise httpx2.ReadError("")
+
+
+async def _no_client(*_):
+    return None
+
+
+def _next_turn(job):
+    def run():
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(job())
+            except Exception as error:
+                future.set_exception(error)
+
+    future = Future()
+    asyncio.get_running_loop().call_soon(run)
+    return future
+
+
+@contextmanager
+def in_process(store_path):
+    """Requests go to `service`, and the store does its work on the loop, without syncing."""
+    store = store_at(store_path)
+    store._connect().executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
+    with ExitStack() as stack:
+        stack.callback(store._disconnect)
+        for owner, name, value in [
+            (http.HttpProvider, "_exchange", _exchange),
+            (http, "client_for", _no_client),
+            (retry, "_jitter", SimpleNamespace(uniform=max)),
+            (retry, "FIRST_DELAY_SECONDS", 0.5),
+            (store, "_thread", SimpleNamespace(submit=_next_turn)),
+        ]:
+            stack.enter_context(mock.patch.object(owner, name, value))
+        yield
