@@ -24,8 +24,8 @@ class Unfinished(Exception):
 
 
 def usage_of(*counts: object) -> Usage | None:
-    """Counts that are missing or negative are no report at all."""
-    numbers = [count for count in counts if isinstance(count, int) and count >= 0]
+    """Counts that are missing, negative or absurd are no report at all."""
+    numbers = [count for count in counts if type(count) is int and 0 <= count < 10**12]
     return Usage(*numbers) if len(numbers) == len(counts) else None
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import os
 import threading
 import uuid
 from collections.abc import Callable, Coroutine, Iterator
@@ -87,8 +88,15 @@ def on_thread(job: Callable[[], Any]) -> Work:
 
 
 def in_pool(pool: Executor, job: Callable[[], Any]) -> Work:
+    home = os.getpid()
+
     def call_tool(token: str) -> Any:  # Local, so it is pickled whole: workers need no cascade_nb.
-        return job()
+        import cloudpickle
+
+        value = job()
+        if os.getpid() != home:  # Dask never answers if it cannot send the result back.
+            cloudpickle.dumps(value)
+        return value
 
     if isinstance(pool, ThreadPoolExecutor):  # With the context, it stays inside the budget.
         future = pool.submit(own_context().run, job)

@@ -1,9 +1,11 @@
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from cascade_nb import WorkflowConfigurationError
-from cascade_nb.api.prompt import fill
+from cascade_nb.api.prompt import fill, names_in
 
 NAMES = {"region": "north", "nested": "{region}", "d": {"a b": [1, 2]}, "o": SimpleNamespace(x=5)}
 
@@ -43,3 +45,24 @@ def test_filling(prompt, sent):
 def test_unknown_names(prompt, message):
     with pytest.raises(WorkflowConfigurationError, match=message):
         fill(prompt, NAMES, str)
+
+
+PIECES = ["{", "}", "{{", "}}", "region", "d", "o", ".", "x", "[", "]", '"', "'", "a b", "0", "()"]
+PROMPTS = st.lists(st.sampled_from(PIECES) | st.text(max_size=2), max_size=14).map("".join)
+
+
+@settings(max_examples=1000)
+@given(PROMPTS)
+def test_any_prompt_is_filled_or_refused_briefly(prompt):
+    try:
+        filled = fill(prompt, NAMES, lambda value: "{region}")
+    except WorkflowConfigurationError as error:
+        assert len(str(error)) < 400
+    else:
+        assert "north" not in filled
+        assert names_in(prompt) or "{{" in prompt or filled == prompt
+
+
+@given(*[st.text(st.characters(exclude_characters="{}"))] * 2, st.text())
+def test_text_around_a_field_and_in_its_value_arrives_as_it_is(before, after, value):
+    assert fill(before + "{v}" + after, {"v": value}, str) == before + value + after
