@@ -169,7 +169,7 @@ class Agent:
             eager=self.tool_execution.mode == "legacy_eager",
             max_iterations=int(max_steps or self.tool_execution.max_iterations),
             max_result_chars=self.max_result_chars,
-            output=None if output in (None, str) else OutputType(output),
+            output=None if output is None or output is str else OutputType(output),
             memory=Memory.open(self.replay),
             approve=self.approve,
             accept=self.accept,

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from cascade_nb.api.pacing import Attempts, Pacer
-from cascade_nb.api.prompt import MissingValue
+from cascade_nb.api.prompt import CUT_REMEDY, MissingValue
 from cascade_nb.api.rows import Outcome, Rows
-from cascade_nb.api.running import describe_start, execute, opening_messages
+from cascade_nb.api.running import Audience, describe_start, execute, opening_messages
 from cascade_nb.api.session import current_sessions, pinned_sessions
 from cascade_nb.api.setup import Setup
 from cascade_nb.engine import events as ev
@@ -18,7 +18,6 @@ from cascade_nb.engine.result import RunResult
 from cascade_nb.engine.rounds import work_together
 from cascade_nb.exceptions import (
     OutputValidationError,
-    ProviderAccessError,
     ProviderExecutionError,
     WorkflowConfigurationError,
 )
@@ -43,13 +42,13 @@ class Batch:
         self._setup = replace(setup, caller_retries=True)
         self._rows = Rows(rows, sample)
         self._template, self._variables, self._on_event = template, variables, on_event
+        self._emit = Audience("", (), on_event)
         self._outcomes: list[Outcome | None] = [None] * len(self._rows)
         self._next = 0
         self._again: deque[Attempts] = deque()
         self._retry_is_due = False
         self._pacer = Pacer(setup.providers[-1].retries)
         self._refusals = 0
-        self._prompts_made = 0
         self._ended_by: Outcome | None = None
 
     async def run(self, concurrency: int) -> "pd.DataFrame":
@@ -68,11 +67,9 @@ class Batch:
                     self._ended_by = Outcome("stopped", error="The batch was stopped.")
                 error.partial = self._frame()  # type: ignore[attr-defined]
                 raise
+            finally:
+                self._emit.warn()
         return self._frame()
-
-    def _emit(self, event: ev.Event) -> None:
-        if self._on_event:
-            self._on_event(event)
 
     def _frame(self) -> "pd.DataFrame":
         unreached = self._ended_by or Outcome("failed")
@@ -83,16 +80,18 @@ class Batch:
 
     async def _work(self) -> None:
         while not self._ended_by and (self._again or self._next < len(self._rows)):
-            await self._pacer.wait(self._deadline)
-            if row := self._take():
+            skips_pause = self._pacer.is_replaying and self._next < len(self._rows)
+            if not skips_pause:
+                await self._pacer.wait(self._deadline)
+            if row := self._take(only_new=skips_pause):
                 await self._attempt(row)
             await asyncio.sleep(0)  # Rows that never wait must still let a stop in.
 
-    def _take(self) -> Attempts | None:
+    def _take(self, only_new: bool) -> Attempts | None:
         """Failed rows take turns with new ones, whose success shows that the service is up."""
         has_new = self._next < len(self._rows)
         self._retry_is_due = not self._retry_is_due
-        if self._again and (self._retry_is_due or not has_new):
+        if self._again and not only_new and (self._retry_is_due or not has_new):
             return self._again.popleft()
         self._next += has_new
         return Attempts(self._next - 1) if has_new else None
@@ -104,8 +103,6 @@ class Batch:
         except MissingValue as missing:
             self._finish(row, "skipped", None, f"The row has no value for {{{missing}}}.")
         except WorkflowConfigurationError as error:
-            if not self._prompts_made:
-                raise
             self._finish(row, "failed", None, str(error))
         else:
             await self._run_row(row, messages)
@@ -126,8 +123,11 @@ class Batch:
 
     def _prompt(self, position: int) -> str:
         limit = self._setup.max_result_chars
-        prompt = self._rows.prompt(position, self._template, self._variables, limit)
-        self._prompts_made += 1
+        prompt, is_cut = self._rows.prompt(position, self._template, self._variables, limit)
+        if is_cut:
+            self._emit(
+                ev.Notice(f"The model saw only part of some rows' values. {CUT_REMEDY}", True)
+            )
         return prompt
 
     def _note(self, result: RunResult) -> None:
@@ -140,7 +140,7 @@ class Batch:
 
     def _after_failure(self, row: Attempts, error: BaseException) -> None:
         verdict = "fail row" if isinstance(error, OutputValidationError) else "end batch"
-        if isinstance(error, ProviderExecutionError) and not isinstance(error, ProviderAccessError):
+        if isinstance(error, ProviderExecutionError):
             verdict = self._pacer.failed(row, error, self._next < len(self._rows))
         if verdict == "fail row":
             self._finish(row, "failed", None, str(error))

@@ -7,13 +7,17 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cascade_nb.engine.result import RunResult
-from cascade_nb.exceptions import ProviderExecutionError
+from cascade_nb.exceptions import ProviderAccessError, ProviderExecutionError
 from cascade_nb.layers.retry import delay_after
 
 #: How long a batch waits for a service that answers nobody.
 PATIENCE_SECONDS = 300.0
+#: The same, when only failing rows are left, so that the rows themselves may be the cause.
+LAST_ROWS_SECONDS = 60.0
 #: So many rows refused in the same words, with none accepted, mean that all will be.
 SAME_REFUSALS = 10
+#: A 403 can be about the key, or about one row's text. So many in a row are about the key.
+FORBIDDEN_IN_A_ROW = 3
 _SERVICE_STATUSES = (408, 429, 502, 503, 504, 529)
 
 
@@ -47,6 +51,13 @@ class Pacer:
         self._failing_since: float | None = None
         self._failing_rows: set[int] = set()
         self._refusals: dict[str, int] = {}
+        self._forbidden = 0
+        self._failures_since_replay = math.inf
+
+    @property
+    def is_replaying(self) -> bool:
+        """The next new row is probably stored, and need not wait for the service."""
+        return self._failures_since_replay < 2
 
     @property
     def pause_left(self) -> float:
@@ -57,7 +68,8 @@ class Pacer:
             await asyncio.sleep(left)
 
     def succeeded(self, live: bool) -> None:
-        self._any_accepted = True
+        self._any_accepted, self._forbidden = True, 0
+        self._failures_since_replay = math.inf if live else 0
         if not live:  # A stored reply says nothing of the service.
             return
         self._successes += 1
@@ -68,12 +80,9 @@ class Pacer:
         self, row: Attempts, error: ProviderExecutionError, rows_untried: bool
     ) -> Literal["retry", "fail row", "end batch"]:
         if not error.retryable:
-            if self._any_accepted:
-                return "fail row"
-            count = self._refusals[str(error)] = self._refusals.get(str(error), 0) + 1
-            is_general = count >= SAME_REFUSALS and type(error) is ProviderExecutionError
-            return "end batch" if is_general else "fail row"
+            return "end batch" if self._is_general(error) else "fail row"
 
+        self._failures_since_replay += 1
         now = time.monotonic()
         self._failing_since = self._failing_since or now
         self._failing_rows.add(row.position)
@@ -87,9 +96,22 @@ class Pacer:
             if row.strikes >= max(self._retries, 1) + (not others_succeed):
                 return "fail row"
         delay = delay_after(error, self._pauses)
-        if now + delay - self._failing_since > PATIENCE_SECONDS:
+        waited = now + delay - self._failing_since
+        only_these_fail = self._any_accepted and not rows_untried and error.status_code != 429
+        if only_these_fail and not never_connected and waited > LAST_ROWS_SECONDS:
+            return "fail row"
+        if waited > PATIENCE_SECONDS:
             return "end batch"
         if is_service or len(self._failing_rows) > 1 or not rows_untried:
             self._pauses += not self.pause_left
             self._resume_at = max(self._resume_at, now + delay)
         return "retry"
+
+    def _is_general(self, refusal: ProviderExecutionError) -> bool:
+        if isinstance(refusal, ProviderAccessError):
+            self._forbidden += 1
+            return refusal.status_code != 403 or self._forbidden >= FORBIDDEN_IN_A_ROW
+        if self._any_accepted or type(refusal) is not ProviderExecutionError:
+            return False
+        count = self._refusals[str(refusal)] = self._refusals.get(str(refusal), 0) + 1
+        return count >= SAME_REFUSALS

@@ -7,6 +7,9 @@ from typing import Any
 from cascade_nb.engine.text import one_line, suggestion
 from cascade_nb.exceptions import WorkflowConfigurationError
 
+CUT_REMEDY = (
+    "Long text is cut at max_result_chars (--max-result-chars); for a whole frame, use --data."
+)
 _NAME = r"[^\W\d]\w*+"
 _STEP = rf"""\.({_NAME})|\[(?:"([^"\n]{{0,200}}+)"|'([^'\n]{{0,200}}+)'|(-?[0-9]{{1,18}}+))\]"""
 _PATH = rf"{_NAME}(?:{_STEP}){{0,20}}+"
@@ -54,6 +57,8 @@ def _follow(path: str, value: Any, show: Callable[[Any], str]) -> str:
         for step in re.finditer(_STEP, path):
             attribute, double, single, number = step.groups()
             key = int(number) if number else attribute or double or single or ""
+            if value is None or isinstance(value, float):
+                show(value)  # It may say that the value is missing.
             try:
                 value = getattr(value, attribute) if attribute else value[key]
             except (AttributeError, KeyError):

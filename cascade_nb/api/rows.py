@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FIXED_COLUMNS = ("status", "cost", "error")
+# A prompt that none of so many rows can fill is a mistake, and not a matter of bad rows.
+_ROWS_TRIED = 100
 
 
 class Outcome(NamedTuple):
@@ -30,10 +32,13 @@ class _Row(Mapping[Any, Any]):
     def __getitem__(self, name: Any) -> Any:
         return self._columns[name][self._position]
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in self._columns:
-            raise AttributeError(f"there is no column {name!r}")
-        return self[name]
+    def __getattribute__(self, name: str) -> Any:
+        # A column comes before a method, so that `row.items` is the column of that name.
+        is_column = name in object.__getattribute__(self, "_columns")
+        return self[name] if is_column else object.__getattribute__(self, name)
+
+    def __dir__(self) -> list[str]:
+        return list(map(str, self._columns))
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._columns)
@@ -58,6 +63,9 @@ class Rows:
             frame = frame.iloc[[step * self.total // sample for step in range(sample)]]
         self._index = frame.index
         self._columns = {name: column.array for name, column in frame.items()}
+        for level, name in enumerate(frame.index.names):
+            if name is not None:
+                self._columns.setdefault(name, frame.index.get_level_values(level).array)
 
     def _as_frame(self, rows: Any) -> Any:
         pd = self._pd
@@ -90,18 +98,34 @@ class Rows:
                 "The prompt uses no column, so every row would ask the same. Write {column} or "
                 f'{{row["Column Name"]}}. The columns are: {", ".join(columns[:20])}.'
             )
+        mistake = None
+        for position in range(min(len(self), _ROWS_TRIED)):
+            try:
+                self.prompt(position, template, variables, limit=100)
+                return
+            except WorkflowConfigurationError as error:
+                mistake = error
+            except MissingValue:
+                continue
+        if mistake:
+            raise mistake
 
-    def prompt(self, position: int, template: str, variables: Mapping[str, Any], limit: int) -> str:
-        """Raises `MissingValue` if the row lacks a value that the prompt uses."""
+    def prompt(
+        self, position: int, template: str, variables: Mapping[str, Any], limit: int
+    ) -> tuple[str, bool]:
+        """The prompt, and whether a value was cut. Raises `MissingValue` if the row lacks one."""
+        portions = []
 
         def show(value: Any) -> str:
             if self._pd.api.types.is_scalar(value) and self._pd.isna(value):
                 raise MissingValue
-            return render(value, limit).text
+            text, portion = render(value, limit)
+            portions.append(portion)
+            return text
 
         row = _Row(self._columns, position)
         maps: list[Any] = [row, {"row": row}, variables]
-        return fill(template, ChainMap(*maps), show)
+        return fill(template, ChainMap(*maps), show), any(portions)
 
     def frame(self, outcomes: list[Outcome], output_type: Any) -> "pd.DataFrame":
         columns: dict[str, Any] = {}

@@ -51,7 +51,7 @@ async def execute(
         model, budget = setup.model_stack(account)
         tools, calls = plan_eagerly(setup.tools, messages) if setup.eager else (setup.tools, [])
         executor = setup.tool_stack(tools, [s.allowance for s in sessions if s.allowance])
-        audience = _Audience(uuid.uuid4().hex[:12], sessions, on_event)
+        audience = Audience(uuid.uuid4().hex[:12], sessions, on_event)
         state = RunState(audience.run_id, setup.opening(messages), audience)
         loop = Loop(
             state, model, executor, setup.max_iterations, budget.check, setup.raise_tool_errors
@@ -95,7 +95,7 @@ def describe_start(
     )
 
 
-class _Audience:
+class Audience:
     """Passes a run's events to its sessions, its listener, and the run whose tool started it."""
 
     def __init__(self, run_id: str, sessions: Sequence[Session], listener: ev.Emit | None) -> None:

@@ -72,9 +72,9 @@ class Setup:
         provider = budget.provider
         retries = 0 if self.caller_retries and is_last else provider.retries
         model = Windowed(Retrying(budget, retries), provider)
-        return (
-            Replaying(model, budget, self.memory) if self.memory and provider.replayable else model
-        )
+        if self.memory and provider.replayable:
+            return Replaying(model, budget, self.memory, is_last)
+        return model
 
     def tool_stack(self, tools: Mapping[str, Tool], allowances: Sequence[Allowance]) -> Executor:
         """validation → cache → approval → cap → time-out and handler."""

@@ -80,7 +80,7 @@ class Loop:
         if status == Status.COMPLETED and reply.output_problem:
             raise OutputValidationError(
                 f"The answer did not fit output= in three tries ({reply.output_problem}). "
-                "Simplify the type, describe its fields, or use a stronger model."
+                "Simplify the type, describe its fields, use a stronger model, or try --fresh."
             )
         if reply.output_problem:
             reason += f" The answer did not fit output= ({reply.output_problem})."

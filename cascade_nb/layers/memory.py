@@ -1,5 +1,6 @@
 """One run's access to the replay store, in the mode that the user chose."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,16 +17,21 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Replay:
-    """Where replies are stored. `mode` overrides `CASCADE_REPLAY`."""
+    """Where replies are stored. `mode` overrides `CASCADE_REPLAY`.
+
+    Entries made before `since`, a Unix time, are asked again and overwritten.
+    """
 
     path: str | os.PathLike[str] = Path(FOLDER_NAME, FILE_NAME)
     mode: str | None = None
+    since: float = 0
 
 
 @dataclass(frozen=True)
 class Memory:
     store: Store
     mode: str
+    since: float
 
     @classmethod
     def open(cls, replay: bool | str | os.PathLike[str] | Replay | None) -> "Memory | None":
@@ -38,7 +44,8 @@ class Memory:
             raise WorkflowConfigurationError(
                 f"The replay mode (CASCADE_REPLAY) is {mode!r}. Use one of: {', '.join(MODES)}."
             )
-        return None if mode == "off" else cls(store_at(replay.path), mode)
+        since = math.inf if mode == "fresh" else replay.since
+        return None if mode == "off" else cls(store_at(replay.path), mode, since)
 
     async def recall(self, key: str, read: Callable[[Entry], T], emit: Emit) -> T | None:
         try:
@@ -47,7 +54,7 @@ class Memory:
             emit(Notice(str(error), warning=True))
             return None
         try:
-            return read(entry) if entry and self.mode != "fresh" else None
+            return read(entry) if entry and entry.created >= self.since else None
         except (KeyError, TypeError, ValueError) as error:
             raise self.store.damaged(f"an entry cannot be read: {error!r}") from None
 

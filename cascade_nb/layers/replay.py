@@ -68,6 +68,8 @@ class Replaying:
     inner: Model
     budget: Budgeted
     memory: Memory
+    #: No other model follows, so an empty reply fails the run.
+    is_last: bool
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         account, loop = self.budget.account, asyncio.get_running_loop()
@@ -91,7 +93,8 @@ class Replaying:
                 return self._replay(key, request, record, emit)
             record = await self._ask(request, emit)
             account.count_stored(key, 0)  # It was counted as it was paid.
-            await self.memory.keep(key, "reply", record.to_json(), emit)
+            if not self._fails_the_run(request, record.reply):
+                await self.memory.keep(key, "reply", record.to_json(), emit)
             return record.reply
         finally:
             if _in_flight.get(flight) is mine:
@@ -121,6 +124,10 @@ class Replaying:
                 stored = _key(self.budget.cheapest, replace(wrap_up, logprobs=logprobs))
                 if await self.memory.recall(stored, Record.from_entry, emit):
                     raise
+
+    def _fails_the_run(self, request: Request, reply: Reply) -> bool:
+        is_empty = reply.finish == "stop" and not (reply.tool_calls or reply.content.strip())
+        return is_empty and self.is_last and not (request.wrap_up or request.output_schema)
 
     def _still_holds(self, record: Record) -> bool:
         """A reply that a budget cut stands only until there is more money for it."""

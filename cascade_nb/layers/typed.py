@@ -6,7 +6,7 @@ from typing import Any
 from cascade_nb.engine.events import Emit, Notice
 from cascade_nb.engine.messages import Message, Reply, Request
 from cascade_nb.engine.protocols import Model
-from cascade_nb.engine.text import compact_json, describe_errors, unfenced
+from cascade_nb.engine.text import compact_json, describe_errors, one_line, unfenced
 from cascade_nb.exceptions import WorkflowConfigurationError
 
 REPAIRS = 2
@@ -22,7 +22,7 @@ class OutputType:
         except Exception as error:  # pydantic raises many kinds for what is not a type.
             raise WorkflowConfigurationError(
                 f"output= takes a type that pydantic can read from JSON, such as a BaseModel, int "
-                f"or list[str], not {kind!r:.80} ({type(error).__name__})."
+                f"or list[str], not {one_line(repr(kind), 80)} ({type(error).__name__})."
             ) from None
         self.kind = kind
         self._wrapper = None

@@ -1,6 +1,7 @@
 """The subcommands, apart from `continue`, which is a run."""
 
 import shlex
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from cascade_nb.providers.config import PRESETS, ModelConfig, parse_model, publi
 from cascade_nb.providers.keys import find_key
 
 
-def only_flags(text: str, namespace: dict[str, Any]) -> Options:
+def only_flags(text: str, namespace: Mapping[str, Any]) -> Options:
     options, rest = read_flags(text, namespace)
     if rest and not rest.startswith("#"):
         raise MagicError(

@@ -4,12 +4,16 @@ from contextlib import ExitStack
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from cascade_nb.api.session import Session
 from cascade_nb.notebook.completion import complete
+from cascade_nb.notebook.flags import Options
 from cascade_nb.notebook.magics import CascadeMagics
 from cascade_nb.notebook.transform import Transformer
 from cascade_nb.tools.definition import tool
 
 _loaded: WeakKeyDictionary[Any, ExitStack] = WeakKeyDictionary()
+# Reloading must not lift a budget, or change the model, without a word.
+_carried: WeakKeyDictionary[Any, tuple[Options, Session | None]] = WeakKeyDictionary()
 
 
 def load(shell: Any) -> None:
@@ -34,6 +38,11 @@ def load(shell: Any) -> None:
     undo.callback(magics.space.servers.close)
     undo.callback(magics.space.set_budget, None)
     undo.callback(magics.commands.close_panel)
+    if shell in _carried:
+        defaults, budget = _carried.pop(shell)
+        magics.set_defaults(defaults)
+        magics.space.put_under(budget)
+    undo.callback(lambda: _carried.update({shell: (magics.defaults, magics.space.budget)}))
     shell.user_ns.setdefault("tool", tool)
 
 

@@ -118,6 +118,9 @@ FLAGS = {
             Kind("S", "a number of seconds", _number),
             "the longest that the cell may take",
         ),
+        Flag(
+            "max_result_chars", _count(100, 10**8), "the longest result or {value} (default 20,000)"
+        ),
         Flag("step", None, "ask before every tool call"),
         Flag("out", _VARIABLE, "keep the result in this variable", lasting=False),
         Flag("chat", _text("NAME"), "a conversation across cells"),
@@ -186,6 +189,15 @@ def read_question(rest: str) -> str:
                 "start the question with `-- `."
             )
     return rest
+
+
+def check_body(body: str) -> None:
+    """A limit on the cell's second line would be sent as text, and silently not apply."""
+    match = _FLAG.match(body)
+    if match and match[1] == "--" and (flag := _flag_named(match[2])):
+        raise MagicError(
+            f"Put {flag.spelling} on the %%cascade line. If it is part of the prompt, add --raw."
+        )
 
 
 def spelled(options: Options) -> str:

@@ -4,7 +4,7 @@ import difflib
 import re
 from typing import NamedTuple
 
-from cascade_nb.notebook.flags import MagicError
+from cascade_nb.notebook.flags import FLAGS, MagicError
 
 
 class Subcommand(NamedTuple):
@@ -15,6 +15,7 @@ class Subcommand(NamedTuple):
     verbs: tuple[str, ...] = ()
 
 
+_AS_QUESTION = "To send these words as a question, start them with `-- `."
 _FLAGS = r"(?:[-–—].*)?"
 SUBCOMMANDS = {
     "config": Subcommand("[flags]", "set or show the defaults", _FLAGS),
@@ -52,6 +53,14 @@ def _nearest(word: str, choices: tuple[str, ...]) -> str | None:
     return near[0] if near else None
 
 
+def _is_garbled(name: str, rest: str) -> bool:
+    """Whether words that fit no subcommand were still plainly meant for this one."""
+    if name == "budget" and re.fullmatch(r"(?i)(?:[\s=$.,\d]|usd|dollars?|cents?)+", rest):
+        return True
+    names_flag = re.split("[ =]", rest)[0].replace("-", "_") in FLAGS and len(rest.split()) <= 2
+    return bool(re.match(r"--?[a-z]", rest)) or (name in ("config", "continue") and names_flag)
+
+
 def read_subcommand(line: str) -> tuple[str, str] | None:
     """The subcommand and its arguments, or None for a question. A near miss is an error."""
     line = re.split(r"\s#\s", line)[0] if not re.search("[\"']", line) else line
@@ -60,6 +69,10 @@ def read_subcommand(line: str) -> tuple[str, str] | None:
         return "help", ""
     name = _nearest(typed, tuple(SUBCOMMANDS))
     match = name and re.fullmatch(SUBCOMMANDS[name].arguments, rest)
+    if name and not match and _is_garbled(name, rest):
+        raise MagicError(
+            f"Write it as `{f'%cascade {name} {SUBCOMMANDS[name].usage}'.strip()}`. {_AS_QUESTION}"
+        )
     if not (name and match):
         return None
     meant = rest
@@ -68,8 +81,5 @@ def read_subcommand(line: str) -> tuple[str, str] | None:
             return None
         meant = verb + rest[match.end(1) :]
     if (typed, rest) != (name, meant):
-        raise MagicError(
-            f"Did you mean `{f'%cascade {name} {meant}'.strip()}`? "
-            "To send these words as a question, start them with `-- `."
-        )
+        raise MagicError(f"Did you mean `{f'%cascade {name} {meant}'.strip()}`? {_AS_QUESTION}")
     return name, rest

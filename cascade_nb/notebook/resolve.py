@@ -34,6 +34,7 @@ _SUPERSEDES = {
         "max_iterations",
         "max_steps",
     ],
+    "api_base": ["api_key_name"],
     "tools": ["no_tools"],
     "no_tools": ["tools"],
     "max_iterations": ["max_steps"],
@@ -44,7 +45,8 @@ _SUPERSEDES = {
 
 def merged(earlier: Options, later: Options) -> Options:
     """`later` laid over `earlier`. None and False take a flag away."""
-    changed = [name for name, value in later.items() if value and value != earlier.get(name)]
+    same = {name for name in ("model", "agent", "api_base") if later.get(name) == earlier.get(name)}
+    changed = [name for name, value in later.items() if value and name not in same]
     dropped = {name for flag in changed for name in _SUPERSEDES.get(flag, ())}
     options = {name: value for name, value in earlier.items() if name not in dropped} | later
     return {name: v for name, v in options.items() if v is not None and v is not False}
@@ -73,7 +75,7 @@ class Resolver:
             value = getattr(value, attribute)
         return value
 
-    def agent(self, options: Options) -> Agent:
+    def agent(self, options: Options, asked_at: float = 0) -> Agent:
         base = self.variable("agent", options["agent"]) if "agent" in options else None
         if "agent" in options and not isinstance(base, Agent):
             raise MagicError(f"--agent takes an Agent, not a {type(base).__name__}.")
@@ -85,15 +87,17 @@ class Resolver:
             tools=self.tools(options, base),
             instructions=options.get("system", agent.instructions),
             tool_execution=replace(agent.tool_execution, **execution),
-            replay=self._replay(options, agent.replay),
+            replay=self._replay(options, agent.replay, asked_at),
+            max_result_chars=options.get("max_result_chars", agent.max_result_chars),
         )
 
-    def _replay(self, options: Options, own: Any) -> Replay | bool:
+    def _replay(self, options: Options, own: Any, asked_at: float) -> Replay | bool:
         if "no_replay" in options:
             return False
         if not isinstance(own, Replay):
             own = Replay(self._store if own is None or isinstance(own, bool) else own)
-        replay: Replay = replace(own, mode="fresh") if "fresh" in options else own
+        # By time, so that `continue` keeps the new replies and still passes over the old.
+        replay: Replay = replace(own, mode="auto", since=asked_at) if "fresh" in options else own
         return replay
 
     def _models(self, options: Options, base: Agent | None) -> list[ModelLike]:

@@ -2,17 +2,19 @@
 
 import asyncio
 import functools
+import time
+from collections import ChainMap
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from cascade_nb.api import session as sessions
-from cascade_nb.api.prompt import fill
+from cascade_nb.api.prompt import CUT_REMEDY, fill
 from cascade_nb.api.session import Session
-from cascade_nb.engine.events import Emit
+from cascade_nb.engine.events import Emit, Notice
 from cascade_nb.engine.result import RunResult
-from cascade_nb.exceptions import CascadeError
+from cascade_nb.exceptions import CascadeError, OutputValidationError
 from cascade_nb.layers.store import FILE_NAME, FOLDER_NAME
 from cascade_nb.notebook.chats import Chats
 from cascade_nb.notebook.flags import MagicError, Options
@@ -38,6 +40,9 @@ class Question:
     prompt: str | None
     after: RunResult | None = None
     turn: Hashable = None
+    #: The variables of the function that the magic stands in.
+    local: dict[str, Any] = field(default_factory=dict)
+    asked_at: float = field(default_factory=time.time)
 
 
 class Workspace:
@@ -55,38 +60,45 @@ class Workspace:
         self.on_change: Callable[[], None] = lambda: None
 
     def set_budget(self, dollars: float | None) -> None:
+        self.put_under(None if dollars is None else Session(dollars))
+
+    def put_under(self, budget: Session | None) -> None:
         if self.budget:
             sessions.standing.remove(self.budget)
-        self.budget = None if dollars is None else Session(dollars)
+        self.budget = budget
         sessions.standing.extend(filter(None, [self.budget]))
         self.on_change()
 
-    def question(self, options: Options, prompt: str) -> Question:
+    def question(self, options: Options, prompt: str, local: dict[str, Any]) -> Question:
         if not prompt.strip():
             raise MagicError("There is no question. Write it under the %%cascade line.")
         if "sample" in options and "map" not in options:
             raise MagicError("--sample needs --map DF.")
         if "chat" not in options:
-            return Question(options, prompt)
+            return Question(options, prompt, local=local)
         if "map" in options:
             raise MagicError("--map runs each row by itself, so it cannot be part of a --chat.")
         turn = self.chats.next_turn(prompt)
-        return Question(options, prompt, self.chats.history(options["chat"], turn), turn)
+        return Question(options, prompt, self.chats.history(options["chat"], turn), turn, local)
 
     def prepare(self, question: Question) -> Showing:
         """Everything is checked here, before any request."""
-        options, resolver = question.options, self.resolver
-        agent = resolver.agent(options)
+        options, namespace = question.options, ChainMap(question.local, self.shell.user_ns)
+        resolver = Resolver(namespace, self.servers, self.store_path)
+        agent = resolver.agent(options, question.asked_at)
+        cuts: list[str] = []
+
+        def show(value: object) -> str:
+            text, portion = render(value, agent.max_result_chars)
+            if portion:
+                cuts.append(f"Of a value in the prompt, the model saw {portion}. {CUT_REMEDY}")
+            return text
+
         prompt, is_batch = question.prompt, "map" in options
         if "raw" not in options:
-            filled = functools.partial(
-                fill,
-                namespace=self.shell.user_ns,
-                show=lambda value: render(value, agent.max_result_chars).text,
-            )
             if "system" in options:
-                agent = agent.replace(instructions=filled(options["system"]))
-            prompt = filled(prompt) if prompt and not is_batch else prompt
+                agent = agent.replace(instructions=fill(options["system"], namespace, show))
+            prompt = fill(prompt, namespace, show) if prompt and not is_batch else prompt
         elif is_batch:
             raise MagicError("--map fills {column} in the prompt, so it cannot be --raw.")
         shared: Options = {
@@ -101,12 +113,14 @@ class Workspace:
                 prompt or "",
                 concurrency=options.get("concurrency", 8),
                 sample=options.get("sample"),
-                variables=self.shell.user_ns,
+                variables=namespace,
             )
         session = Session(*map(options.get, ("budget", "max_tool_calls", "max_seconds")))
 
         async def work(on_event: Emit) -> Any:
             self.last_session = session
+            for text in cuts:
+                on_event(Notice(text, warning=True))
             try:
                 with session:
                     return await start(on_event=on_event, **shared)
@@ -118,6 +132,10 @@ class Workspace:
 
     def conclude(self, question: Question, outcome: Any, error: BaseException | None) -> Any:
         """Keep the outcome, and raise if the cell should halt Run All."""
+        if isinstance(error, OutputValidationError):  # `continue` must not replay those answers.
+            question = replace(
+                question, options=question.options | {"fresh": True}, asked_at=time.time()
+            )
         if outcome is not None:
             self._keep(question, outcome)
         self.on_change()

@@ -89,8 +89,9 @@ class ModelConfig:
 
     name: str
     provider: str
-    base_url: str | None = None
-    api_key: str | None = None
+    # What can hold a key has repr=False, which also keeps it out of the text that a model gets.
+    base_url: str | None = field(default=None, repr=False)
+    api_key: str | None = field(default=None, repr=False)
     price: tuple[float, ...] | None = None
     max_tokens: int = 4096
     temperature: float | None = None
@@ -98,12 +99,14 @@ class ModelConfig:
     stream: bool = True
     retries: int = 2
     timeout_seconds: float | None = 120
-    extra_body: dict[str, Any] | None = field(default=None, hash=False)
+    extra_body: dict[str, Any] | None = field(default=None, repr=False, hash=False)
     api_key_name: str | None = None
 
     def __post_init__(self) -> None:
         if problem := self._endpoint_problem() or self._settings_problem():
             raise ProviderConfigurationError(problem)
+        if self.temperature is not None:  # numpy's numbers are not JSON.
+            object.__setattr__(self, "temperature", float(self.temperature))
 
     def _endpoint_problem(self) -> str | None:
         if self.provider not in PRESETS:

@@ -258,6 +258,8 @@ def _check_definition(
         problem = "the description must be text"
     elif not callable(handler):
         problem = f"the handler must be a function, not a {type(handler).__name__}"
+    elif inspect.isasyncgenfunction(handler):
+        problem = "an async generator cannot be a tool; return a list instead of yielding"
     elif timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout < 1e8):
         problem = f"timeout_seconds must be above 0, or None for no limit, not {timeout!r}"
     elif not (isinstance(approval, bool) or callable(approval)):

@@ -1,15 +1,20 @@
 """The key under which a `cache=True` tool's result is stored."""
 
+import dis
 import functools
 import inspect
 import sys
+from datetime import date
+from enum import Enum
+from numbers import Number
+from pathlib import PurePath
 from types import CodeType
 from typing import Any
 
 from cascade_nb.engine.calls import ToolCall
 from cascade_nb.engine.text import digest
 from cascade_nb.tools.definition import Tool
-from cascade_nb.tools.render import render
+from cascade_nb.tools.render import is_frame, render
 
 
 def fingerprint(tool: Tool, call: ToolCall, max_chars: int) -> str:
@@ -18,14 +23,33 @@ def fingerprint(tool: Tool, call: ToolCall, max_chars: int) -> str:
     while isinstance(function, functools.partial):
         bound.append([function.args, sorted(function.keywords.items())])
         function = function.func
-    function = inspect.unwrap(function)
+    owner = getattr(function, "__self__", None)
+    function = inspect.unwrap(getattr(function, "__func__", function))
     if not inspect.isroutine(function):
-        function = type(function).__call__
-    # Tools from one factory share their source, and differ in the constants that they close over.
-    cells = inspect.getclosurevars(function).nonlocals if inspect.isfunction(function) else {}
-    constants = {name: v for name, v in cells.items() if isinstance(v, str | int | float)}
-    given = render([call.arguments, bound, constants], sys.maxsize - 1).text
+        owner, function = function, type(function).__call__
+    given = render([call.arguments, bound, _settings(function, owner)], sys.maxsize - 1).text
     return digest(["tool", tool.spec.digest, _source(function), given, max_chars])
+
+
+def _settings(function: Any, owner: object) -> dict[str, Any]:
+    """What tells apart the tools of one factory or class, which share their source.
+
+    Lists, dicts and whatever the tool assigns are left out, since a log or a counter would make
+    each call a new one.
+    """
+    if not inspect.isfunction(function):
+        return {}
+    stores = ("STORE_DEREF", "STORE_ATTR")
+    assigned = {step.argval for step in dis.get_instructions(function) if step.opname in stores}
+    attributes = getattr(owner, "__dict__", {})
+    held = [*inspect.getclosurevars(function).nonlocals.items(), *attributes.items()]
+    return {name: value for name, value in held if name not in assigned and _is_setting(value)}
+
+
+def _is_setting(value: object) -> bool:
+    if isinstance(value, tuple | frozenset):
+        return all(map(_is_setting, value))
+    return is_frame(value) or isinstance(value, str | Number | PurePath | date | Enum)
 
 
 def _source(function: Any) -> str:

@@ -128,6 +128,8 @@ def _plain(value: Any, limit: int) -> Any:
         return value
     if isinstance(value, enum.Enum):
         return _plain(value.value, limit)
+    if is_instance(value, "numpy.ma", "MaskedArray"):
+        return value if value.ndim else value.tolist()
     if is_instance(value, "numpy", "ndarray"):
         return value.__array__() if value.ndim else _plain(value[()], limit)
     if is_instance(value, "numpy", "floating"):

@@ -10,7 +10,13 @@ import pydantic
 import pytest
 
 import cascade_nb
-from cascade_nb import Agent, ProviderExecutionError, ScriptedModel, WorkflowConfigurationError
+from cascade_nb import (
+    Agent,
+    ProviderExecutionError,
+    ScriptedModel,
+    WorkflowConfigurationError,
+    events,
+)
 from cascade_nb.api import pacing
 from tests.support.kernel import wait_for
 from tests.support.server import Say, calls, fail, for_ever, in_turn
@@ -123,7 +129,7 @@ async def test_a_429_pauses_every_row(server):
 
 
 @pytest.mark.parametrize("bad", ["0", "20", "39"])
-@pytest.mark.parametrize("failure", [fail(400), fail(500), Say("x", broken="end")])
+@pytest.mark.parametrize("failure", [fail(400), fail(403), fail(500), Say("x", broken="end")])
 async def test_one_bad_row_fails_alone(server, failure, bad):
     server.script = lambda asked: failure if asked.prompt == bad else asked.prompt
     result = await Agent(model=server.model()).map(numbers(40), "{n}")
@@ -141,7 +147,7 @@ async def test_a_row_that_is_tried_again_keeps_its_finished_tools(server, ping):
     )
 
 
-@pytest.mark.parametrize("status", [401, 404, 400, 503])
+@pytest.mark.parametrize("status", [401, 403, 404, 400, 503])
 async def test_an_error_that_every_row_would_meet_ends_the_batch(server, status, monkeypatch):
     monkeypatch.setattr(pacing, "PATIENCE_SECONDS", 0.01)
     server.script = in_turn(fail(status))
@@ -195,3 +201,40 @@ def test_20_000_rows_killed_half_way(server):
     subprocess.run(command, check=True)
     paid = Counter(asked.prompt for asked in server.asked)
     assert len(paid) == 20_000 and paid.total() <= 20_000 + 32
+
+
+async def test_a_rerun_gives_its_stored_rows_though_some_always_time_out(server, monkeypatch):
+    monkeypatch.setattr(pacing, "LAST_ROWS_SECONDS", 0.2)
+    server.script = lambda asked: fail(504) if asked.prompt in ("3", "50") else asked.prompt
+    agent = Agent(model=server.model(), replay=True)
+    for concurrency in (8, 8, 1):
+        seen = []
+        result = await agent.map(numbers(200), "{n}", concurrency=concurrency, on_event=seen.append)
+        assert list(result.index[result.status != "completed"]) == [3, 50]
+    assert [e.position for e in seen if isinstance(e, events.RowFinished)][-2:] in (
+        [3, 50],
+        [50, 3],
+    )
+    last_stored = max(n for n, event in enumerate(seen) if isinstance(event, events.Replayed))
+    assert sum(isinstance(event, events.RequestSent) for event in seen[:last_stored]) == 2
+
+
+async def test_a_row_that_cannot_fill_the_prompt_fails_alone_wherever_it_is():
+    result = await ECHO.map([{"m": None}, {"m": {}}, {"m": {"k": 1}}], '{m["k"]}')
+    assert list(result.status) == ["skipped", "failed", "completed"]
+
+
+async def test_columns_and_the_index_come_before_methods_and_variables():
+    frame = pd.DataFrame({"items": [3], "region": ["north"]}).set_index("region")
+    result = await ECHO.map(frame, "{row.items} {region}", variables={"region": "south"})
+    assert list(result.output) == ["3 north"]
+
+
+async def test_a_cut_value_and_a_broken_listener_are_warnings():
+    with pytest.warns(RuntimeWarning) as warned:
+        result = await ECHO.replace(max_result_chars=100).map(
+            [{"text": "x" * 200}], "{text}", on_event=lambda event: 1 / 0
+        )
+    said = str([warning.message for warning in warned])
+    assert "only part of some rows" in said and "ZeroDivisionError" in said
+    assert list(result.status) == ["completed"]

@@ -322,3 +322,43 @@ def test_only_a_recording_is_read_or_overwritten(text):
         with pytest.raises(ReplayStoreError, match="not an intact"):
             action(store_at(STORE), notes)
     assert notes.read_text() == text
+
+
+async def test_cached_tools_of_one_class_or_factory_stay_apart(server):
+    class Shop:
+        def __init__(self, name):
+            self.name, self.calls = name, 0
+
+        @tool(cache=True)
+        def read(self):
+            self.calls += 1
+            return f"{self.name} {self.calls}"
+
+    def reader(source):
+        calls = 0
+
+        @tool(cache=True)
+        def read():
+            nonlocal calls
+            calls += 1
+            return f"{source[0]} {calls}"
+
+        return read
+
+    server.script = call_then_echo("read")
+    for make in (
+        lambda name: Shop(name).read,
+        lambda name: reader((Path(name),)),
+        lambda name: reader(pd.Series([name])),
+    ):
+        a, b = make("a"), make("b")
+        runs = [
+            Agent(model=server.model(), tools=[one], replay=True).run("Go") for one in (a, b, a)
+        ]
+        assert [(await run).output for run in runs] == ["Got a 1", "Got b 1", "Got a 1"]
+
+
+async def test_an_empty_reply_is_a_failure_and_is_not_stored(server):
+    server.script = in_turn("", "An answer.")
+    agent = Agent(model=server.model(), replay=True)
+    assert [(await agent.run("Hi")).output for _ in range(2)] == [None, "An answer."]

@@ -103,6 +103,28 @@ def test_a_key_and_a_price_do_not_pass_to_another_model():
     }
     assert merged(defaults, {"model": "groq/b"}) == {"model": "groq/b", "budget": 1}
     assert merged(defaults, {"model": "a", "budget": 0}) == defaults | {"budget": 0}
+    assert "api_key_name" not in merged(defaults, {"api_base": "http://b"})
+
+
+def test_a_cells_own_iteration_limit_wins():
+    own = {"max_iterations": 2}
+    assert merged({"max_steps": 7, **own}, own) == own
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "budget 5 USD",
+        "budget = 5",
+        "budget $ 5",
+        "config budget 1",
+        "config model=x",
+        "tools --all",
+    ],
+)
+def test_a_garbled_subcommand_is_no_question(line):
+    with pytest.raises(CascadeError, match=f"Write it as `%cascade {line.split()[0]}"):
+        read_subcommand(line)
 
 
 WORDS = [

@@ -42,6 +42,7 @@ BODY = '>>> f("$x")\n... {"a": 1}\nIn [1]: %cascade what\'s {k: v for k, v in d}
         (f"%%capture kept\n%%cascade\n{BODY}", BODY),
         ("%%cascade\nSee {{region}}?", "See {region}?"),
         ("%cascade -- tools", "tools"),
+        ("def ask(region):\n    %cascade How is {region}?\nask('south')", "How is south?"),
     ],
 )
 def test_a_prompt_arrives_as_typed(notebook, server, code, prompt):
@@ -80,6 +81,8 @@ def test_the_line_form_returns_the_result(notebook, code):
         ("%%cascade --quiet\n", "no question"),
         ("%cascade continue", "no run to continue"),
         ("%cascade mcp add", "Write it as"),
+        ("%%cascade\n--budget 0\nHi", "on the %%cascade line"),
+        ("import pandas\ndf = pandas.DataFrame([1, 2])\n%cascade --output df Hi", "takes a type"),
     ],
 )
 def test_a_mistake_is_a_short_error_and_sends_nothing(notebook, server, code, message):
@@ -297,3 +300,32 @@ def test_a_terminal_gets_text_progress(server, tmp_path):
     printed = subprocess.run(command, input=script, text=True, capture_output=True).stdout
     assert "1. ping()\n   -> pong\ufffd[2J\nGot pong\ufffd[2J\n[completed | 1 iteration" in printed
     assert server.asked[0].prompt == "Up?"
+
+
+def test_a_cut_value_in_the_prompt_is_reported(notebook, server):
+    notebook.run("text = 'x' * 30_000")
+    assert "the model saw 20,000 of 30,000 characters" in notebook.run("%cascade {text}").html
+    assert "model saw" not in notebook.run("%cascade --max-result-chars 30000 {text}").html
+    assert len(server.asked[1].prompt) == 30_000
+
+
+def test_continuing_a_fresh_batch_asks_only_for_the_rest(notebook, server):
+    server.script = lambda asked: "old"
+    notebook.run("rows = [{'n': n} for n in range(3)]\n%cascade --map rows {n}")
+    server.script = in_turn("new", fail(401), "new")
+    notebook.run("%cascade --map rows --fresh --concurrency 1 --out labels {n}", fails=True)
+    notebook.run("%cascade continue")
+    assert (notebook.value("set(labels.output)"), len(server.asked)) == ("{'new'}", 3 + 2 + 2)
+
+
+def test_continuing_after_invalid_output_asks_again(notebook, server):
+    server.script = in_turn("a", "b", "c", "7")
+    notebook.run("%cascade --output int --out r Go", fails=True)
+    notebook.run("%cascade continue")
+    assert notebook.value("r.output") == "7"
+
+
+def test_reloading_keeps_the_budget_and_the_defaults(notebook, server):
+    notebook.run("%cascade budget 0\n%reload_ext cascade_nb")
+    assert "would take a budget" in notebook.run("%cascade Hi", fails=True).error
+    assert server.asked == []

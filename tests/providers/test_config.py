@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from genai_prices import Usage as Listed
 from genai_prices import calc_price
@@ -88,3 +89,8 @@ def test_free_and_unknown_prices():
     assert price_of(parse_model("ollama/qwen3")).free
     assert price_of(parse_model("openai/a-model-of-next-year")) is None
     assert price_of(parse_model("vllm/gpt-5")) is None
+
+
+async def test_a_temperature_from_numpy_is_sent(server):
+    await Agent(model=server.model(temperature=np.float32(0.5)), replay=True).run("Hi")
+    assert server.asked[0].body["temperature"] == 0.5

@@ -22,6 +22,7 @@ class Cell:
 
     id: str
     messages: list = field(default_factory=list)
+    buttons_taken: list = field(default_factory=list)
 
     def contents(self, *kinds):
         return [m["content"] for m in self.messages if m["msg_type"] in kinds]
@@ -84,7 +85,12 @@ class Kernel:
                 message = self.client.get_iopub_msg(timeout=0.5)
             except queue.Empty:
                 continue
-            cell.messages.append(message)
+            # A front end shows what the kernel logs about a click in its log, and in no cell.
+            if (message["msg_type"], message["parent_header"].get("msg_type")) != (
+                "stream",
+                "comm_msg",
+            ):
+                cell.messages.append(message)
             if condition(message):
                 return message
         raise TimeoutError(f"The kernel went quiet. So far: {cell.text!r} {cell.error}")
@@ -106,13 +112,19 @@ class Kernel:
         return self.run(f"print({expression})").text
 
     def button(self, cell, label):
-        """The id of the next button with this label that the cell makes."""
+        """The id of the cell's next button with this label, once it is placed where it shows."""
 
-        def is_button(message):
-            state = message["content"].get("data", {}).get("state", {})
-            return message["msg_type"] == "comm_open" and state.get("description") == label
+        def placed():
+            states = {c["comm_id"]: c["data"]["state"] for c in cell.contents("comm_open")}
+            children = [child for state in states.values() for child in state.get("children", ())]
+            ids = [child.removeprefix("IPY_MODEL_") for child in children]
+            found = [id for id in ids if states[id].get("description") == label]
+            return [id for id in found if id not in cell.buttons_taken]
 
-        return self.read_until(cell, is_button)["content"]["comm_id"]
+        if not placed():
+            self.read_until(cell, lambda message: placed())
+        cell.buttons_taken.append(placed()[0])
+        return cell.buttons_taken[-1]
 
     def click(self, comm_id):
         data = {"method": "custom", "content": {"event": "click"}}

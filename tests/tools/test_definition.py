@@ -192,3 +192,11 @@ async def test_names_that_providers_refuse():
 def test_two_tools_of_one_name():
     with pytest.raises(WorkflowConfigurationError, match="Two tools are named 'f'"):
         Agent(tools=[Tool("f", "", {}, print), Tool("f", "", {}, print)])
+
+
+def test_an_async_generator_is_refused():
+    async def rows():
+        yield 1
+
+    with pytest.raises(ToolConfigurationError, match="return a list"):
+        tool(rows)

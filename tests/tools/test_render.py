@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from PIL import Image
 
+from cascade_nb import ModelConfig
 from cascade_nb.tools.render import render
 
 
@@ -121,3 +122,14 @@ def test_equal_values_give_equal_text_in_every_process():
         for seed in "123"
     }
     assert len(texts) == 1
+
+
+def test_a_models_secrets_are_left_out():
+    model = ModelConfig(
+        "m", "compatible", "http://me:SECRET@host", "SECRET", extra_body={"a": "SECRET"}
+    )
+    assert "SECRET" not in render({"model": model}).text
+
+
+def test_masked_values_are_null():
+    assert render(np.ma.array([[1, 2]], mask=[[0, 1]])).text == "[[1, null]]"
