@@ -12,20 +12,20 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from cascade_nb import Agent, Reply, Usage
+from cascade_nb import Agent, Reply, events
 from cascade_nb.providers.confidence import call_confidence
 from cascade_nb.providers.local import LocalProvider, unload
 from tests.benchmarks.cascade_cases import load_cases
 from tests.benchmarks.cascade_drafts import CHEAP, STRONG, draft_of
 from tests.benchmarks.cascade_signals import SIGNALS, all_argument_tokens
 
-TUNING_CASES, REPORTED_CASES = 100, 50
+TUNING_CASES, REPORTED_CASES = 100, 120
 TARGET_SAVING, TARGET_ACCURACY = 0.30, 0.95
 PLOT = Path(__file__).parents[2] / "docs" / "images" / "cascade-benchmark.png"
 
 
 class Recorded(LocalProvider):
-    """Gives the model's cached draft. What would follow the call is no part of BFCL, and free."""
+    """Gives the model's cached draft. What would follow the call is not scored or counted."""
 
     def __init__(self, config, draft):
         super().__init__(config)
@@ -36,7 +36,7 @@ class Recorded(LocalProvider):
 
     async def complete(self, request, emit):
         if len(request.messages) > 1:
-            return Reply("Done.", usage=Usage(0, 0))
+            return Reply("Done.")
         draft = self.draft
         sureness = call_confidence(draft.tokens) if request.logprobs else None
         return Reply(draft.content, draft.calls, draft.finish, draft.usage, sureness)
@@ -57,7 +57,8 @@ def run(cases, *tiers, min_confidence=None):
         agent = Agent(model=models, tools=[case.tool], min_confidence=min_confidence)
         result = agent.run_sync(case.question)
         calls = [call for message in result.messages for call in message.tool_calls]
-        rows.append((case.is_right(calls), result.total_cost, result.cascaded))
+        charges = [e for e in result.events if isinstance(e, events.Charged) and e.usage]
+        rows.append((case.is_right(calls), float(sum(e.money for e in charges)), result.cascaded))
     return Outcome(*map(np.array, zip(*rows, strict=True)))
 
 

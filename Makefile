@@ -1,0 +1,68 @@
+# Each target sets up what it needs in $(VENV). To use another Python: make test PYTHON=python3.14
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip install --quiet
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo lab test lint unit ipykernel6 tutorials record bench interop install-check constraints
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) --constraint constraints.txt --editable ".[$*]"
+	touch $@
+
+$(VENV)/ipykernel6: | $(BIN)/python
+	$(PIP) --no-deps --target $@ ipykernel==6.31.0 nest-asyncio==1.6.0
+
+demo: $(VENV)/has-tutorials
+	@$(BIN)/python notebooks/scripts/demo.py
+
+lab: $(VENV)/has-tutorials
+	cd notebooks && $(BIN)/jupyter lab 01-first-loop.ipynb $(LAB_OPTIONS)
+
+test: lint ipykernel6 tutorials unit
+
+lint: $(VENV)/has-test
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check --quiet
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+unit: $(VENV)/has-test
+	$(BIN)/pytest --quiet
+
+ipykernel6: $(VENV)/has-test $(VENV)/ipykernel6
+	PYTHONPATH=$(abspath $(VENV))/ipykernel6 $(BIN)/pytest --quiet \
+		tests/notebook/test_control.py tests/browser -k "not survives and not panel"
+
+# On a copy, so that the replies of your own experiments play no part.
+tutorials: $(VENV)/has-test
+	rm -rf build/tutorials && mkdir -p build/tutorials
+	cp notebooks/*.* build/tutorials
+	CASCADE_MODEL=local CASCADE_REPLAY=only $(BIN)/pytest --quiet --nbval --nbval-current-env \
+		build/tutorials/*.ipynb
+
+record: $(VENV)/has-tutorials
+	$(BIN)/python notebooks/scripts/record.py
+
+bench: $(VENV)/has-bench
+	$(BIN)/python -m tests.benchmarks.speed
+	$(BIN)/python -m tests.benchmarks.view
+
+.tools/bin/llama-server:
+	micromamba create --yes --quiet --prefix $(abspath .tools) --channel conda-forge "llama.cpp=*=cpu*"
+
+LLAMA_SERVER ?= $(abspath .)/.tools/bin/llama-server
+interop: $(VENV)/has-test $(if $(wildcard $(LLAMA_SERVER)),,.tools/bin/llama-server)
+	LLAMA_SERVER=$(LLAMA_SERVER) $(BIN)/pytest --quiet tests/by_hand/check_llama_server.py
+
+install-check: $(VENV)/has-test
+	$(BIN)/pytest --quiet -s tests/by_hand/check_install.py
+
+constraints: | $(BIN)/python
+	$(PIP) uv
+	$(BIN)/uv pip compile pyproject.toml --quiet --extra test --universal --python-version 3.11 \
+		--no-annotate --no-header --output-file constraints.txt

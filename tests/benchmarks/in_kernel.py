@@ -1,0 +1,79 @@
+"""`%%cascade` in a real kernel, with a budget, replay and the live view: CPU, then memory."""
+
+import itertools
+import statistics
+import tempfile
+
+from tests.benchmarks.iteration import ANSWER, SAMPLES, SIZES
+from tests.benchmarks.loopback import loopback
+from tests.benchmarks.measure import judge
+from tests.support.kernel import WIDGET_VIEW, Kernel
+
+PRELUDE = """
+import gc, time, psutil
+from tests.benchmarks import iteration, measure
+lookup = tool(measure.lookup)
+"""
+RUNS, SETTLED = 1000, 200
+_serials = itertools.count()
+
+
+def cascade(kernel, url, iterations):
+    """Each prompt is new, so that every reply is asked for and written to the store."""
+    flags = f"--model loop-{iterations} --api-base {url} --price 2,10 --budget 100 --max-steps 999"
+    cell = kernel.run(f"%%cascade {flags}\nTask {next(_serials)}", cell_id="the cell")
+    assert ANSWER in cell.html and any(
+        WIDGET_VIEW in c["data"] for c in cell.contents("display_data")
+    )
+
+
+def floor(kernel, url, iterations):
+    assert kernel.value(f"await floor_{iterations}()") == ANSWER
+
+
+def sample(kernel, run, url, iterations):
+    started = float(kernel.value("time.process_time()"))
+    for _ in range(SIZES[iterations]):
+        run(kernel, url, iterations)
+    seconds = float(kernel.value("time.process_time()")) - started
+    return seconds * 1000 / SIZES[iterations] / (iterations + 1)
+
+
+def compare(kernel, url, iterations):
+    kernel.run(f"floor_{iterations} = iteration.floor({url!r}, {iterations})")
+    turns = [
+        [sample(kernel, run, url, iterations) for run in (floor, cascade)]
+        for _ in range(1 + SAMPLES)
+    ]
+    bare, ours = map(statistics.median, zip(*turns[1:], strict=True))
+    print(f"{iterations} iterations in a cell, ms each: floor {bare:.2f}, %%cascade {ours:.2f}")
+    judge("%%cascade / floor", ours / bare, most=2.5)
+
+
+def memory(kernel, url):
+    def after(runs):
+        for _ in range(runs):
+            cascade(kernel, url, 2)
+        kernel.run("gc.collect();")
+        return eval(kernel.value("(psutil.Process().memory_info().rss, len(gc.get_objects()))"))
+
+    (early, few), (late, many) = after(SETTLED), after(RUNS - SETTLED)
+    print(f"Memory after {SETTLED} and {RUNS:,} cells: {early / 1e6:.1f} and {late / 1e6:.1f} MB")
+    print(f"  objects kept for each cell: {(many - few) / (RUNS - SETTLED):.1f}")
+    judge("later / earlier", late / early, most=1.02)
+
+
+def main():
+    with (
+        loopback() as url,
+        tempfile.TemporaryDirectory() as folder,
+        Kernel(folder, env={"CASCADE_REPLAY": "auto"}) as kernel,
+    ):
+        kernel.run(PRELUDE)
+        for iterations in SIZES:
+            compare(kernel, url, iterations)
+        memory(kernel, url)
+
+
+if __name__ == "__main__":
+    main()
