@@ -19,7 +19,7 @@ from cascade_nb.notebook.reports import Report
 from cascade_nb.notebook.views import View
 
 #: Three widgets can change at each refresh, which keeps updates under 20 a second.
-REFRESH_SECONDS = 0.16
+REFRESH_SECONDS = 0.18
 #: If the front end has not drawn the widget by now, approval is asked through `input()`.
 DRAW_SECONDS = 5.0
 

@@ -1,6 +1,7 @@
-"""The peak memory of a Jupyter server, its kernel and the model."""
+"""The peak memory of a Jupyter server, its kernel and the model, in the first tutorial."""
 
 import secrets
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -8,17 +9,12 @@ import time
 from pathlib import Path
 
 import httpx2
+import nbformat
 import psutil
 from jupyter_client import BlockingKernelClient
 from jupyter_server.serverapp import list_running_servers
 
-CELL = """
-import cascade_nb, ipywidgets
-from tests.benchmarks.embedded_questions import TUNING
-tools, questions = TUNING
-result = cascade_nb.Agent(model={model!r}, tools=tools).run_sync(questions[6].text)
-assert result.tool_results and result.status == "completed"
-"""
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 
 
 def peak_megabytes(model):
@@ -27,11 +23,15 @@ def peak_megabytes(model):
         token = secrets.token_hex()
         environment = psutil.Process().environ()
         environment |= {"JUPYTER_RUNTIME_DIR": folder, "JUPYTER_TOKEN": token}
+        environment |= {"CASCADE_MODEL": model, "CASCADE_REPLAY": "off"}
+        shutil.copy(NOTEBOOKS / "recording.jsonl", folder)
+        cells = nbformat.read(NOTEBOOKS / "01-first-loop.ipynb", 4).cells
+        sources = [cell.source for cell in cells if cell.cell_type == "code"]
         command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"]
         command += ["--ip=127.0.0.1", "--LabApp.extension_manager=readonly"]
-        jupyter = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+        jupyter = subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.DEVNULL)
         try:
-            _run_cell(_start_kernel(Path(folder), token), CELL.format(model=model))
+            _run_cells(_start_kernel(Path(folder), token), [*sources, "assert not r.replayed"])
             server = psutil.Process(jupyter.pid)
             processes = [server, *server.children(recursive=True)]
             return {_role(process): _high_water(process) for process in processes}
@@ -48,14 +48,15 @@ def _start_kernel(runtime, token):
     return runtime / f"kernel-{kernel['id']}.json"
 
 
-def _run_cell(connection_file, code):
+def _run_cells(connection_file, sources):
     client = BlockingKernelClient(connection_file=str(connection_file))
     client.load_connection_file()
     client.start_channels()
     client.wait_for_ready(60)
-    reply = client.execute_interactive(code, timeout=600)
+    for source in sources:
+        reply = client.execute_interactive(source, timeout=600)
+        assert reply["content"]["status"] == "ok", reply["content"]
     client.stop_channels()
-    assert reply["content"]["status"] == "ok", reply["content"]
 
 
 def _role(process):
