@@ -21,7 +21,6 @@ from cascade_nb.notebook.defaults import Defaults
 from cascade_nb.notebook.flags import MagicError, check_body, read_flags, read_question
 from cascade_nb.notebook.line import read_subcommand
 from cascade_nb.notebook.resolve import merged
-from cascade_nb.notebook.transform import value_is_discarded
 from cascade_nb.notebook.workspace import Question, Workspace
 
 
@@ -53,7 +52,9 @@ class CascadeMagics(Magics, Defaults):
     @no_var_expand
     @needs_local_scope
     @line_cell_magic
-    def cascade(self, line: str, cell: str | None = None, local_ns: Any = None) -> Any:
+    def cascade(
+        self, line: str, cell: str | None = None, local_ns: Any = None, is_assigned: bool = True
+    ) -> Any:
         """Run a tool loop on a question. `%cascade help` lists the flags and subcommands."""
         is_global = local_ns is None or local_ns is self.space.shell.user_ns
         question = self._read(line, cell, {} if is_global else dict(local_ns))
@@ -62,7 +63,7 @@ class CascadeMagics(Magics, Defaults):
         showing = self.space.prepare(question)
         showing.run()
         outcome = self.space.conclude(question, showing.outcome, showing.error)
-        return outcome if cell is None and not value_is_discarded() else None
+        return outcome if cell is None and is_assigned else None
 
     async def run_async(self, line: str, cell: str | None, is_assigned: bool) -> Any:
         """What a cell that holds only the magic is rewritten to."""

@@ -12,6 +12,7 @@ from typing import Any
 
 _CELL = re.compile(r"%%(\w+)(?:[ \t]+(.*))?$")
 _LINE = re.compile(r"""([ \t]*)((?:[\w.\[\]"']+[ \t]*=[ \t]*)?)%cascade(?:[ \t]+(.*))?$""")
+_WRAPPERS = ("time", "timeit", "capture", "prun")
 _MAGICS = "get_ipython().magics_manager.registry['CascadeMagics']"
 
 
@@ -19,12 +20,12 @@ _MAGICS = "get_ipython().magics_manager.registry['CascadeMagics']"
 class Transformer:
     shell: Any
 
-    def __call__(self, lines: list[str]) -> list[str]:
+    def __call__(self, lines: list[str], is_inner: bool = False) -> list[str]:
         source = "".join(lines)
         if "%cascade" not in source:
             return lines
         if source.lstrip().startswith("%%"):
-            return self._cell(source) or lines
+            return self._cell(source, is_inner) or lines
         statements = sum(bool(line.strip()) and not line.startswith("#") for line in lines)
         rewritten: list[str] = []
         remaining = iter(lines)
@@ -34,24 +35,25 @@ class Transformer:
                 indent, target, text = match.groups("")
                 while text.endswith("\\"):
                     text = f"{text[:-1].rstrip()} {next(remaining, '').strip()}"
-                call = f"get_ipython().run_line_magic('cascade', {text!r})"
-                if statements == 1 and self._can_await():
+                call = f"{_MAGICS}.cascade({text!r}, None, locals(), {bool(target)})"
+                if statements == 1 and not is_inner and self._can_await():
                     call = f"await {_MAGICS}.run_async({text!r}, None, {bool(target)})"
                 line = f"{indent}{target}{call}\n"
             rewritten.append(line)
         return rewritten
 
-    def _cell(self, source: str) -> list[str] | None:
+    def _cell(self, source: str, is_inner: bool) -> list[str] | None:
         start = source.index("%%")
         if source[:start].endswith((" ", "\t")):
             source = textwrap.dedent(source)
         first, _, body = source.lstrip().partition("\n")
         match = _CELL.match(first.rstrip())
-        # Under another magic, such as %%time, the prompt needs the same protection.
-        if not match or not (match[1] == "cascade" or re.search(r"(?m)^%%cascade\b", body)):
+        if not match or match[1] not in ("cascade", *_WRAPPERS):
             return None
         name, line = match.groups("")
-        if name == "cascade" and self._can_await():
+        if name in _WRAPPERS:  # IPython tokenizes their body, and would trip on an apostrophe.
+            body = "".join(self(body.splitlines(keepends=True), is_inner=True))
+        elif not is_inner and self._can_await():
             return [f"await {_MAGICS}.run_async({line!r}, {body!r}, False)\n"]
         return [f"get_ipython().run_cell_magic({name!r}, {line!r}, {body!r})\n"]
 
@@ -76,12 +78,3 @@ def _ends_inside_string(lines: list[str]) -> bool:
     except (tokenize.TokenError, SyntaxError) as error:
         return bool(re.search("multi-line string|triple-quoted", str(error)))
     return False
-
-
-def value_is_discarded() -> bool:
-    """Whether the line magic is a statement of its own, whose value IPython would show again."""
-    frame = inspect.currentframe()
-    while frame and frame.f_code.co_name != "run_line_magic":
-        frame = frame.f_back
-    context = inspect.getframeinfo(frame.f_back).code_context if frame and frame.f_back else None
-    return bool(context and context[0].lstrip().startswith("get_ipython().run_line_magic("))

@@ -191,6 +191,10 @@ class Scenario:
         """Failures are not stored, and time and rivals for a limit need not fall alike twice."""
         is_repeatable = self.replay and len(runs) == 1 and self.limits["max_seconds"] is None
         is_calm = not self.model.injected.keys() & cast.FAILURES
+        if any(one.tool_name == "delegates" for one in runs[0].result.tool_results):
+            # An inner agent is a rival too, and an empty reply fails it unseen.
+            is_limited = any(limit is not None for limit in self.limits.values())
+            is_calm &= not (is_limited or self.model.injected["empty"])
         return is_repeatable and is_calm and runs[0].result.status not in ("stopped", "failed")
 
     async def _resume(self, run):

@@ -42,6 +42,7 @@ BODY = '>>> f("$x")\n... {"a": 1}\nIn [1]: %cascade what\'s {k: v for k, v in d}
         (f"%%capture kept\n%%cascade\n{BODY}", BODY),
         ("%%cascade\nSee {{region}}?", "See {region}?"),
         ("%cascade -- tools", "tools"),
+        ("%%time\n%cascade what's x?", "what's x?"),
         ("def ask(region):\n    %cascade How is {region}?\nask('south')", "How is south?"),
     ],
 )

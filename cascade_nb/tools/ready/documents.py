@@ -52,10 +52,12 @@ def _locate(root: Path, path: str) -> Path:
     # realpath gives up at a loop of links and leaves later links unresolved.
     if Path(os.path.realpath(target)) != target:
         raise ValueError(f"{shown} leads through a loop of links.")
-    if not target.exists():
+    try:
+        target.stat()
+    except (FileNotFoundError, NotADirectoryError):
         nearby = _visible(target.parent) if target.parent.is_dir() else []
         hint = suggestion(target.name, nearby) or " List the files with '.'."
-        raise ValueError(f"{shown} does not exist.{hint}")
+        raise ValueError(f"{shown} does not exist.{hint}") from None
     return target
 
 
