@@ -21,6 +21,7 @@ from cascade_nb.notebook.defaults import Defaults
 from cascade_nb.notebook.flags import MagicError, check_body, read_flags, read_question
 from cascade_nb.notebook.line import read_subcommand
 from cascade_nb.notebook.resolve import merged
+from cascade_nb.notebook.transform import value_is_discarded
 from cascade_nb.notebook.workspace import Question, Workspace
 
 
@@ -63,7 +64,7 @@ class CascadeMagics(Magics, Defaults):
         showing = self.space.prepare(question)
         showing.run()
         outcome = self.space.conclude(question, showing.outcome, showing.error)
-        return outcome if cell is None and is_assigned else None
+        return outcome if cell is None and is_assigned and not value_is_discarded() else None
 
     async def run_async(self, line: str, cell: str | None, is_assigned: bool) -> Any:
         """What a cell that holds only the magic is rewritten to."""

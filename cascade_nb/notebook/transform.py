@@ -19,6 +19,9 @@ _MAGICS = "get_ipython().magics_manager.registry['CascadeMagics']"
 @dataclass
 class Transformer:
     shell: Any
+    # IPython then leaves us out when it asks whether input is complete, so that a console still
+    # waits for the lines below `%%cascade`.
+    has_side_effects = True
 
     def __call__(self, lines: list[str], is_inner: bool = False) -> list[str]:
         source = "".join(lines)
@@ -78,3 +81,15 @@ def _ends_inside_string(lines: list[str]) -> bool:
     except (tokenize.TokenError, SyntaxError) as error:
         return bool(re.search("multi-line string|triple-quoted", str(error)))
     return False
+
+
+def value_is_discarded() -> bool:
+    """Whether the line magic is a statement of its own, whose value IPython would show again.
+
+    This is for the cell that loads the extension, which is not rewritten.
+    """
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "run_line_magic":
+        frame = frame.f_back
+    context = inspect.getframeinfo(frame.f_back).code_context if frame and frame.f_back else None
+    return bool(context and context[0].lstrip().startswith("get_ipython().run_line_magic("))
