@@ -333,7 +333,7 @@ def test_reloading_keeps_the_budget_and_the_defaults(notebook, server):
 
 
 def test_a_terminal_waits_for_the_lines_of_a_cell(server):
-    typed = f"%load_ext cascade_nb\n%%cascade {server.flags}\nWhat's up?\nTell me.\n\n"
+    typed = f"%load_ext cascade_nb\n%%cascade {server.flags}\nWhat's up?\nTell me.\n\n\n"
     command = [sys.executable, "-m", "IPython", "--simple-prompt", "--ipython-dir=."]
     printed = subprocess.run(command, input=typed, text=True, capture_output=True).stdout
     assert [asked.prompt for asked in server.asked] == ["What's up?\nTell me."]
