@@ -54,5 +54,9 @@ PARTS = {
 }
 
 if __name__ == "__main__":
-    for part in [word for word in sys.argv[1:] if word in PARTS] or PARTS:
+    chosen = [word for word in sys.argv[1:] if word in PARTS]
+    for part in chosen:
         PARTS[part]()
+    if not chosen:
+        for part in PARTS:  # A process each, so that what one leaves behind cannot slow the next.
+            print(in_new_process("-m", __spec__.name, part), end="", flush=True)
