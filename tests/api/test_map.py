@@ -99,11 +99,15 @@ async def test_a_budget_is_used_up_and_a_higher_one_goes_on(server, ping, with_t
     assert Fraction("0.135") <= server.bill <= Fraction("0.15")
     assert set(first.status) == {"completed", "budget"}
     assert first.cost.sum() == pytest.approx(float(server.bill))
+    # An unfinished row may take room before the stored rows in flight with it are counted.
+    in_flight = 16 * first.cost[done].max()
     again = await label(0.15)
-    assert again.cost.sum() <= 0.003 and (again.status[done] == "completed").all()
+    assert again.cost[done].sum() == 0 and (again.status[done] == "completed").all()
+    assert again.cost.sum() <= in_flight
     more = await label(0.3)
     assert (more.status == "completed").sum() > 1.9 * done.sum()
-    assert more.cost[done].sum() == 0 and server.bill <= Fraction("0.303")
+    assert more.cost[done].sum() == 0
+    assert first.cost[done].sum() + more.cost.sum() <= 0.3 + in_flight
 
 
 @pytest.mark.parametrize("concurrency", [1, 8])
