@@ -198,7 +198,8 @@ class _Handler(BaseHTTPRequestHandler):
         turn = self.server.charge(asked, say)
         self.server.closing.wait(say.delay)
         reply = WRITERS[asked.api](turn, asked.body["stream"])
-        self.close_connection = bool(say.broken)
+        # A reply that is whole as HTTP leaves its connection open, since the client will reuse it.
+        self.close_connection = say.broken == "drop" if asked.body["stream"] else bool(say.broken)
         if not asked.body["stream"]:
             self._send_whole(200, json.dumps(reply), truncated=bool(say.broken))
             return
