@@ -1,13 +1,13 @@
 """One run, from a `Setup` to a result: joining the sessions, and ending well whatever happens."""
 
 import asyncio
-import sys
 import time
 import uuid
 import warnings
 from collections.abc import Sequence
 
 from cascade_nb.api.eager import plan_eagerly
+from cascade_nb.api.progress import print_progress
 from cascade_nb.api.session import Session, adopted, current_sessions, pinned_sessions
 from cascade_nb.api.setup import Setup
 from cascade_nb.engine import events as ev
@@ -105,7 +105,6 @@ class Audience:
         self._parents = [emit for _, emit in enclosing_calls.get()]
         self._has_view = watched.get() and not self._parents
         self._warnings: dict[str, None] = {}
-        self._print_progress = ProgressPrinter()
 
     def __call__(self, event: ev.Event) -> None:
         if not event.passing:
@@ -116,8 +115,8 @@ class Audience:
                 emit(ev.NestedCharge(event.money))
         elif isinstance(event, ev.Notice) and event.warning and not self._has_view:
             self._warnings[event.text] = None
-        elif isinstance(event, ev.Progress) and not self._has_view:
-            self._print_progress(event)
+        if not self._has_view:
+            print_progress(event)
         if self._listener:
             try:
                 self._listener(event)
@@ -127,18 +126,3 @@ class Audience:
     def warn(self) -> None:
         for text in self._warnings:
             warnings.warn(text, RuntimeWarning, stacklevel=4)
-
-
-class ProgressPrinter:
-    """A download bar on stderr, for where no widget can show one."""
-
-    def __init__(self) -> None:
-        self._shown = ""
-
-    def __call__(self, event: ev.Progress) -> None:
-        if event.fraction is None:
-            return
-        line = f"[{'#' * int(event.fraction * 20):<20}] {event.text}"
-        if line != self._shown:
-            print(f"\r{line}", end="\n" * (event.fraction >= 1), file=sys.stderr, flush=True)
-        self._shown = line

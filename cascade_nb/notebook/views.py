@@ -7,7 +7,7 @@ from typing import Any
 
 from IPython.display import display
 
-from cascade_nb.api.running import ProgressPrinter
+from cascade_nb.api.progress import print_progress
 from cascade_nb.engine import events as ev
 from cascade_nb.engine.calls import ToolCall
 from cascade_nb.engine.text import printable
@@ -22,15 +22,13 @@ class View:
     def __init__(self, report: Report, quiet: bool) -> None:
         self.report = report
         self.quiet = quiet
-        self._print_progress = ProgressPrinter()
 
     def open(self, stop: Callable[[], None]) -> None:
         """`stop` ends the run, from any thread."""
 
     def on_event(self, event: ev.Event) -> None:
         self.report.add(event)
-        if isinstance(event, ev.Progress):
-            self._print_progress(event)
+        print_progress(event)
 
     async def ask(self, call: ToolCall) -> bool:
         return await ask_by_input(call)

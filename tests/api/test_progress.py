@@ -1,0 +1,31 @@
+import asyncio
+
+import pytest
+
+from cascade_nb import Agent, ProviderConfigurationError, ScriptedModel, events
+
+EMPTY, HALF = "\r[                    ]", "\r[##########          ]"
+
+
+class Downloading(ScriptedModel):
+    failure = None
+
+    async def prepare(self, emit):
+        for step in [("Fetching", 0), ("Fetching", 0.5), ("Fetching", 0.51), ("Converting", 0.5)]:
+            emit(events.Progress(*step))
+            await asyncio.sleep(0)
+        if self.failure:
+            raise self.failure
+
+
+async def test_each_bar_has_its_own_line_even_if_it_is_never_seen_full(capsys):
+    await Agent(model=Downloading(["Hello."])).run("Hi")
+    assert capsys.readouterr().err == f"Fetching\n{EMPTY}{HALF}\nConverting\n{HALF}\n"
+
+
+async def test_a_failed_download_ends_its_line(capsys):
+    model = Downloading(["Hello."])
+    model.failure = ProviderConfigurationError("No room.")
+    with pytest.raises(ProviderConfigurationError):
+        await Agent(model=model).run("Hi")
+    assert capsys.readouterr().err.endswith(f"{HALF}\n")
