@@ -1,16 +1,17 @@
 """`%%cascade` in a real kernel, with a budget, replay and the live view: CPU, then memory."""
 
 import itertools
-import statistics
 import tempfile
 
-from tests.benchmarks.iteration import ANSWER, SAMPLES, SIZES
+import psutil
+
+from tests.benchmarks.iteration import ANSWER, SIZES, ms_each
 from tests.benchmarks.loopback import loopback
 from tests.benchmarks.measure import judge
 from tests.support.kernel import WIDGET_VIEW, Kernel
 
 PRELUDE = """
-import gc, time, psutil
+import gc, os, psutil
 from tests.benchmarks import iteration, measure
 lookup = tool(measure.lookup)
 """
@@ -31,21 +32,22 @@ def floor(kernel, url, iterations):
     assert kernel.value(f"await floor_{iterations}()") == ANSWER
 
 
-def sample(kernel, run, url, iterations):
-    started = float(kernel.value("time.process_time()"))
-    for _ in range(SIZES[iterations]):
-        run(kernel, url, iterations)
-    seconds = float(kernel.value("time.process_time()")) - started
-    return seconds * 1000 / SIZES[iterations] / (iterations + 1)
+def cpu_seconds(kernel, run, url, iterations):
+    """Read from outside, since a cell that asks the time would add to both sides of the ratio."""
+    process = psutil.Process(int(kernel.value("os.getpid()")))
+    before = process.cpu_times()
+    run(kernel, url, iterations)
+    after = process.cpu_times()
+    return after.user + after.system - before.user - before.system
 
 
 def compare(kernel, url, iterations):
     kernel.run(f"floor_{iterations} = iteration.floor({url!r}, {iterations})")
     turns = [
-        [sample(kernel, run, url, iterations) for run in (floor, cascade)]
-        for _ in range(1 + SAMPLES)
+        [cpu_seconds(kernel, run, url, iterations) for run in (floor, cascade)]
+        for _ in range(1 + SIZES[iterations])
     ]
-    bare, ours = map(statistics.median, zip(*turns[1:], strict=True))
+    bare, ours = ms_each(turns, iterations)
     print(f"{iterations} iterations in a cell, ms each: floor {bare:.2f}, %%cascade {ours:.2f}")
     judge("%%cascade / floor", ours / bare, most=2.5)
 

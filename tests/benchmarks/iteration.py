@@ -12,9 +12,8 @@ import cascade_nb
 from tests.benchmarks.loopback import loopback
 from tests.benchmarks.measure import cpu_seconds, judge, lookup, model
 
-#: Iterations in a run, and runs in a sample.
-SIZES = {20: 10, 200: 1}
-SAMPLES = 5
+#: Iterations in a run, and runs for each contender.
+SIZES = {20: 80, 200: 12}
 ANSWER = "All done."
 
 
@@ -92,21 +91,26 @@ def pydantic_ai(url, iterations):
     return run
 
 
-async def sample(run, iterations):
-    """Milliseconds of CPU for each request of a run."""
+def ms_each(turns, iterations):
+    """Each contender's mean CPU for a request. The first turn warms up, and is left out."""
+    return [
+        statistics.fmean(seconds) * 1000 / (iterations + 1)
+        for seconds in zip(*turns[1:], strict=True)
+    ]
 
-    async def repeat():
-        for _ in range(SIZES[iterations]):
-            assert await run() == ANSWER
 
-    return await cpu_seconds(repeat()) * 1000 / SIZES[iterations] / (iterations + 1)
+async def answered(run):
+    assert await run() == ANSWER
 
 
 async def compare(url, iterations, peers):
     runs = {make.__name__: make(url, iterations) for make in (floor, ours, *peers)}
-    # They take turns, so that a change in the machine's speed meets all alike. The first warms up.
-    turns = [[await sample(run, iterations) for run in runs.values()] for _ in range(1 + SAMPLES)]
-    ms = dict(zip(runs, map(statistics.median, zip(*turns[1:], strict=True)), strict=True))
+    # One run each in turn, so that a change in the machine's speed meets all alike.
+    turns = [
+        [await cpu_seconds(answered(run)) for run in runs.values()]
+        for _ in range(1 + SIZES[iterations])
+    ]
+    ms = dict(zip(runs, ms_each(turns, iterations), strict=True))
     print(f"{iterations} iterations, ms each:", ", ".join(f"{n} {v:.2f}" for n, v in ms.items()))
     judge("ours / floor", ms["ours"] / ms["floor"], most=1.5)
     for peer in peers:
