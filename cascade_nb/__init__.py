@@ -4,11 +4,13 @@ from typing import Any
 
 from cascade_nb import testing
 from cascade_nb.api.agent import Agent, CascadeAgent, ToolExecutionConfig
-from cascade_nb.api.session import Session, run
+from cascade_nb.api.executor import ToolExecutor
 from cascade_nb.api.workflow import Workflow, WorkflowResult
-from cascade_nb.engine import events
-from cascade_nb.engine.messages import Message, Reply, Request, Status, Usage
-from cascade_nb.engine.result import RunResult
+from cascade_nb.budget.session import Session, run
+from cascade_nb.core import events
+from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.messages import Message, Reply, Request, Status, Usage
+from cascade_nb.core.result import RunResult
 from cascade_nb.exceptions import (
     CascadeError,
     ContextWindowError,
@@ -22,20 +24,13 @@ from cascade_nb.exceptions import (
     ToolExecutionError,
     WorkflowConfigurationError,
 )
-from cascade_nb.layers.memory import Replay
-from cascade_nb.providers.config import ModelConfig
+from cascade_nb.models.config import ModelConfig
+from cascade_nb.replay.access import Replay
 from cascade_nb.testing import ScriptedModel
-from cascade_nb.tools import (
-    CommonTools,
-    Tool,
-    ToolCall,
-    ToolConfig,
-    ToolExecutor,
-    ToolResult,
-    data_tools,
-    mcp_tools,
-    tool,
-)
+from cascade_nb.toolkits.common import CommonTools
+from cascade_nb.toolkits.data.tools import data_tools
+from cascade_nb.toolkits.mcp.tools import mcp_tools
+from cascade_nb.tools.definition import Tool, ToolConfig, tool
 
 __all__ = [
     "Agent",
@@ -94,7 +89,7 @@ def unload_ipython_extension(shell: Any) -> None:
 
 
 def _display(result: RunResult) -> dict[str, str]:
-    from cascade_nb.notebook.static import bundle_of
+    from cascade_nb.display.saved import bundle_of
 
     return bundle_of(result)
 

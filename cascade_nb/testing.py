@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from cascade_nb.engine.calls import ToolCall
-from cascade_nb.engine.events import Emit, TextDelta
-from cascade_nb.engine.messages import Reply, Request, Usage
-from cascade_nb.engine.money import Price
-from cascade_nb.engine.protocols import Provider
-from cascade_nb.engine.text import compact_json, counted
+from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.events import Emit, TextDelta
+from cascade_nb.core.messages import Reply, Request, Usage
+from cascade_nb.core.money import Price
+from cascade_nb.core.protocols import Provider
+from cascade_nb.core.text import compact_json, counted
 from cascade_nb.exceptions import ProviderConfigurationError
 
 Step = str | ToolCall | Sequence[ToolCall] | Reply

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from cascade_nb.notebook.flags import FLAGS
-from cascade_nb.notebook.line import SUBCOMMANDS
+from cascade_nb.notebook.magic.flags import FLAGS
+from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS
 from tests.support.kernel import ROOT, Kernel
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

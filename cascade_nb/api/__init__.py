@@ -1,1 +1,1 @@
-"""What users call. It assembles the layers around the loop."""
+"""What users call: `Agent`, `Workflow` and `ToolExecutor`."""

@@ -8,25 +8,25 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from cascade_nb.api.batch import Batch
-from cascade_nb.api.bridge import run_blocking
-from cascade_nb.api.eager import prompt_parameter
-from cascade_nb.api.running import execute, opening_messages
-from cascade_nb.api.setup import Setup
-from cascade_nb.engine.events import Emit
-from cascade_nb.engine.messages import Reply
-from cascade_nb.engine.protocols import Provider
-from cascade_nb.engine.result import RunResult
-from cascade_nb.engine.text import suggestion
+from cascade_nb.api.executor import ToolExecutor
+from cascade_nb.assembly.eager import prompt_parameter
+from cascade_nb.assembly.running import execute, opening_messages
+from cascade_nb.assembly.stack import Setup
+from cascade_nb.batch.map import Batch
+from cascade_nb.core.events import Emit
+from cascade_nb.core.messages import Reply
+from cascade_nb.core.protocols import Provider
+from cascade_nb.core.result import RunResult
+from cascade_nb.core.text import suggestion
 from cascade_nb.exceptions import WorkflowConfigurationError
-from cascade_nb.layers.memory import Memory, Replay
+from cascade_nb.layers.approval import Approver
 from cascade_nb.layers.typed import OutputType
-from cascade_nb.providers.config import is_number
-from cascade_nb.providers.registry import ModelLike, provider_for
-from cascade_nb.tools.approval import Approver
+from cascade_nb.models.config import is_number
+from cascade_nb.models.registry import ModelLike, provider_for
+from cascade_nb.replay.access import Memory, Replay
+from cascade_nb.runtime.bridge import run_blocking
 from cascade_nb.tools.definition import Tool, ToolLike, as_tools
-from cascade_nb.tools.executor import ToolExecutor
-from cascade_nb.tools.render import DEFAULT_LIMIT
+from cascade_nb.values.render import DEFAULT_LIMIT
 
 if TYPE_CHECKING:
     import pandas as pd

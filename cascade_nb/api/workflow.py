@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cascade_nb.api.agent import Agent, require
-from cascade_nb.api.bridge import run_blocking
-from cascade_nb.api.running import execute, opening_messages
-from cascade_nb.engine.messages import Status
-from cascade_nb.engine.result import RunResult, Totals
+from cascade_nb.assembly.running import execute, opening_messages
+from cascade_nb.core.messages import Status
+from cascade_nb.core.result import RunResult, Totals
 from cascade_nb.exceptions import CascadeError, ToolExecutionError
+from cascade_nb.runtime.bridge import run_blocking
 
 
 @dataclass(frozen=True)

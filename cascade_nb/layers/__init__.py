@@ -1,1 +1,1 @@
-"""Wrappers that add one feature each to a `Model` or an `Executor`."""
+"""Wrappers that each add one behaviour to a model or to an executor."""

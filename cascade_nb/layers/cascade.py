@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from cascade_nb.engine.calls import ToolCall
-from cascade_nb.engine.events import Compared, Emit, Escalated, Replayed
-from cascade_nb.engine.messages import Message, Reply, Request, Status
-from cascade_nb.engine.protocols import LimitReached, Model, Provider
-from cascade_nb.engine.text import digest
+from cascade_nb.budget.ledger import Account
+from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.events import Compared, Emit, Escalated, Replayed
+from cascade_nb.core.messages import Message, Reply, Request, Status
+from cascade_nb.core.protocols import LimitReached, Model, Provider
+from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ProviderExecutionError, WorkflowConfigurationError
-from cascade_nb.layers.ledger import Account
-from cascade_nb.layers.memory import Memory
-from cascade_nb.layers.replay import Till
 from cascade_nb.layers.typed import OutputType
+from cascade_nb.replay.access import Memory
+from cascade_nb.replay.replies import Till
 
 
 class Tier(NamedTuple):

@@ -5,9 +5,9 @@ import itertools
 import random
 from dataclasses import dataclass
 
-from cascade_nb.engine.events import Emit, Notice
-from cascade_nb.engine.messages import Reply, Request
-from cascade_nb.engine.protocols import Model
+from cascade_nb.core.events import Emit, Notice
+from cascade_nb.core.messages import Reply, Request
+from cascade_nb.core.protocols import Model
 from cascade_nb.exceptions import ProviderExecutionError
 
 FIRST_DELAY_SECONDS = 0.5

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cascade_nb.engine.events import Emit, Notice
-from cascade_nb.engine.messages import Message, Reply, Request
-from cascade_nb.engine.protocols import Model
-from cascade_nb.engine.text import compact_json, describe_errors, one_line, unfenced
+from cascade_nb.core.events import Emit, Notice
+from cascade_nb.core.messages import Message, Reply, Request
+from cascade_nb.core.protocols import Model
+from cascade_nb.core.text import compact_json, describe_errors, one_line, unfenced
 from cascade_nb.exceptions import WorkflowConfigurationError
 
 REPAIRS = 2

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 
-from cascade_nb.engine.events import Emit, Notice
-from cascade_nb.engine.history import SHORTEST_RESULT, shortened
-from cascade_nb.engine.messages import Reply, Request
-from cascade_nb.engine.protocols import Model, Provider
-from cascade_nb.engine.text import counted
+from cascade_nb.core.events import Emit, Notice
+from cascade_nb.core.history import SHORTEST_RESULT, shortened
+from cascade_nb.core.messages import Reply, Request
+from cascade_nb.core.protocols import Model, Provider
+from cascade_nb.core.text import counted
 from cascade_nb.exceptions import ContextWindowError
 
 # A first guess. A refused request costs nothing, and tightens it.

@@ -4,11 +4,11 @@ from contextlib import ExitStack
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from cascade_nb.api.session import Session
-from cascade_nb.notebook.completion import complete
-from cascade_nb.notebook.flags import Options
-from cascade_nb.notebook.magics import CascadeMagics
-from cascade_nb.notebook.transform import Transformer
+from cascade_nb.budget.session import Session
+from cascade_nb.notebook.kernel.transform import Transformer
+from cascade_nb.notebook.magic.completion import complete
+from cascade_nb.notebook.magic.flags import Options
+from cascade_nb.notebook.magic.magics import CascadeMagics
 from cascade_nb.tools.definition import tool
 
 _loaded: WeakKeyDictionary[Any, ExitStack] = WeakKeyDictionary()

@@ -1,1 +1,1 @@
-"""Models: one file for each protocol, the presets, prices and the embedded model."""
+"""An import path of release 0.1. The code is in `cascade_nb.models`."""

@@ -1,9 +1,13 @@
 """Defining tools and running them."""
 
-from cascade_nb.engine.calls import ToolCall, ToolResult
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.tools.definition import Tool, ToolConfig, tool
-from cascade_nb.tools.executor import ToolExecutor
-from cascade_nb.tools.ready import CommonTools, data_tools, mcp_tools
+
+if TYPE_CHECKING:
+    from cascade_nb import CommonTools, ToolExecutor, data_tools, mcp_tools
 
 __all__ = [
     "CommonTools",
@@ -16,3 +20,10 @@ __all__ = [
     "mcp_tools",
     "tool",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # The rest are built on this package, so importing them here would make a cycle.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module("cascade_nb"), name)

@@ -8,8 +8,8 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
-from cascade_nb.engine.calls import TOOL_NAME, ToolSpec
-from cascade_nb.engine.text import digest
+from cascade_nb.core.calls import TOOL_NAME, ToolSpec
+from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ToolConfigurationError, WorkflowConfigurationError
 from cascade_nb.tools.schema import GivenSchema, expand_shorthand
 

@@ -10,15 +10,20 @@ from concurrent.futures import Executor as Pool
 from dataclasses import replace
 from typing import Any
 
-from cascade_nb.engine.calls import ToolCall, ToolResult
-from cascade_nb.engine.clock import tool_time_out
-from cascade_nb.engine.context import enclosing_calls, run_deadline
-from cascade_nb.engine.events import Emit, Notice, ToolStarted
-from cascade_nb.engine.text import cut_middle
-from cascade_nb.tools.alarm import Abort, call_with_alarm, on_caller_thread, signals_reach_caller
+from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.context import enclosing_calls, run_deadline
+from cascade_nb.core.events import Emit, Notice, ToolStarted
+from cascade_nb.core.text import cut_middle
+from cascade_nb.runtime.clock import tool_time_out
+from cascade_nb.runtime.signals import (
+    Abort,
+    call_with_alarm,
+    on_caller_thread,
+    signals_reach_caller,
+)
+from cascade_nb.runtime.workers import Work, in_pool, in_task, on_thread
 from cascade_nb.tools.definition import Tool
-from cascade_nb.tools.render import render
-from cascade_nb.tools.workers import Work, in_pool, in_task, on_thread
+from cascade_nb.values.render import render
 
 _NESTED_LOOP_HINT = (
     " A sync tool shares the kernel's event loop. Make the tool async, give it thread=True, "

@@ -6,7 +6,7 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from cascade_nb.engine.text import MAX_PROBLEMS_SHOWN, one_line
+from cascade_nb.core.text import MAX_PROBLEMS_SHOWN, one_line
 from cascade_nb.exceptions import ToolConfigurationError
 
 

@@ -14,7 +14,7 @@ import pydantic
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema, PydanticJsonSchemaWarning
 
-from cascade_nb.engine.text import compact_json, describe_errors, one_line
+from cascade_nb.core.text import compact_json, describe_errors, one_line
 from cascade_nb.exceptions import ToolConfigurationError
 
 Parameter = inspect.Parameter

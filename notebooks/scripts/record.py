@@ -8,8 +8,8 @@ from pathlib import Path
 import nbclient
 import nbformat
 
-from cascade_nb.layers.recording import export_recording
-from cascade_nb.layers.store import FILE_NAME, FOLDER_NAME, Store
+from cascade_nb.replay.recording import export_recording
+from cascade_nb.replay.store import FILE_NAME, FOLDER_NAME, Store
 
 FOLDER = Path(__file__).resolve().parents[1]
 RECORDING = "recording.jsonl"

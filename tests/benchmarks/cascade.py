@@ -13,8 +13,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from cascade_nb import Agent, Reply, events
-from cascade_nb.providers.confidence import call_confidence
-from cascade_nb.providers.local import LocalProvider, unload
+from cascade_nb.models.confidence import call_confidence
+from cascade_nb.models.local.provider import LocalProvider
+from cascade_nb.providers.local import unload
 from tests.benchmarks.cascade_cases import load_cases
 from tests.benchmarks.cascade_drafts import CHEAP, STRONG, draft_of
 from tests.benchmarks.cascade_signals import SIGNALS, all_argument_tokens

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from unittest import mock
 
 from cascade_nb import Message, ModelConfig, Request, ToolCall, Usage
-from cascade_nb.engine.events import ignore
-from cascade_nb.engine.text import digest
-from cascade_nb.providers.local import LocalProvider, recipe
+from cascade_nb.core.events import ignore
+from cascade_nb.core.text import digest
+from cascade_nb.models.local import recipe
+from cascade_nb.models.local.provider import LocalProvider
 from cascade_nb.tools.definition import as_tools
 from tests.benchmarks.cascade_cases import CACHE
 

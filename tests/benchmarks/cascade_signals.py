@@ -3,7 +3,7 @@
 import math
 import re
 
-from cascade_nb.providers.confidence import argument_logprobs, call_confidence, confidence
+from cascade_nb.models.confidence import argument_logprobs, call_confidence, confidence
 from tests.benchmarks.cascade_cases import normalized
 
 

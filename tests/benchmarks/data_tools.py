@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from cascade_nb.engine.calls import ToolCall
-from cascade_nb.tools.executor import ToolExecutor
-from cascade_nb.tools.ready import data_tools
+from cascade_nb import data_tools
+from cascade_nb.api.executor import ToolExecutor
+from cascade_nb.core.calls import ToolCall
 
 ROWS = 10_000_000
 RUNAWAY = "SELECT sum(a.price * b.price) FROM sales a, sales b"

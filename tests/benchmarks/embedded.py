@@ -13,7 +13,8 @@ import psutil
 import pydantic
 
 from cascade_nb import Agent
-from cascade_nb.providers.local import completion, recipe, unload
+from cascade_nb.models.local import completion, recipe
+from cascade_nb.providers.local import unload
 from tests.benchmarks.embedded_memory import peak_megabytes
 from tests.benchmarks.embedded_questions import HELD_OUT, PENGUINS, TUNING
 

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 from cascade_nb import Agent
-from cascade_nb.engine.text import digest
-from cascade_nb.layers.store import store_at
+from cascade_nb.core.text import digest
+from cascade_nb.replay.store import store_at
 from tests.benchmarks.loopback import loopback
 from tests.benchmarks.measure import judge, lookup, model
 

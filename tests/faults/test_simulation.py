@@ -1,4 +1,4 @@
-from cascade_nb.layers.fitting import Fitter
+from cascade_nb.budget.fitting import Fitter
 from tests.faults.simulation import simulate
 
 MUST_OCCUR = [

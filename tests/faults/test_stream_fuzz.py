@@ -7,8 +7,8 @@ from random import Random
 import pytest
 
 from cascade_nb import Agent, Message, ProviderExecutionError, Request, Usage
-from cascade_nb.engine.events import ignore
-from cascade_nb.providers.registry import provider_for
+from cascade_nb.core.events import ignore
+from cascade_nb.models.registry import provider_for
 from tests.support.protocols import WRITERS, Turn, as_sse
 from tests.support.server import Raw, in_turn
 

@@ -14,8 +14,8 @@ from unittest import mock
 import httpx2
 
 from cascade_nb.layers import retry
-from cascade_nb.layers.store import store_at
-from cascade_nb.providers import http
+from cascade_nb.models.wire import http
+from cascade_nb.replay.store import store_at
 from tests.support.protocols import WRITERS
 from tests.support.server import CLOSING_EVENTS, Raw
 

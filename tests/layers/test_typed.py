@@ -4,7 +4,7 @@ import pydantic
 import pytest
 
 from cascade_nb import Agent, OutputValidationError, ScriptedModel
-from cascade_nb.providers.strict import strict_schema
+from cascade_nb.models.wire.strict import strict_schema
 from cascade_nb.testing import call
 from tests.support.server import calls, in_turn
 

@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cascade_nb import CascadeError
-from cascade_nb.notebook.completion import candidates
-from cascade_nb.notebook.flags import FLAGS, read_flags, read_question
-from cascade_nb.notebook.line import SUBCOMMANDS, read_subcommand
-from cascade_nb.notebook.resolve import merged
+from cascade_nb.notebook.magic.completion import candidates
+from cascade_nb.notebook.magic.flags import FLAGS, read_flags, read_question
+from cascade_nb.notebook.magic.resolve import merged
+from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS, read_subcommand
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.support.kernel import Kernel, wait_for
-from tests.tools.ready.processes import AWKWARD, survivors
+from tests.toolkits.processes import AWKWARD, survivors
 
 SETUP = """
 import threading

@@ -1,6 +1,5 @@
-"""The embedded model, which needs no key."""
+"""The documented way to free the embedded models' memory."""
 
-from cascade_nb.providers.local.provider import LocalProvider
-from cascade_nb.providers.local.server import unload
+from cascade_nb.models.local.server import unload
 
-__all__ = ["LocalProvider", "unload"]
+__all__ = ["unload"]

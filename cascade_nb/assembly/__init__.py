@@ -1,0 +1,1 @@
+"""Putting one run together from its settings, and seeing it through."""

@@ -1,0 +1,1 @@
+"""One question for each row of a table."""

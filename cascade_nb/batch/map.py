@@ -1,0 +1,156 @@
+"""`Agent.map`: one loop for each row, a few at a time."""
+
+import asyncio
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from cascade_nb.assembly.running import Audience, describe_start, execute, opening_messages
+from cascade_nb.assembly.stack import Setup
+from cascade_nb.batch.pacing import Attempts, Pacer
+from cascade_nb.batch.rows import Outcome, Rows
+from cascade_nb.budget.session import current_sessions, pinned_sessions
+from cascade_nb.core import events as ev
+from cascade_nb.core.messages import Message, Status
+from cascade_nb.core.result import RunResult
+from cascade_nb.core.rounds import work_together
+from cascade_nb.exceptions import (
+    OutputValidationError,
+    ProviderExecutionError,
+    WorkflowConfigurationError,
+)
+from cascade_nb.values.template import CUT_REMEDY, MissingValue
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+#: A refused row does not end a batch, since a later one may be stored or smaller. So many do.
+REFUSALS_IN_A_ROW = 200
+
+
+class Batch:
+    def __init__(
+        self,
+        setup: Setup,
+        rows: Any,
+        template: str,
+        variables: Mapping[str, Any],
+        sample: int | None,
+        on_event: ev.Emit | None,
+    ) -> None:
+        self._setup = replace(setup, caller_retries=True)
+        self._rows = Rows(rows, sample)
+        self._template, self._variables, self._on_event = template, variables, on_event
+        self._emit = Audience("", (), on_event)
+        self._outcomes: list[Outcome | None] = [None] * len(self._rows)
+        self._next = 0
+        self._again: deque[Attempts] = deque()
+        self._retry_is_due = False
+        self._pacer = Pacer(setup.providers[-1].retries)
+        self._refusals = 0
+        self._ended_by: Outcome | None = None
+
+    async def run(self, concurrency: int) -> "pd.DataFrame":
+        with pinned_sessions():
+            sessions = current_sessions()
+            self._deadline = min((s.deadline for s in sessions if s.deadline), default=None)
+            try:
+                self._rows.check(self._template, self._variables)
+                start = describe_start("", self._setup, sessions, None)
+                self._emit(ev.BatchStarted(start, len(self._rows), self._rows.total))
+                await work_together(self._work, min(concurrency, len(self._rows)))
+            except BaseException as error:
+                if isinstance(error, Exception):
+                    self._ended_by = Outcome("failed", error=f"Not reached: {error}")
+                else:
+                    self._ended_by = Outcome("stopped", error="The batch was stopped.")
+                error.partial = self._frame()  # type: ignore[attr-defined]
+                raise
+            finally:
+                self._emit.warn()
+        return self._frame()
+
+    def _frame(self) -> "pd.DataFrame":
+        unreached = self._ended_by or Outcome("failed")
+        outcomes = [outcome or unreached for outcome in self._outcomes]
+        for row in self._again:
+            outcomes[row.position] = unreached._replace(cost=row.cost)
+        return self._rows.frame(outcomes, self._setup.output and self._setup.output.kind)
+
+    async def _work(self) -> None:
+        while not self._ended_by and (self._again or self._next < len(self._rows)):
+            skips_pause = self._pacer.is_replaying and self._next < len(self._rows)
+            if not skips_pause:
+                await self._pacer.wait(self._deadline)
+            if row := self._take(only_new=skips_pause):
+                await self._attempt(row)
+            await asyncio.sleep(0)  # Rows that never wait must still let a stop in.
+
+    def _take(self, only_new: bool) -> Attempts | None:
+        """Failed rows take turns with new ones, whose success shows that the service is up."""
+        has_new = self._next < len(self._rows)
+        self._retry_is_due = not self._retry_is_due
+        if self._again and not only_new and (self._retry_is_due or not has_new):
+            return self._again.popleft()
+        self._next += has_new
+        return Attempts(self._next - 1) if has_new else None
+
+    async def _attempt(self, row: Attempts) -> None:
+        try:
+            prompt = None if row.partial else self._prompt(row.position)
+            messages = opening_messages(prompt, row.partial)
+        except MissingValue as missing:
+            self._finish(row, "skipped", None, f"The row has no value for {{{missing}}}.")
+        except WorkflowConfigurationError as error:
+            self._finish(row, "failed", None, str(error))
+        else:
+            await self._run_row(row, messages)
+
+    async def _run_row(self, row: Attempts, messages: tuple[Message, ...]) -> None:
+        # A row that goes on after a failure keeps its finished tools, and their count.
+        left = max(1, self._setup.max_iterations - row.iterations)
+        setup = replace(self._setup, max_iterations=left) if row.iterations else self._setup
+        try:
+            result = await execute(setup, messages, self._on_event)
+        except BaseException as error:
+            row.add(getattr(error, "partial", None))
+            self._after_failure(row, error)
+        else:
+            row.add(result)
+            self._note(result)
+            self._finish(row, str(result.status), result.output, result.reason)
+
+    def _prompt(self, position: int) -> str:
+        limit = self._setup.max_result_chars
+        prompt, is_cut = self._rows.prompt(position, self._template, self._variables, limit)
+        if is_cut:
+            self._emit(
+                ev.Notice(f"The model saw only part of some rows' values. {CUT_REMEDY}", True)
+            )
+        return prompt
+
+    def _note(self, result: RunResult) -> None:
+        got_reply = result.model_used is not None
+        if got_reply:
+            self._pacer.succeeded(live=not result.replayed)
+        self._refusals = 0 if got_reply else self._refusals + 1
+        if result.status == Status.MAX_SECONDS or self._refusals >= REFUSALS_IN_A_ROW:
+            self._ended_by = Outcome(str(result.status), error=result.reason)
+
+    def _after_failure(self, row: Attempts, error: BaseException) -> None:
+        verdict = "fail row" if isinstance(error, OutputValidationError) else "end batch"
+        if isinstance(error, ProviderExecutionError):
+            verdict = self._pacer.failed(row, error, self._next < len(self._rows))
+        if verdict == "fail row":
+            self._finish(row, "failed", None, str(error))
+            return
+        self._again.append(row)
+        if verdict == "end batch":
+            raise error
+        if pause := self._pacer.pause_left:
+            self._emit(ev.Progress(f"Paused for {pause:.0f} s. {error}"))
+
+    def _finish(self, row: Attempts, status: str, output: Any, error: str | None) -> None:
+        self._outcomes[row.position] = Outcome(status, output, row.cost, error)
+        self._emit(ev.RowFinished(row.position, status, output is not None, row.replayed))

@@ -1,0 +1,1 @@
+"""Limits on money and on tool calls, and the sessions that set them."""

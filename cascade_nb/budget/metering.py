@@ -1,0 +1,124 @@
+"""Reserve, send, settle: the layer next to the provider, which every attempt passes."""
+
+from dataclasses import dataclass, replace
+
+from cascade_nb.budget.fitting import Fitter, input_bound
+from cascade_nb.budget.ledger import Account, Plan
+from cascade_nb.core.events import Charged, Emit, Notice, RequestSent
+from cascade_nb.core.messages import Anchor, Reply, Request, Status, Usage
+from cascade_nb.core.money import PER_DOLLAR, Price, format_money, to_dollars
+from cascade_nb.core.protocols import LimitReached, Provider
+from cascade_nb.exceptions import ProviderConfigurationError, ProviderExecutionError
+
+
+@dataclass
+class Budgeted:
+    provider: Provider
+    account: Account
+    #: Where a wrap-up goes: the first model of a cascade, or else `provider`.
+    cheapest: Provider
+
+    def __post_init__(self) -> None:
+        if self.account.ledgers and self.provider.price is None:
+            raise ProviderConfigurationError(
+                f"{self.provider.label} has no known price, so no budget can hold for it. Give "
+                "price=(input, output) in dollars per million tokens, or --price IN,OUT."
+            )
+
+    def check(self, request: Request) -> None:
+        """Raise `LimitReached` if the request would be refused."""
+        self._fitter(request, self.provider.price)
+
+    def hold_after(self, request: Request, reply: Reply) -> None:
+        """Keep a wrap-up's price while the tools of a stored reply run, as after a live one."""
+        if self.account.ledgers and reply.tool_calls and (price := self.provider.price):
+            fitter = Fitter(request, self.provider, price, self.cheapest)
+            written = reply.usage.output_tokens if reply.usage else fitter.ceiling
+            self.account.hold(fitter.hold(written))
+
+    async def complete(self, request: Request, emit: Emit) -> Reply:
+        provider, price = self.provider, self.provider.price
+        # A refusal comes first: a replayed run that a budget ends must need no key or weights.
+        fitter = self._fitter(request, price)
+        await provider.prepare(emit)
+        plan = None
+        if fitter:
+            if not (plan := await self.account.reserve(fitter.fit)):
+                raise self._refusal(request, fitter)
+            request, left = plan.request, self.account.tightest.left
+        limit = request.max_tokens or provider.max_tokens
+        try:
+            emit(RequestSent(provider.label, limit, plan and to_dollars(plan.reservation)))
+            reply = await provider.complete(request, emit)
+        except BaseException as error:
+            is_free = isinstance(error, ProviderExecutionError) and not error.billable
+            self._settle(request, price, plan, Usage(0, 0) if is_free else None, None, emit)
+            raise
+        if reply.usage and not reply.usage.input_tokens:  # A placeholder: no prompt is that short.
+            reply = replace(reply, usage=None)
+        hold = fitter.hold(reply.usage.output_tokens) if fitter and reply.usage else None
+        self._settle(request, price, plan, reply.usage, hold, emit)
+
+        anchor = squeezed_at = None
+        if reply.usage and not request.shortened:
+            anchor = Anchor(provider.identity, request.head, sum(reply.usage[:2]))
+        if fitter and plan:
+            cut_short = reply.finish == "length" and limit < fitter.ceiling
+            squeezed_at = left if cut_short or plan.results_cut else None
+        return replace(reply, model=provider.label, anchor=anchor, squeezed_at=squeezed_at)
+
+    def _fitter(self, request: Request, price: Price | None) -> Fitter | None:
+        """None where there is nothing to reserve."""
+        if not self.account.ledgers or price is None or price.free:
+            return None
+        fitter = Fitter(request, self.provider, price, self.cheapest)
+        room = self.account.room()
+        if fitter.least() > room and not fitter.fit(room):
+            raise self._refusal(request, fitter)
+        return fitter
+
+    def _settle(
+        self,
+        request: Request,
+        price: Price | None,
+        plan: Plan | None,
+        usage: Usage | None,
+        hold: int | None,
+        emit: Emit,
+    ) -> None:
+        """`usage` is None when it is not known, and all zeros for a request that was refused."""
+        label = self.provider.label
+        if usage and not any(usage):
+            cost: int | None = 0
+        elif price is None:
+            cost = None
+        elif usage:
+            cost = price.cost(usage)
+        else:
+            bound = plan.input_bound if plan else input_bound(self.provider, request)
+            cost = price.worst(bound, request.max_tokens or self.provider.max_tokens)
+        within = not plan or self.account.settle(cost or 0, hold)
+        emit(Charged(label, cost, usage, assumed=usage is None and bool(cost)))
+        if plan and not within:
+            billed, bound_cost = format_money(cost or 0), format_money(plan.reservation)
+            text = f"{label} billed {billed} for a request bounded at {bound_cost}."
+            emit(Notice(f"{text} Nothing more is sent under this budget.", warning=True))
+
+    def _refusal(self, request: Request, fitter: Fitter) -> LimitReached:
+        ledger = self.account.tightest
+        if ledger.breached:
+            reason = "A server billed beyond its bound, so nothing more is sent under this budget."
+            return LimitReached(Status.BUDGET, reason)
+        if not request.may_call_tools:
+            what = "No request"
+        elif request.messages[-1].role == "user":
+            what = "No tool call"
+        else:
+            what = "No further iteration"
+        step = PER_DOLLAR // 10_000
+        needed = ledger.budget - min(self.account.room(), ledger.left) + fitter.least()
+        return LimitReached(
+            Status.BUDGET,
+            f"{what} was affordable within the budget of {format_money(ledger.budget)}; "
+            f"it would take a budget of {format_money(-(-needed // step) * step)}.",
+        )

@@ -1,0 +1,172 @@
+"""`cascade_nb.run()`: limits and a record that cover every run started inside it."""
+
+import threading
+import time
+import uuid
+from collections import Counter, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from cascade_nb.budget.cap import Allowance
+from cascade_nb.budget.ledger import Ledger, lock
+from cascade_nb.core import events as ev
+from cascade_nb.core.money import from_dollars, to_dollars
+from cascade_nb.core.result import Totals
+from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.models.config import is_number
+
+TRACE_LENGTH = 10_000
+
+
+class Session:
+    def __init__(
+        self,
+        budget: float | None = None,
+        max_tool_calls: int | None = None,
+        max_seconds: float | None = None,
+    ) -> None:
+        limits = {"budget": budget, "max_tool_calls": max_tool_calls, "max_seconds": max_seconds}
+        for name, value in limits.items():
+            whole = name == "max_tool_calls"
+            if value is not None and not (is_number(value) and (not whole or value == int(value))):
+                raise WorkflowConfigurationError(
+                    f"{name} must be a {'whole' if whole else 'finite'} number of at least 0, "
+                    f"or None for no limit, not {value!r}."
+                )
+        self.run_id = uuid.uuid4().hex[:12]
+        self.ledger = None if budget is None else Ledger(from_dollars(budget))
+        self.allowance = None if max_tool_calls is None else Allowance(int(max_tool_calls))
+        self.totals = Totals()
+        self._max_seconds = max_seconds
+        self._calls: Counter[str] = Counter()
+        self._replayed: dict[str, int] = {}
+        self._trace: deque[dict[str, Any]] = deque(maxlen=TRACE_LENGTH)
+        self._started = time.monotonic()
+        self._ended: float | None = None
+
+    @property
+    def deadline(self) -> float | None:
+        return None if self._max_seconds is None else self._started + float(self._max_seconds)
+
+    def __enter__(self) -> "Session":
+        self._started, self._ended = time.monotonic(), None
+        self._outside = _entered.get()
+        _entered.set((*_surrounding(), self))
+        if threading.current_thread() is threading.main_thread():
+            _open_on_main.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended = time.monotonic()
+        _entered.set(self._outside)
+        if self in _open_on_main:
+            _open_on_main.remove(self)
+
+    async def __aenter__(self) -> "Session":
+        return self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        self.__exit__()
+
+    def record(self, event: ev.Event, run_id: str) -> None:
+        with lock:
+            self.totals.add(event)
+            if isinstance(event, ev.Replayed):
+                self._replayed[event.key] = event.money
+            elif isinstance(event, ev.ToolStarted):
+                self._calls["run"] += 1
+            elif isinstance(event, ev.ToolFinished):
+                self._calls["cached" if event.result.cached_at else event.result.state] += 1
+            if decision := _decision(event):
+                self._trace.append(decision | {"run_id": run_id})
+
+    def summary(self) -> dict[str, Any]:
+        """Totals so far. Money is in dollars; `cost` is None if a model had no known price."""
+        with lock:
+            ledger, totals = self.ledger, self.totals
+            return {
+                "cost": totals.cost,
+                "cost_assumed": to_dollars(totals.assumed),
+                "cost_replayed": to_dollars(sum(self._replayed.values())),
+                "cost_saved": totals.cost_saved,
+                "budget_max": ledger and to_dollars(ledger.budget),
+                "budget_remaining": ledger and to_dollars(max(0, ledger.left)),
+                "tool_calls": self._calls["run"],
+                "tool_calls_cached": self._calls["cached"],
+                "tool_calls_denied": self._calls["capped"] + self._calls["denied"],
+                "requests": totals.requests,
+                "model_used": totals.model,
+                "last_action": self._trace[-1]["action"] if self._trace else None,
+                "run_id": self.run_id,
+                "duration_ms": ((self._ended or time.monotonic()) - self._started) * 1000,
+            }
+
+    def trace(self) -> list[dict[str, Any]]:
+        """The decisions made, oldest first, up to the latest 10,000."""
+        with lock:
+            return [dict(decision) for decision in self._trace]
+
+
+def _decision(event: ev.Event) -> dict[str, Any] | None:
+    match event:
+        case ev.RequestSent():
+            reason = f"A request for up to {event.max_tokens:,} tokens."
+            sent = {"model": event.model, "reserved": event.reserved}
+            return {"action": "allow", "reason": reason, **sent}
+        case ev.Replayed():
+            return {"action": "allow", "reason": "Replayed from the store.", "model": event.model}
+        case ev.ToolStarted():
+            return {"action": "allow", "reason": "A tool call.", "tool": event.call.name}
+        case ev.ToolFinished(result) if result.state in ("capped", "denied"):
+            return {"action": "deny_tool", "reason": result.error, "tool": result.tool_name}
+        case ev.Escalated():
+            return {"action": "switch_model", "reason": event.reason, "model": event.to_model}
+        case ev.RunFinished(status) if status != "completed":
+            return {"action": "stop", "reason": event.reason, "status": str(status)}
+    return None
+
+
+def run(
+    budget: float | None = None, max_tool_calls: int | None = None, max_seconds: float | None = None
+) -> Session:
+    """A session, for use in `with`. `budget` is in dollars, and 0 is a limit, not "none"."""
+    return Session(budget, max_tool_calls, max_seconds)
+
+
+_entered: ContextVar[tuple[Session, ...] | None] = ContextVar("sessions", default=None)
+_open_on_main: list[Session] = []
+
+#: Sessions around every run in the process: `%cascade budget`. Context does not outlive a cell.
+standing: list[Session] = []
+
+
+def on_stray_thread() -> bool:
+    """A plain thread inherits no context, so it cannot know what it was started inside."""
+    return _entered.get() is None and threading.current_thread() is not threading.main_thread()
+
+
+def _surrounding() -> tuple[Session, ...]:
+    # Taking a stray thread to be inside the main thread's sessions errs on the side of the budget.
+    return tuple(_open_on_main) if on_stray_thread() else _entered.get() or ()
+
+
+def current_sessions() -> tuple[Session, ...]:
+    return tuple(dict.fromkeys([*standing, *_surrounding()]))
+
+
+#: The work came from a stray thread, which for all we know a tool is waiting on.
+adopted: ContextVar[bool] = ContextVar("adopted", default=False)
+
+
+@contextmanager
+def pinned_sessions() -> Iterator[None]:
+    """Fix the sessions for work that is about to move to other tasks and threads."""
+    was_adopted = adopted.set(adopted.get() or (on_stray_thread() and bool(current_sessions())))
+    token = _entered.set(_surrounding())
+    try:
+        yield
+    finally:
+        _entered.reset(token)
+        adopted.reset(was_adopted)

@@ -1,0 +1,1 @@
+"""Content, messages, events, the result and the loop. It knows no provider, tool or display."""

@@ -1,0 +1,115 @@
+"""A tool as the model sees it, a call to one, and the result."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from cascade_nb.core.text import compact_json, digest, one_line, unfenced
+
+MAX_ARGUMENT_DEPTH = 32
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+# "invalid" is the model's own mistake; "capped" is a call over max_tool_calls.
+CallState = Literal["ok", "error", "timeout", "invalid", "denied", "capped", "stopped"]
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+    def as_json(self, schema_field: str = "parameters") -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, schema_field: self.parameters}
+
+    @cached_property
+    def length(self) -> int:
+        return len(compact_json(self.as_json()))
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([self.name, self.description, compact_json(self.parameters)])
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """A model's request to run a tool.
+
+    `arguments` may be given as the JSON text that a model wrote. Text that cannot be read leaves
+    them empty and sets `problem`, so the history stays valid and the tool does not run.
+    """
+
+    id: str
+    name: str
+    arguments: Any = field(default_factory=dict)
+    problem: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.arguments, dict):
+            return
+        try:
+            arguments = _read_arguments(self.arguments)
+        except ValueError as error:
+            arguments = {}
+            shown = one_line(str(self.arguments), 200)
+            object.__setattr__(self, "problem", f"{error}. Send one JSON object. Got: {shown}")
+        object.__setattr__(self, "arguments", arguments)
+
+    @property
+    def wire_name(self) -> str:
+        """The name for a history, where providers refuse an invented one that breaks their rule."""
+        return self.name if TOOL_NAME.fullmatch(self.name) else "unknown_tool"
+
+
+def _read_arguments(raw: object) -> dict[str, Any]:
+    too_deep = ValueError(f"The arguments are nested more than {MAX_ARGUMENT_DEPTH} levels deep")
+    try:
+        value = json.loads(unfenced(raw) or "null") if isinstance(raw, str) else raw
+        json.dumps(value, allow_nan=False, default=repr)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise ValueError(f"The arguments are not valid JSON ({error})") from None
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise ValueError("The arguments are not a JSON object")
+    level: list[Any] = [value]
+    for _ in range(MAX_ARGUMENT_DEPTH):
+        children = (c for p in level for c in (p.values() if isinstance(p, dict) else p))
+        if not (level := [child for child in children if isinstance(child, dict | list)]):
+            return value
+    raise too_deep
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    """The outcome of one call: the very object returned, and the text that the model got."""
+
+    tool_name: str
+    result: Any = None
+    error: str | None = None
+    call_id: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    seen: str = ""
+    duration_ms: float = 0.0
+    state: CallState = "ok"
+    #: How much of the value `seen` holds, when not all: "10 of 80,000 rows".
+    portion: str | None = None
+    #: When a `cache=True` result was first computed, if this one came from the store.
+    cached_at: float | None = None
+    exception: BaseException | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def of(cls, call: ToolCall, **fields: Any) -> "ToolResult":
+        return cls(call.name, call_id=call.id, arguments=call.arguments, **fields)
+
+    @classmethod
+    def failure(cls, call: ToolCall, state: CallState, error: str, **fields: Any) -> "ToolResult":
+        return cls.of(call, state=state, error=error, seen=f"Error: {error}", **fields)
+
+    @classmethod
+    def unstarted(cls, call: ToolCall) -> "ToolResult":
+        return cls.failure(call, "stopped", "The run was stopped before this call began.")

@@ -1,0 +1,164 @@
+"""What a run reports. Views, totals and traces are all computed from these."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.messages import Reply, Status, Usage
+
+
+@dataclass(frozen=True)
+class Event:
+    #: Passing events reach listeners, but are not kept in `RunResult.events`.
+    passing = False
+
+
+Emit = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class RunStarted(Event):
+    run_id: str
+    models: tuple[str, ...]
+    tools: tuple[str, ...]
+    max_iterations: int
+    #: What was left of the tightest limits when the run began.
+    budget: float | None = None
+    max_tool_calls: int | None = None
+    max_seconds: float | None = None
+    #: What a reader must know about the models, such as "scripted".
+    captions: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class StepStarted(Event):
+    """The loop is about to ask for a reply."""
+
+    wrap_up: Status | None = None
+
+
+@dataclass(frozen=True)
+class RequestSent(Event):
+    """One live attempt left. Text that an earlier attempt streamed is void."""
+
+    model: str
+    max_tokens: int
+    reserved: float | None
+
+
+@dataclass(frozen=True)
+class TextDelta(Event):
+    passing = True
+    text: str
+
+
+@dataclass(frozen=True)
+class Progress(Event):
+    """Slow preparation, such as a download. `fraction` is None when the end is not known."""
+
+    passing = True
+    text: str
+    fraction: float | None = None
+
+
+@dataclass(frozen=True)
+class Charged(Event):
+    """An attempt was settled. `money` is in picodollars, and None for an unpriced model."""
+
+    model: str
+    money: int | None
+    usage: Usage | None = None
+    assumed: bool = False
+
+
+@dataclass(frozen=True)
+class NestedCharge(Event):
+    """An agent that one of this run's tools called was charged."""
+
+    money: int
+
+
+@dataclass(frozen=True)
+class Replayed(Event):
+    """A stored reply stood in for a request. `money` is what it cost when it was recorded."""
+
+    model: str
+    money: int
+    usage: Usage | None
+    key: str
+
+
+@dataclass(frozen=True)
+class Escalated(Event):
+    model: str
+    to_model: str
+    reason: str
+    draft: Reply | None = None
+
+
+@dataclass(frozen=True)
+class Compared(Event):
+    """What a cascade's last model would have charged for a step, less what the step cost."""
+
+    saved: int | None
+
+
+@dataclass(frozen=True)
+class Replied(Event):
+    """A reply entered the history."""
+
+    reply: Reply
+
+
+@dataclass(frozen=True)
+class Notice(Event):
+    """Something that the user should know, such as a retry or a shortened result."""
+
+    text: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class ToolStarted(Event):
+    call: ToolCall
+
+
+@dataclass(frozen=True)
+class ToolOutput(Event):
+    """A MIME bundle that a tool printed or displayed."""
+
+    call_id: str
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolFinished(Event):
+    result: ToolResult
+
+
+@dataclass(frozen=True)
+class RunFinished(Event):
+    status: Status
+    reason: str | None
+
+
+@dataclass(frozen=True)
+class BatchStarted(Event):
+    """`rows` will be run, out of `total`; they differ for a sample."""
+
+    about: RunStarted
+    rows: int
+    total: int
+
+
+@dataclass(frozen=True)
+class RowFinished(Event):
+    position: int
+    status: str
+    answered: bool
+    replayed: bool
+
+
+def ignore(event: Event) -> None:
+    """The listener of a call that no run owns."""

@@ -1,0 +1,145 @@
+"""The provider-neutral history, and what passes between the loop and a model."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from cascade_nb.core.calls import ToolCall, ToolSpec
+from cascade_nb.core.text import compact_json, digest
+
+WRAP_UP_NOTE = "No more tools can be used. Answer now from what you have, and say what is missing."
+
+
+class Status(StrEnum):
+    COMPLETED = "completed"
+    MAX_ITERATIONS = "max_iterations"
+    MAX_TOOL_CALLS = "max_tool_calls"
+    BUDGET = "budget"
+    MAX_SECONDS = "max_seconds"
+    TRUNCATED = "truncated"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+    def __repr__(self) -> str:
+        return repr(self.value)
+
+
+class Usage(NamedTuple):
+    """Tokens as billed. `input_tokens` includes the cached ones."""
+
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class Native(NamedTuple):
+    """JSON that only the model `origin` understands, such as thinking blocks and signatures."""
+
+    origin: str
+    payload: Any
+
+
+class Anchor(NamedTuple):
+    """The tokens that one model reported for a history, up to and including its reply."""
+
+    origin: str
+    head: str
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    content: str
+    tool_calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    is_error: bool = False
+    #: A limit or a stop kept this result's call from running to its end.
+    unfinished: bool = field(default=False, repr=False)
+    native: Native | None = field(default=None, repr=False)
+    anchor: Anchor | None = field(default=None, repr=False)
+
+    @cached_property
+    def encoded(self) -> dict[str, bytes]:
+        """Each provider's form of this message, so that no history is converted twice."""
+        return {}
+
+    @cached_property
+    def digest(self) -> str:
+        calls = [[call.id, call.name, call.arguments] for call in self.tool_calls]
+        return digest([self.role, self.content, calls, self.call_id, self.is_error, self.native])
+
+    @cached_property
+    def length(self) -> int:
+        """Roughly the characters that this message takes in a prompt."""
+        calls = (len(c.name) + len(compact_json(c.arguments)) + 30 for c in self.tool_calls)
+        return len(self.content) + sum(calls) + 20
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: tuple[Message, ...]
+    system: str = ""
+    tools: tuple[ToolSpec, ...] = ()
+    #: The tools stay listed, because the history refers to them, but may not be called.
+    tools_forbidden: bool = False
+    #: The limit that made this request a wrap-up.
+    wrap_up: Status | None = None
+    #: JSON Schema, always of an object, that the final answer must follow.
+    output_schema: dict[str, Any] | None = None
+    #: Set by a layer that lowers the model's own output limit.
+    max_tokens: int | None = None
+    logprobs: bool = False
+    #: Tool results were cut to fit, so this request's usage says nothing of the full history.
+    shortened: bool = False
+
+    @property
+    def may_call_tools(self) -> bool:
+        return bool(self.tools) and not self.tools_forbidden
+
+    @property
+    def instructions(self) -> str:
+        if self.wrap_up and self.tools:
+            return f"{self.system}\n\n{WRAP_UP_NOTE}".strip()
+        return self.system
+
+    @cached_property
+    def head(self) -> str:
+        """A hash of all that comes before the messages in the prompt."""
+        schema = self.output_schema and compact_json(self.output_schema)
+        return digest([self.system, [tool.digest for tool in self.tools], schema])
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of what determines the reply, apart from the model and its settings."""
+        flags = digest([self.head, self.tools_forbidden, bool(self.wrap_up), self.logprobs])
+        history = "".join([message.digest for message in self.messages])
+        return hashlib.sha256((flags + history).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Reply:
+    content: str = ""
+    tool_calls: tuple[ToolCall, ...] = ()
+    finish: Literal["stop", "length", "refusal"] = "stop"
+    usage: Usage | None = None
+    #: From 0 to 1, where log-probabilities were asked for and given.
+    confidence: float | None = None
+    native: Native | None = field(default=None, repr=False)
+
+    # The rest is filled in by the layers.
+    model: str = ""
+    anchor: Anchor | None = field(default=None, repr=False)
+    #: The money that was left, if the budget cut this answer or the results that it rests on.
+    squeezed_at: int | None = field(default=None, repr=False)
+    replayed: bool = False
+    #: The validated value, under `output=`, or else why there is none.
+    output: Any = field(default=None, repr=False)
+    output_problem: str | None = field(default=None, repr=False)
+
+    def without_calls(self) -> "Reply":
+        """The native part goes with them, since it lists them too."""
+        return replace(self, tool_calls=(), native=None) if self.tool_calls else self

@@ -1,0 +1,83 @@
+"""Money is a whole number of picodollars, so sums are exact. Floats appear only at the surface."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from cascade_nb.core.messages import Usage
+
+PER_DOLLAR = 10**12
+
+
+def from_dollars(dollars: object) -> int:
+    return math.floor(Fraction(str(dollars)) * PER_DOLLAR)
+
+
+def to_dollars(money: int) -> float:
+    return money / PER_DOLLAR
+
+
+def per_token(dollars_per_million: object) -> int:
+    return math.ceil(Fraction(str(dollars_per_million)) * PER_DOLLAR / 10**6)
+
+
+def format_dollars(dollars: float) -> str:
+    if dollars < 0:
+        return "-" + format_dollars(-dollars)
+    if dollars == 0:
+        return "$0"
+    places = 2 if dollars >= 1 else 4 if dollars >= 0.001 else 6
+    whole, _, fraction = f"{dollars:,.{places}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0').ljust(2, '0')}"
+
+
+def format_money(money: int) -> str:
+    return format_dollars(to_dollars(money))
+
+
+class Rates(NamedTuple):
+    """Money for each token."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+
+
+@dataclass(frozen=True)
+class Price:
+    #: Pairs of a threshold and the rates for requests with more input tokens than it, ascending.
+    tiers: tuple[tuple[int, Rates], ...]
+    per_request: int = 0
+
+    @classmethod
+    def flat(cls, input: float, output: float, *cache: float) -> "Price":
+        """From dollars per million tokens. Cache reads and writes default to the input rate."""
+        return cls(((-1, Rates(*map(per_token, (input, output, *(cache or (input, input)))))),))
+
+    @property
+    def free(self) -> bool:
+        return not self.per_request and not any(any(rates) for _, rates in self.tiers)
+
+    def cost(self, usage: Usage) -> int:
+        rates = self._reachable(usage.input_tokens)[-1]
+        uncached = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
+        return (
+            self.per_request
+            + uncached * rates.input
+            + usage.output_tokens * rates.output
+            + usage.cache_read_tokens * rates.cache_read
+            + usage.cache_write_tokens * rates.cache_write
+        )
+
+    def worst(self, input_tokens: int, output_tokens: int) -> int:
+        """The most that a request within these bounds can cost."""
+        return self.per_request + max(
+            input_tokens * max(rates.input, rates.cache_read, rates.cache_write)
+            + output_tokens * rates.output
+            for rates in self._reachable(input_tokens)
+        )
+
+    def _reachable(self, input_tokens: int) -> list[Rates]:
+        return [rates for threshold, rates in self.tiers if input_tokens > threshold]

@@ -1,0 +1,62 @@
+"""Running the calls of one reply so that each ends with exactly one result."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.events import Emit, ToolFinished
+from cascade_nb.core.protocols import Executor
+
+MAX_PARALLEL = 8
+
+
+async def work_together(work: Callable[[], Awaitable[None]], count: int) -> None:
+    """Run `count` copies of `work`. If one fails or we are cancelled, all end before we do."""
+
+    async def worker() -> None:
+        try:
+            await work()
+        except BaseException:
+            # At once, not from a callback as a TaskGroup would, so no further sync tool begins.
+            for other in workers:
+                if other is not asyncio.current_task() and not other.cancelling():
+                    other.cancel()
+            raise
+
+    workers = [asyncio.create_task(worker()) for _ in range(count)]
+    outcomes = await asyncio.gather(*workers, return_exceptions=True)
+    if errors := [outcome for outcome in outcomes if outcome is not None]:
+        raise min(errors, key=lambda error: isinstance(error, asyncio.CancelledError))
+
+
+async def run_round(
+    executor: Executor,
+    calls: Sequence[ToolCall],
+    results: list[ToolResult],
+    emit: Emit,
+    max_parallel: int = MAX_PARALLEL,
+) -> None:
+    """Append the results to `results` in call order, also when the round is cut short."""
+    finished: dict[int, ToolResult] = {}
+    waiting = iter(enumerate(calls))
+
+    def finish(index: int, result: ToolResult) -> None:
+        finished[index] = result
+        emit(ToolFinished(result))
+
+    async def work() -> None:
+        for index, call in waiting:
+            try:
+                finish(index, await executor.execute(call, emit))
+            except asyncio.CancelledError as error:
+                if isinstance(partial := getattr(error, "partial", None), ToolResult):
+                    finish(index, partial)
+                raise
+
+    try:
+        await work_together(work, min(len(calls), max_parallel))
+    finally:
+        for index, call in enumerate(calls):
+            if index not in finished:
+                finish(index, ToolResult.unstarted(call))
+            results.append(finished[index])

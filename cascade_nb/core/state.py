@@ -1,0 +1,99 @@
+"""One run's growing history, and the result that it would give at any moment."""
+
+import itertools
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.events import Emit, Event, Replied, RunFinished
+from cascade_nb.core.messages import Message, Reply, Request, Status
+from cascade_nb.core.protocols import Executor
+from cascade_nb.core.result import RunResult
+from cascade_nb.core.rounds import MAX_PARALLEL, run_round
+
+
+class RunState:
+    def __init__(self, run_id: str, opening: Request, listener: Emit) -> None:
+        self.run_id = run_id
+        self.iterations = 0
+        self.tool_results: list[ToolResult] = []
+        self.events: list[Event] = []
+        self._opening = opening
+        self._messages = list(opening.messages)
+        self._call_ids = {call.id for message in self._messages for call in message.tool_calls}
+        self._listener = listener
+        self._started = time.monotonic()
+
+    def emit(self, event: Event) -> None:
+        if not event.passing:
+            self.events.append(event)
+        self._listener(event)
+
+    def request(self, wrap_up: Status | None = None) -> Request:
+        forbidden = self._opening.tools_forbidden or wrap_up is not None
+        messages = tuple(self._messages)
+        return replace(self._opening, messages=messages, tools_forbidden=forbidden, wrap_up=wrap_up)
+
+    def add_reply(self, reply: Reply) -> Reply:
+        """Put a reply in the history, with an id of its own for each call."""
+        reply = replace(reply, tool_calls=tuple(self._with_own_ids(reply.tool_calls)))
+        if reply.tool_calls or reply.content.strip():
+            self._messages.append(
+                Message(
+                    "assistant",
+                    reply.content,
+                    reply.tool_calls,
+                    native=reply.native,
+                    anchor=reply.anchor,
+                )
+            )
+        self.emit(Replied(reply))
+        return reply
+
+    def _with_own_ids(self, calls: Iterable[ToolCall]) -> Iterable[ToolCall]:
+        for call in calls:
+            if not call.id or call.id in self._call_ids:
+                # Counted, not random, so that a replayed run makes the same requests.
+                ids = (f"call{n:05}" for n in itertools.count(len(self._call_ids) + 1))
+                call = replace(call, id=next(id for id in ids if id not in self._call_ids))
+            self._call_ids.add(call.id)
+            yield call
+
+    async def run_tools(
+        self, executor: Executor, calls: Sequence[ToolCall], max_parallel: int = MAX_PARALLEL
+    ) -> list[ToolResult]:
+        self.iterations += 1
+        results: list[ToolResult] = []
+        try:
+            await run_round(executor, calls, results, self.emit, max_parallel)
+        finally:
+            self.tool_results += results
+            self._messages += [
+                Message(
+                    "tool",
+                    result.seen,
+                    call_id=result.call_id,
+                    is_error=result.error is not None,
+                    unfinished=result.state in ("stopped", "capped"),
+                )
+                for result in results
+            ]
+        return results
+
+    def finish(self, status: Status, reason: str | None, answer: Reply | None = None) -> RunResult:
+        self.emit(RunFinished(status, reason))
+        content = answer.content if answer and answer.content.strip() else ""
+        is_typed = self._opening.output_schema is not None
+        return RunResult(
+            output=answer.output if answer and is_typed else content or None,
+            content=content,
+            status=status,
+            reason=reason,
+            iterations=self.iterations,
+            tool_results=self.tool_results,
+            messages=self._messages,
+            latency_ms=(time.monotonic() - self._started) * 1000,
+            run_id=self.run_id,
+            events=self.events,
+        )

@@ -1,0 +1,1 @@
+"""HTML that needs no kernel, widget state or trust."""

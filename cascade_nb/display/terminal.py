@@ -1,0 +1,92 @@
+"""Views without widgets: the saved output alone, and text progress in a terminal."""
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+from IPython.display import display
+
+from cascade_nb.assembly.progress import print_progress
+from cascade_nb.core import events as ev
+from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.text import printable
+from cascade_nb.display import text as plain
+from cascade_nb.display.reports import BatchReport, Report, RunReport
+from cascade_nb.layers.approval import ask_by_input
+
+
+class View:
+    """Shows only the end. It serves where nobody watches, as under nbclient or `%%capture`."""
+
+    def __init__(self, report: Report, quiet: bool) -> None:
+        self.report = report
+        self.quiet = quiet
+
+    def open(self, stop: Callable[[], None]) -> None:
+        """`stop` ends the run, from any thread."""
+
+    def on_event(self, event: ev.Event) -> None:
+        self.report.add(event)
+        print_progress(event)
+
+    async def ask(self, call: ToolCall) -> bool:
+        return await ask_by_input(call)
+
+    def close(self, outcome: Any) -> None:
+        if outcome is not None:
+            display(self.report.bundle(outcome, self.quiet), raw=True)
+
+
+class TerminalView(View):
+    def __init__(self, report: Report) -> None:
+        super().__init__(report, quiet=False)
+        self._mid_line = False
+        self._streamed = False
+        self._announced: set[str] = set()
+        self._last_bar = 0.0
+
+    def _write(self, text: str, end: str = "\n") -> None:
+        lead = "\n" if self._mid_line and end else ""
+        print(lead + printable(text), end=end, flush=True)
+        self._mid_line = not (text + end).endswith("\n")
+
+    def on_event(self, event: ev.Event) -> None:
+        super().on_event(event)
+        if isinstance(self.report, RunReport):
+            self._narrate(event, self.report.run.iterations)
+        elif isinstance(self.report, BatchReport) and time.monotonic() - self._last_bar > 1:
+            self._last_bar = time.monotonic()
+            print(f"\r{self.report.progress_line()}  ", end="", file=sys.stderr, flush=True)
+
+    def _narrate(self, event: ev.Event, iteration: int) -> None:
+        match event:
+            case ev.StepStarted() | ev.RequestSent():
+                self._streamed = False
+            case ev.TextDelta():
+                self._write(event.text, end="")
+                self._streamed = True
+            case ev.Replied(reply) if reply.content.strip() and not self._streamed:
+                self._write(reply.content)
+            case ev.Notice() if not event.warning:
+                self._write(event.text)
+            case ev.Escalated():
+                self._write(plain.escalation_line(event))
+                self._streamed = False
+            case ev.ToolStarted(call):
+                self._write(plain.call_line(iteration, call))
+                self._announced = {call.id}
+            case ev.ToolFinished(result):
+                if result.call_id not in self._announced:  # It never ran, or others came between.
+                    call = ToolCall(result.call_id, result.tool_name, result.arguments)
+                    self._write(plain.call_line(iteration, call))
+                self._write(plain.result_lines(result))
+                self._announced = set()
+
+    def close(self, outcome: Any) -> None:
+        if outcome is None:
+            return
+        if isinstance(self.report, RunReport):
+            self._write("\n".join(plain.closing_lines(self.report.run)))
+        else:
+            self._write("\n" + self.report.bundle(outcome, False)["text/plain"])

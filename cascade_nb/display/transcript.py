@@ -1,0 +1,150 @@
+"""A run's events, gathered into what every view shows."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from cascade_nb.core import events as ev
+from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.messages import Status
+from cascade_nb.core.money import format_money
+from cascade_nb.core.result import Totals
+from cascade_nb.core.text import counted
+from cascade_nb.display.html.values import bundle_html, value_html
+
+
+@dataclass
+class CallRow:
+    call: ToolCall
+    started: float | None = None
+    result: ToolResult | None = None
+    #: Printed text as lists of pieces, and displays as HTML, in order.
+    outputs: list[list[str] | str] = field(default_factory=list)
+    #: Made when the call ends, since a later tool may change the value.
+    preview: str = ""
+
+
+@dataclass
+class Step:
+    number: int
+    wrap_up: bool = False
+    model: str = ""
+    replayed: bool = False
+    text: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    escalations: list[ev.Escalated] = field(default_factory=list)
+    calls: dict[str, CallRow] = field(default_factory=dict)
+
+
+class Transcript:
+    def __init__(self, events: Iterable[ev.Event] = ()) -> None:
+        self.about = ev.RunStarted("", (), (), 0)
+        self.steps: list[Step] = []
+        self.totals = Totals()
+        self.iterations = 0
+        self.tool_calls = 0
+        self.warnings: dict[str, None] = {}
+        self.progress: ev.Progress | None = None
+        self.status: Status | None = None
+        self.reason: str | None = None
+        self._began = time.monotonic()
+        self._rows: dict[str, CallRow] = {}
+        for event in events:
+            self.add(event)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def add(self, event: ev.Event) -> None:
+        self.totals.add(event)
+        self.progress = event if isinstance(event, ev.Progress) else None
+        match event:
+            case ev.RunStarted():
+                self.about = event
+            case ev.RunFinished():
+                self.status, self.reason = event.status, event.reason
+            case ev.Notice() if event.warning:
+                self.warnings[event.text] = None
+            case ev.StepStarted():
+                self.steps.append(Step(self.iterations + 1, event.wrap_up is not None))
+            case ev.ToolStarted() | ev.ToolOutput() | ev.ToolFinished():
+                self._add_to_call(event)
+            case _:
+                self._add_to_step(event)
+
+    def _add_to_step(self, event: ev.Event) -> None:
+        if not self.steps:  # Eager calls come before any request.
+            self.steps.append(Step(1))
+        step = self.steps[-1]
+        match event:
+            case ev.RequestSent():
+                step.model, step.text = event.model, []
+            case ev.TextDelta():
+                step.text.append(event.text)
+            case ev.Notice():
+                step.notes.append(event.text)
+            case ev.Escalated():
+                step.escalations.append(event)
+                step.text = []
+            case ev.Replied(reply):
+                step.model, step.replayed, step.text = reply.model, reply.replayed, [reply.content]
+                step.calls = self._rows = {call.id: CallRow(call) for call in reply.tool_calls}
+                self.iterations += bool(reply.tool_calls)
+
+    def _add_to_call(self, event: ev.ToolStarted | ev.ToolOutput | ev.ToolFinished) -> None:
+        match event:
+            case ev.ToolStarted(call):
+                self._rows[call.id].started = time.monotonic()
+                self.tool_calls += 1
+            case ev.ToolFinished(result):
+                row = self._rows[result.call_id]
+                row.result = result
+                row.preview = "" if result.error else value_html(result.result)
+                self.tool_calls += result.cached_at is not None
+            case ev.ToolOutput(call_id, data) if call_id in self._rows:
+                outputs = self._rows[call_id].outputs
+                if "stream" not in data:
+                    outputs.append(bundle_html(data))
+                elif outputs and isinstance(outputs[-1], list):
+                    outputs[-1].append(data["stream"])
+                else:
+                    outputs.append([data["stream"]])
+
+
+def model_line(about: ev.RunStarted) -> str:
+    captions = f" ({'; '.join(about.captions)})" if about.captions else ""
+    return " → ".join(about.models) + captions
+
+
+def replay_label(totals: Totals) -> str:
+    if not totals.replays:
+        return ""
+    return "partly replayed" if totals.requests else "replayed"
+
+
+def spend_label(totals: Totals) -> str:
+    return "cost unknown" if totals.unpriced else format_money(totals.spent + totals.nested)
+
+
+def money_notes(totals: Totals) -> list[str]:
+    """What a reader must know to interpret the spend."""
+    amounts = [
+        (totals.assumed, "{} of it assumed"),
+        (totals.nested, "{} of it by agents inside tools"),
+        (totals.replayed, "replies first cost {}"),
+        (max(0, totals.saved or 0), "the cascade saved {}"),
+        (max(0, -(totals.saved or 0)), "the cascade cost {} extra"),
+    ]
+    return [text.format(format_money(money)) for money, text in amounts if money]
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 100:
+        return f"{seconds:.1f} s"
+    for limit, size, unit in ((6000, 60, "minute"), (172_800, 3600, "hour")):
+        if seconds < limit:
+            return counted(round(seconds / size), unit)
+    return counted(round(seconds / 86_400), "day")

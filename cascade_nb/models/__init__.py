@@ -1,0 +1,1 @@
+"""Models by name: their settings, prices and protocols."""

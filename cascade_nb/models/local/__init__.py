@@ -1,0 +1,1 @@
+"""The embedded models, which need no key."""

@@ -1,0 +1,1 @@
+"""The three HTTP protocols that hosted models speak."""

@@ -1,0 +1,128 @@
+"""OpenAI Responses."""
+
+from typing import Literal
+
+from cascade_nb.core.events import Emit
+from cascade_nb.core.messages import Message, Reply, Request
+from cascade_nb.core.text import compact_json
+from cascade_nb.models.wire.errors import ServerError
+from cascade_nb.models.wire.http import HttpProvider
+from cascade_nb.models.wire.reader import Json, Reader, Unfinished, usage_of
+from cascade_nb.models.wire.strict import named_schema
+
+
+class ResponsesReader(Reader):
+    def __init__(self, origin: str, emit: Emit) -> None:
+        super().__init__(origin, emit)
+        self._response: Json | None = None
+        self._items: list[Json] = []
+
+    def read_event(self, event: Json) -> None:
+        match event.get("type"):
+            case "response.output_text.delta" | "response.refusal.delta":
+                self._shown(event["delta"])
+            case "response.function_call_arguments.delta":
+                self._counted(event["delta"])
+            case "response.output_item.done":
+                self._items.append(event["item"])
+                self._check_calls(len(self._items) // 3)
+            case "response.completed" | "response.incomplete" | "response.failed":
+                self.read_whole(event["response"])
+            case "error":
+                raise ServerError(event)
+
+    def read_whole(self, document: Json) -> None:
+        if document.get("error") or document.get("status") == "failed":
+            raise ServerError(document.get("error"))
+        if document.get("status") in ("completed", "incomplete") or "status" not in document:
+            self._response = document
+            self._items = document["output"] or self._items
+
+    def reply(self) -> Reply:
+        if self._response is None:
+            raise Unfinished
+        self._characters = 0  # The final items repeat what was streamed.
+        items = self._items
+        parts = [part for i in items if i["type"] == "message" for part in i["content"]]
+        finish: Literal["stop", "length", "refusal"] = "stop"
+        if self._response.get("status") == "incomplete":
+            reason = (self._response.get("incomplete_details") or {}).get("reason")
+            finish = "refusal" if reason == "content_filter" else "length"
+        elif any(part["type"] == "refusal" for part in parts):
+            finish = "refusal"
+        usage = self._response.get("usage") or {}
+        details = usage.get("input_tokens_details") or {}
+        return self._assemble(
+            self._counted("".join(p.get("text") or p.get("refusal") or "" for p in parts)),
+            [
+                (item.get("call_id"), item["name"], self._counted(item.get("arguments") or ""))
+                for item in items
+                if item["type"] == "function_call"
+            ],
+            finish,
+            usage_of(
+                usage.get("input_tokens"),
+                usage.get("output_tokens"),
+                details.get("cached_tokens") or 0,
+                details.get("cache_write_tokens") or 0,
+            ),
+            _to_send_back(items),
+        )
+
+
+def _to_send_back(items: list[Json]) -> list[Json] | None:
+    # With store=false a reasoning item is known only by its content, and may not come last.
+    kept = [
+        item
+        for item in items
+        if item["type"] in ("message", "function_call")
+        or (item["type"] == "reasoning" and (item.get("encrypted_content") or item.get("content")))
+    ]
+    while kept and kept[-1]["type"] == "reasoning":
+        kept.pop()
+    return kept if any(i["type"] == "reasoning" or i.get("phase") for i in kept) else None
+
+
+class ResponsesProvider(HttpProvider):
+    path = "/responses"
+    history_field = "input"
+    reader = ResponsesReader
+
+    def fields(self, request: Request, max_tokens: int) -> Json:
+        fields: Json = {
+            "max_output_tokens": max_tokens,
+            "store": bool(self.extra("store")),
+            "include": ["reasoning.encrypted_content", *(self.extra("include") or ())],
+            # A project's default tier may be a dearer one than the listed price is for.
+            "service_tier": self.extra("service_tier") or "default",
+        }
+        if request.instructions:
+            fields["instructions"] = request.instructions
+        if request.tools:
+            fields["tools"] = [
+                {"type": "function", **tool.as_json(), "strict": False} for tool in request.tools
+            ]
+            if request.tools_forbidden:
+                fields["tool_choice"] = "none"
+        if request.output_schema:
+            form = {"type": "json_schema", **named_schema(request.output_schema)}
+            fields["text"] = {**(self.extra("text") or {}), "format": form}
+        return fields
+
+    def encode(self, message: Message) -> list[Json]:
+        if message.role == "tool":
+            call_id = self.wire_id(message.call_id)
+            return [{"type": "function_call_output", "call_id": call_id, "output": message.content}]
+        calls = [
+            {
+                "type": "function_call",
+                "call_id": self.wire_id(call.id),
+                "name": call.wire_name,
+                "arguments": compact_json(call.arguments),
+            }
+            for call in message.tool_calls
+        ]
+        if items := self.own(message):
+            return [i | calls.pop(0) if i["type"] == "function_call" else i for i in items]
+        text = {"type": "message", "role": message.role, "content": message.content}
+        return [text, *calls] if message.content or not calls else calls

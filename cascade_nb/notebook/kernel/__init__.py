@@ -1,0 +1,1 @@
+"""Hooks into IPython and ipykernel. Every private attribute of theirs is used here."""

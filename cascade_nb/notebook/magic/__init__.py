@@ -1,0 +1,1 @@
+"""`%cascade`: its flags, its subcommands and what it keeps between cells."""

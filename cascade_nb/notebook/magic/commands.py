@@ -1,0 +1,188 @@
+"""The subcommands, apart from `continue`, which is a run."""
+
+import shlex
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from cascade_nb.budget.session import Session
+from cascade_nb.core.money import format_dollars, format_money
+from cascade_nb.core.text import counted, one_line
+from cascade_nb.exceptions import ProviderConfigurationError
+from cascade_nb.models.config import PRESETS, ModelConfig, parse_model, public_url
+from cascade_nb.models.credentials import find_key
+from cascade_nb.notebook.magic.defaults import Defaults
+from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options, read_flags, spelled
+from cascade_nb.notebook.magic.resolve import merged
+from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS
+from cascade_nb.notebook.magic.workspace import Workspace
+from cascade_nb.replay.recording import export_recording, import_recording
+from cascade_nb.replay.store import store_at
+from cascade_nb.values.template import fill
+
+
+def only_flags(text: str, namespace: Mapping[str, Any]) -> Options:
+    options, rest = read_flags(text, namespace)
+    if rest and not rest.startswith("#"):
+        raise MagicError(
+            f"{one_line(rest, 40)!r} is not a flag. Put a value that has spaces in quotes, and "
+            "the question on the lines below %%cascade."
+        )
+    return options
+
+
+def spend_so_far(space: Workspace) -> str:
+    text = f"Cells have spent {format_money(space.spent)} so far."
+    if space.budget is None:
+        return f"{text} No budget is set across cells."
+    summary = space.budget.summary()
+    left, whole = (format_dollars(summary[key]) for key in ("budget_remaining", "budget_max"))
+    return f"{text} {left} is left of the {whole} budget across cells."
+
+
+def _table(rows: list[tuple[str, str]]) -> str:
+    return "\n".join(f"  {left:<24} {right}" for left, right in rows)
+
+
+def _usage(name: str) -> MagicError:
+    return MagicError(f"Write it as: %cascade {name} {SUBCOMMANDS[name].usage}")
+
+
+def _words(name: str, text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError:
+        raise MagicError(f"A quote in `%cascade {name}` is not closed.") from None
+
+
+class Commands:
+    """A method returns text to print, or else the value of the cell."""
+
+    def __init__(self, settings: Defaults, space: Workspace) -> None:
+        self._settings, self._space = settings, space
+        self._panel: Any = None
+
+    def config(self, text: str) -> str:
+        options = only_flags(text, self._space.shell.user_ns)
+        for name in options:
+            if not FLAGS[name].lasting:
+                raise MagicError(
+                    f"{FLAGS[name].spelling} is for one cell, and cannot be a default."
+                )
+        defaults = merged(self._settings.defaults, options)
+        if options:
+            self._space.resolver.agent(defaults)  # A mistake shows now, and changes nothing.
+            self._settings.set_defaults(defaults)
+        if "api_base" in defaults:
+            defaults["api_base"] = public_url(defaults["api_base"])
+        return f"Defaults: {spelled(defaults)}" if defaults else "No defaults are set."
+
+    def budget(self, text: str) -> str:
+        if text:
+            amount = "none" if text == "off" else fill(text, self._space.shell.user_ns, str)
+            self._space.set_budget(FLAGS["budget"].read(amount))
+        return spend_so_far(self._space)
+
+    def tools(self, text: str) -> str:
+        offered = self._space.resolver.agent(self._settings.defaults).tools
+        lines = [
+            f"{tool.name}({', '.join(tool.input_schema['properties'])})"
+            + (f": {one_line(tool.description, 100)}" if tool.description else "")
+            for tool in offered
+        ]
+        return "\n".join(lines) or "No tools are on offer. Define one with @tool."
+
+    def models(self, text: str) -> str:
+        rows = [("local, local/360m", "the embedded demo models; local/FILE.gguf is your own")]
+        for provider, preset in PRESETS.items():
+            if preset.protocol == "local":
+                continue
+            note = "needs no key" if preset.base_url else "needs --api-base URL"
+            if preset.needs_key:
+                try:
+                    find_key(ModelConfig("any", provider))
+                    note = f"{preset.key_variable} is set"
+                except ProviderConfigurationError:
+                    note = f"needs {preset.key_variable}"
+            rows.append((f"{provider}/NAME", note))
+        current = self._settings.defaults.get("model") or parse_model("default").label
+        return f"The default model is {current}.\n{_table(rows)}"
+
+    def _session(self) -> Session:
+        if session := self._space.budget or self._space.last_session:
+            return session
+        raise MagicError("Nothing has run yet. Ask a question with %%cascade first.")
+
+    def summary(self, text: str) -> dict[str, Any]:
+        return self._session().summary()
+
+    def trace(self, text: str) -> list[dict[str, Any]]:
+        return self._session().trace()
+
+    def panel(self, text: str) -> None:
+        from cascade_nb.notebook.magic.panel import Panel
+
+        self.close_panel()
+        self._panel = Panel(self._settings, self._space, lambda: spend_so_far(self._space))
+
+    def close_panel(self) -> None:
+        if self._panel:
+            self._panel.close()
+        self._panel = None
+
+    def replay(self, text: str) -> str:
+        store = store_at(self._space.store_path)
+        match _words("replay", text):
+            case []:
+                counts = store.counts() if store.path.exists() else {}
+                replies, results = (
+                    counts.get("reply", 0),
+                    counted(counts.get("tool", 0), "tool result"),
+                )
+                return f"{store.path}: {replies:,} repl{'y' if replies == 1 else 'ies'}, {results}."
+            case ["clear"]:
+                store.clear()
+                return "The replay store is empty."
+            case ["export", file]:
+                return f"Wrote {export_recording(store, Path(file)):,} entries to {file}."
+            case ["import", file]:
+                import_recording(store, Path(file))
+                return f"The replies recorded in {file} will be replayed."
+        raise _usage("replay")
+
+    def mcp(self, text: str) -> str:
+        servers, namespace = self._space.servers, self._space.shell.user_ns
+        match [fill(word, namespace, str) for word in _words("mcp", text)]:
+            case [] | ["list"]:
+                return servers.describe()
+            case ["add", name, first, *rest]:
+                is_url = first.startswith(("http://", "https://")) and not rest
+                added = servers.add(name, first if is_url else [first, *rest])
+                return f"{name}: {', '.join(tool.name for tool in added) or 'no tools'}"
+            case ["remove", name]:
+                servers.remove(name)
+                return f"Removed {name}."
+        raise _usage("mcp")
+
+    def reset(self, text: str) -> str:
+        self._settings.set_defaults({})
+        self._space.set_budget(None)
+        self._space.chats.clear()
+        self._space.unfinished = self._space.last_session = None
+        return "The defaults, the budget, the chats and the last run are forgotten."
+
+    def help(self, text: str) -> str:
+        flags = [
+            (f"{flag.spelling} {flag.kind.placeholder if flag.kind else ''}", flag.help)
+            for flag in FLAGS.values()
+        ]
+        commands = [(f"{name} {one.usage}", one.help) for name, one in SUBCOMMANDS.items()]
+        return (
+            "%%cascade [flags]          the cell is the prompt; {name} is filled from a variable\n"
+            "%cascade [flags] question  one line; r = %cascade question returns the result\n\n"
+            f"Flags:\n{_table(flags)}\n\nSubcommands:\n{_table(commands)}"
+        )
+
+    def version(self, text: str) -> str:
+        return f"cascade-nb {version('cascade-nb')}"

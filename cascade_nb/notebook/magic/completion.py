@@ -1,0 +1,36 @@
+"""Tab completion of flags and subcommands."""
+
+import re
+from typing import Any
+
+from IPython.core.completer import SimpleCompletion, context_matcher
+
+from cascade_nb.api.agent import MODES
+from cascade_nb.notebook.magic.flags import FLAGS
+from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS
+
+_LINE = re.compile(r"\s*(?:\S+\s*=\s*)?(%%?)cascade\s+(.*)")
+
+
+def candidates(line: str) -> list[str]:
+    match = _LINE.fullmatch(line)
+    if not match:
+        return []
+    *before, word = re.split(r"\s+", match[2])
+    choices: list[str] = []
+    if word.startswith("-") or (match[1] == "%%" and not (before or word)):
+        choices = [flag.spelling for flag in FLAGS.values()]
+    elif before[-1:] == ["--mode"]:
+        choices = list(MODES)
+    elif not before and match[1] == "%":
+        choices = list(SUBCOMMANDS)
+    elif len(before) == 1 and before[0] in SUBCOMMANDS:
+        choices = list(SUBCOMMANDS[before[0]].verbs)
+    return [choice for choice in choices if choice.startswith(word)]
+
+
+@context_matcher(identifier="cascade_nb", priority=100)  # type: ignore[untyped-decorator]
+def complete(context: Any) -> Any:
+    found = candidates(context.text_until_cursor)
+    completions = [SimpleCompletion(text, type="param") for text in found]
+    return {"completions": completions, "suppress": bool(found)}

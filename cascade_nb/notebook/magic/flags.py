@@ -1,0 +1,210 @@
+"""The magic's flags, and reading them off the front of a line. The rest stays as typed."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cascade_nb.api.agent import MAX_ITERATIONS, MAX_STEPS, MODES
+from cascade_nb.core.text import one_line, suggestion
+from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.models.config import is_number
+from cascade_nb.values.template import fill
+
+Options = dict[str, Any]
+
+
+class MagicError(WorkflowConfigurationError):
+    """A mistake in a `%cascade` line."""
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A flag's value: its name in the help, what it must be, and its reader."""
+
+    placeholder: str
+    wanted: str
+    read: Callable[[str], Any]
+
+
+def _checked(value: Any, is_valid: object) -> Any:
+    if not is_valid:
+        raise ValueError
+    return value
+
+
+def _number(text: str) -> float:
+    return float(_checked(text, is_number(float(text))))
+
+
+def _dollars(text: str) -> float:
+    return _number(text.removeprefix("$"))
+
+
+def _price(text: str) -> tuple[float, ...]:
+    rates = tuple(_dollars(part.strip()) for part in text.split(","))
+    return tuple(_checked(rates, len(rates) in (2, 4)))
+
+
+def _count(least: int, most: int = 10**9, hint: str = "") -> Kind:
+    span = f"of at least {least}" if most == 10**9 else f"from {least} to {most:,}"
+    return Kind(
+        "N", f"a whole number {span}{hint}", lambda t: _checked(int(t), least <= int(t) <= most)
+    )
+
+
+def _text(placeholder: str) -> Kind:
+    return Kind(placeholder, "some text", lambda text: _checked(text, text.strip()))
+
+
+DOLLARS = Kind("USD", "an amount of dollars, such as 0.05", _dollars)
+_VARIABLE = Kind("VAR", "a variable's name", lambda text: _checked(text, text.isidentifier()))
+_MODE = Kind("MODE", " or ".join(MODES), lambda text: _checked(text, text in MODES))
+
+
+@dataclass(frozen=True)
+class Flag:
+    name: str
+    kind: Kind | None
+    help: str
+    #: Whether `%cascade config` can make it a default.
+    lasting: bool = True
+
+    @property
+    def spelling(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    def read(self, text: str) -> Any:
+        if self.kind is None:
+            if text.lower() not in ("true", "false"):
+                raise MagicError(f"{self.spelling} takes no value, or =false to turn it off.")
+            return text.lower() == "true"
+        try:
+            return None if text.lower() == "none" else self.kind.read(text)
+        except ValueError:
+            shown = one_line(text, 60)
+            raise MagicError(f"{self.spelling} takes {self.kind.wanted}, not {shown!r}.") from None
+
+
+FLAGS = {
+    flag.name: flag
+    for flag in [
+        Flag("model", _text("M"), "provider/name, local, or a variable; A,B is a cascade"),
+        Flag("api_base", _text("URL"), "the model's server"),
+        Flag("api_key_name", _text("VAR"), "the environment variable that holds the key"),
+        Flag(
+            "price",
+            Kind("IN,OUT", "dollars per million tokens, such as 2,10", _price),
+            "dollars per million tokens",
+        ),
+        Flag("max_tokens", _count(1), "the output limit of one reply"),
+        Flag("temperature", Kind("T", "a number of at least 0", _number), "sampling temperature"),
+        Flag("tools", _text("a,b"), "variables or MCP servers to offer (default: every tool)"),
+        Flag("no_tools", None, "offer no tools"),
+        Flag("data", _text("a,b"), "let the model describe, query and plot these frames"),
+        Flag("agent", _VARIABLE, "start from this Agent"),
+        Flag("system", _text("TEXT"), "instructions"),
+        Flag("mode", _MODE, _MODE.wanted),
+        Flag(
+            "max_iterations",
+            _count(1, MAX_ITERATIONS, " (--max-steps goes higher)"),
+            "rounds of tool calls, up to 20 (default 5)",
+        ),
+        Flag("max_steps", _count(1, MAX_STEPS), "the same, up to 1,000"),
+        Flag("budget", DOLLARS, "the most that the cell may spend"),
+        Flag("max_tool_calls", _count(0), "the most tool calls that may run"),
+        Flag(
+            "max_seconds",
+            Kind("S", "a number of seconds", _number),
+            "the longest that the cell may take",
+        ),
+        Flag(
+            "max_result_chars", _count(100, 10**8), "the longest result or {value} (default 20,000)"
+        ),
+        Flag("step", None, "ask before every tool call"),
+        Flag("out", _VARIABLE, "keep the result in this variable", lasting=False),
+        Flag("chat", _text("NAME"), "a conversation across cells"),
+        Flag("output", _text("TYPE"), "answer as this type", lasting=False),
+        Flag("map", _text("DF"), "run once for each row", lasting=False),
+        Flag("concurrency", _count(1, 1000), "rows at a time (default 8)"),
+        Flag("sample", _count(1), "run N rows and project the whole cost", lasting=False),
+        Flag("fresh", None, "ask again, and overwrite the stored replies"),
+        Flag("no_replay", None, "neither read nor write the replay store"),
+        Flag("raw", None, "do not fill {names} in the prompt"),
+        Flag("quiet", None, "show the answer alone"),
+    ]
+}
+
+# One dash or a typographic one is read too, in order to say that it should be two.
+_FLAG = re.compile(r"\s*+(--|[-–—])([A-Za-z][\w-]*+)(=?)")
+_VALUE = re.compile(
+    r""""((?:[^"\\]|\\.)*+)"(?!\S)|'([^']*+)'(?!\S)|(?!["']|--[A-Za-z])((?:,\s++(?!-)|\S)++)"""
+)
+
+
+def _flag_named(word: str) -> Flag | None:
+    return FLAGS.get(word.replace("-", "_"))
+
+
+def read_flags(line: str, namespace: Mapping[str, Any]) -> tuple[Options, str]:
+    """The leading flags, and what follows them."""
+    options: Options = {}
+    position = 0
+    while match := _FLAG.match(line, position):
+        dashes, word, equals = match.groups()
+        flag = _flag_named(word)
+        if dashes != "--" and not flag:
+            break
+        if not flag or dashes != "--":
+            hint = suggestion(f"--{word}", [flag.spelling for flag in FLAGS.values()])
+            shown = one_line(dashes + word, 60)
+            raise MagicError(f"Unknown flag {shown}.{hint} `%cascade help` lists the flags.")
+        position = match.end()
+        if not (flag.kind or equals):
+            options[flag.name] = True
+            continue
+        value = _VALUE.match(
+            line, position if equals else len(line) - len(line[position:].lstrip())
+        )
+        if not value:
+            wanted = flag.kind.wanted if flag.kind else "true or false"
+            raise MagicError(f"{flag.spelling} needs {wanted}. Close any quotes around it.")
+        double, single, bare = value.groups()
+        text = bare or single or (double or "").replace('\\"', '"')
+        # The instructions are filled with the prompt, so that --raw covers them.
+        options[flag.name] = flag.read(text if word == "system" else fill(text, namespace, str))
+        position = value.end()
+    return options, line[position:].strip()
+
+
+def read_question(rest: str) -> str:
+    """The question after the flags. A leading `--` says to take it as it is."""
+    if rest[:3].rstrip() == "--":
+        return rest[2:].strip()
+    # A limit after the question would otherwise be sent as text, and silently not apply.
+    for word in rest.split()[-2:]:
+        if word.startswith("--") and (flag := _flag_named(word[2:].partition("=")[0])):
+            raise MagicError(
+                f"Put {flag.spelling} before the question. If it is part of the question, "
+                "start the question with `-- `."
+            )
+    return rest
+
+
+def check_body(body: str) -> None:
+    """A limit on the cell's second line would be sent as text, and silently not apply."""
+    match = _FLAG.match(body)
+    if match and match[1] == "--" and (flag := _flag_named(match[2])):
+        raise MagicError(
+            f"Put {flag.spelling} on the %%cascade line. If it is part of the prompt, add --raw."
+        )
+
+
+def spelled(options: Options) -> str:
+    """Options as the flags that would set them."""
+    words = []
+    for name, value in options.items():
+        text = ",".join(f"{v:g}" for v in value) if isinstance(value, tuple) else str(value)
+        quoted = f'"{text}"' if " " in text else text
+        words.append(FLAGS[name].spelling + (f" {quoted}" if FLAGS[name].kind else ""))
+    return " ".join(words)

@@ -1,0 +1,110 @@
+"""`%cascade` and `%%cascade`."""
+
+import sys
+import time
+from collections import ChainMap
+from dataclasses import replace
+from typing import Any
+
+import traitlets
+from IPython.core.magic import (
+    Magics,
+    line_cell_magic,
+    magics_class,
+    needs_local_scope,
+    no_var_expand,
+)
+
+from cascade_nb.core.text import printable
+from cascade_nb.notebook.kernel.transform import value_is_discarded
+from cascade_nb.notebook.magic.commands import Commands, only_flags
+from cascade_nb.notebook.magic.defaults import Defaults
+from cascade_nb.notebook.magic.flags import MagicError, check_body, read_flags, read_question
+from cascade_nb.notebook.magic.resolve import merged
+from cascade_nb.notebook.magic.subcommands import read_subcommand
+from cascade_nb.notebook.magic.workspace import Question, Workspace
+
+
+@magics_class
+class CascadeMagics(Magics, Defaults):
+    nest_asyncio = traitlets.Bool(
+        False, help="Apply nest-asyncio, so that a sync tool may call asyncio.run."
+    ).tag(config=True)
+
+    def __init__(self, shell: Any) -> None:
+        super().__init__(shell)
+        self.space = Workspace(shell)
+        self.commands = Commands(self, self.space)
+
+    @traitlets.validate("nest_asyncio")
+    def _apply_nest_asyncio(self, proposal: Any) -> bool:
+        if proposal.value:
+            if sys.version_info >= (3, 14):
+                self.config["CascadeMagics"].pop("nest_asyncio", None)
+                raise MagicError(
+                    "nest-asyncio breaks the kernel on Python 3.14. "
+                    "Make the tool async, or give it thread=True."
+                )
+            import nest_asyncio
+
+            nest_asyncio.apply()
+        return bool(proposal.value)
+
+    @no_var_expand
+    @needs_local_scope
+    @line_cell_magic
+    def cascade(
+        self, line: str, cell: str | None = None, local_ns: Any = None, is_assigned: bool = True
+    ) -> Any:
+        """Run a tool loop on a question. `%cascade help` lists the flags and subcommands."""
+        is_global = local_ns is None or local_ns is self.space.shell.user_ns
+        question = self._read(line, cell, {} if is_global else dict(local_ns))
+        if not isinstance(question, Question):
+            return question
+        showing = self.space.prepare(question)
+        showing.run()
+        outcome = self.space.conclude(question, showing.outcome, showing.error)
+        return outcome if cell is None and is_assigned and not value_is_discarded() else None
+
+    async def run_async(self, line: str, cell: str | None, is_assigned: bool) -> Any:
+        """What a cell that holds only the magic is rewritten to."""
+        question = self._read(line, cell, {})
+        if not isinstance(question, Question):
+            return question
+        showing = self.space.prepare(question)
+        await showing.run_async()
+        outcome = self.space.conclude(question, showing.outcome, showing.error)
+        return outcome if is_assigned else None
+
+    def _read(self, line: str, cell: str | None, local: dict[str, Any]) -> Any:
+        """A `Question`, or else the value of a subcommand, which has then been carried out."""
+        namespace = ChainMap(local, self.space.shell.user_ns)
+        if cell and cell.strip():
+            options = merged(self.defaults, only_flags(line, namespace))
+            if "raw" not in options:
+                check_body(cell)
+            return self.space.question(options, cell.strip("\n"), local)
+        if (cell is None or line.strip()) and (subcommand := read_subcommand(line)):
+            name, text = subcommand
+            value = self._resume(text) if name == "continue" else getattr(self.commands, name)(text)
+            return print(printable(value)) if isinstance(value, str) else value
+        options, rest = read_flags(line, namespace)
+        return self.space.question(merged(self.defaults, options), read_question(rest), local)
+
+    def _resume(self, text: str) -> Question | str:
+        changes = only_flags(text, self.space.shell.user_ns)
+        question = self.space.unfinished
+        if question is None:
+            if self.space.last_session is None:
+                raise MagicError("There is no run to continue. Ask a question with %%cascade.")
+            return "The last run is complete, so there is nothing to continue."
+        options = merged(merged(question.options, {"sample": None}), changes)
+        if options.get("map") != question.options.get("map"):
+            raise MagicError("`continue` cannot change --map. Run the cell again instead.")
+        if "map" in options and "no_replay" in question.options:
+            raise MagicError(
+                "A batch goes on through the replay store, and this one ran with --no-replay. "
+                "Map the rows whose status is not 'completed' instead."
+            )
+        asked_at = time.time() if changes.get("fresh") else question.asked_at
+        return replace(question, options=options, asked_at=asked_at)

@@ -1,0 +1,183 @@
+"""From flags and the notebook's variables to an `Agent`."""
+
+import builtins
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cascade_nb.api.agent import Agent
+from cascade_nb.core.protocols import Provider
+from cascade_nb.core.text import suggestion
+from cascade_nb.models.config import PRESETS, ModelConfig, parse_model
+from cascade_nb.models.registry import ModelLike
+from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options
+from cascade_nb.notebook.magic.mcp_servers import McpServers
+from cascade_nb.replay.access import Replay
+from cascade_nb.toolkits.data.tools import data_tools
+from cascade_nb.tools.definition import FunctionTool, Tool, as_tools
+
+_ENDPOINT = {"api_base": "base_url", "api_key_name": "api_key_name", "price": "price"}
+_SETTINGS = {"max_tokens": "max_tokens", "temperature": "temperature"}
+# Giving a flag also sets these earlier ones aside. A key or a price must not pass to another model.
+_SUPERSEDES = {
+    "model": [*_ENDPOINT],
+    "agent": [
+        "model",
+        *_ENDPOINT,
+        *_SETTINGS,
+        "tools",
+        "no_tools",
+        "system",
+        "mode",
+        "max_iterations",
+        "max_steps",
+    ],
+    "api_base": ["api_key_name"],
+    "tools": ["no_tools"],
+    "no_tools": ["tools"],
+    "max_iterations": ["max_steps"],
+    "fresh": ["no_replay"],
+    "map": ["tools", "data", "chat"],
+}
+
+
+def merged(earlier: Options, later: Options) -> Options:
+    """`later` laid over `earlier`. None and False take a flag away."""
+    same = {name for name in ("model", "agent", "api_base") if later.get(name) == earlier.get(name)}
+    changed = [name for name, value in later.items() if value and name not in same]
+    dropped = {name for flag in changed for name in _SUPERSEDES.get(flag, ())}
+    options = {name: value for name, value in earlier.items() if name not in dropped} | later
+    return {name: v for name, v in options.items() if v is not None and v is not False}
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+class Resolver:
+    def __init__(self, namespace: Mapping[str, Any], servers: McpServers, store: Path) -> None:
+        self._namespace, self._servers, self._store = namespace, servers, store
+
+    def variable(self, flag: str, name: str) -> Any:
+        root, *attributes = name.split(".")
+        if root not in self._namespace:
+            hint = suggestion(root, [key for key in self._namespace if not key.startswith("_")])
+            raise MagicError(
+                f"{FLAGS[flag].spelling} names {root!r}, but there is no such variable.{hint} "
+                "Run the cell that defines it."
+            )
+        value = self._namespace[root]
+        for attribute in attributes:
+            if not hasattr(value, attribute):
+                raise MagicError(f"{name!r} does not exist.{suggestion(attribute, dir(value))}")
+            value = getattr(value, attribute)
+        return value
+
+    def agent(self, options: Options, asked_at: float = 0) -> Agent:
+        base = self.variable("agent", options["agent"]) if "agent" in options else None
+        if "agent" in options and not isinstance(base, Agent):
+            raise MagicError(f"--agent takes an Agent, not a {type(base).__name__}.")
+        models = self._models(options, base)
+        agent: Agent = base or Agent(model=models)
+        execution = {key: options[key] for key in ("mode", "max_iterations") if key in options}
+        return agent.replace(
+            model=models,
+            tools=self.tools(options, base),
+            instructions=options.get("system", agent.instructions),
+            tool_execution=replace(agent.tool_execution, **execution),
+            replay=self._replay(options, agent.replay, asked_at),
+            max_result_chars=options.get("max_result_chars", agent.max_result_chars),
+        )
+
+    def _replay(self, options: Options, own: Any, asked_at: float) -> Replay | bool:
+        if "no_replay" in options:
+            return False
+        if not isinstance(own, Replay):
+            own = Replay(self._store if own is None or isinstance(own, bool) else own)
+        # By time, so that `continue` keeps the new replies and still passes over the old.
+        replay: Replay = replace(own, mode="auto", since=asked_at) if "fresh" in options else own
+        return replay
+
+    def _models(self, options: Options, base: Agent | None) -> list[ModelLike]:
+        given = options.get("model", base.model if base else "default")
+        if "model" in options and isinstance(given, str):
+            given = [self._model_named(name) for name in names(given)]
+        models = list(_flat(given))
+        endpoint = [FLAGS[name].spelling for name in _ENDPOINT if name in options]
+        if endpoint and (len(models) != 1 or isinstance(models[0], Provider)):
+            raise MagicError(
+                f"{endpoint[0]} is for one model string. For a cascade, set it on a ModelConfig "
+                "for each tier, and name those variables in --model."
+            )
+        changes = {to: options[at] for at, to in (_ENDPOINT | _SETTINGS).items() if at in options}
+        return [_configured(model, changes) for model in models]
+
+    def _model_named(self, name: str) -> Any:
+        value = self._namespace.get(name)
+        is_variable = isinstance(value, ModelConfig | Provider) or (
+            name not in (*PRESETS, "default") and isinstance(value, str | list | tuple)
+        )
+        return value if is_variable else name
+
+    def available_tools(self) -> dict[str, list[Tool]]:
+        """What is offered by default, under the names that `--tools` takes."""
+        held = [
+            (value.serial, name, value)
+            for name, value in list(self._namespace.items())
+            if issubclass(type(value), Tool) and not name.startswith("_")
+            if not (isinstance(value, FunctionTool) and value.needs_instance)
+        ]
+        # The latest definition of a name wins. Sorting keeps a re-run's request the same.
+        latest = {tool.name: (name, tool) for _, name, tool in sorted(held, key=lambda h: h[0])}
+        variables = {name: [tool] for _, (name, tool) in sorted(latest.items())}
+        return variables | {name: self._servers.tools(name) for name in self._servers.names()}
+
+    def tools(self, options: Options, base: Agent | None = None) -> list[Tool]:
+        chosen: list[Any] = []
+        if "tools" in options:
+            chosen = [self._tools_named(name) for name in names(options["tools"])]
+        elif base and "no_tools" not in options:
+            chosen = [base.tools]
+        elif not options.keys() & {"no_tools", "map"}:
+            chosen = list(self.available_tools().values())
+        if "data" in options:
+            frames = {name: self.variable("data", name) for name in names(options["data"])}
+            chosen.append(data_tools(**frames))
+        return list(as_tools(chosen).values())
+
+    def _tools_named(self, name: str) -> Any:
+        if name in self._servers.names():
+            return self._servers.tools(name)
+        return self.variable("tools", name)
+
+    def output_type(self, text: str) -> Any:
+        """A type's name, or a container of one, as in `list[Review]`."""
+        outer, bracket, inner = text.strip().partition("[")
+        is_builtin = outer not in self._namespace and isinstance(vars(builtins).get(outer), type)
+        kind = vars(builtins)[outer] if is_builtin else self.variable("output", outer)
+        if not bracket:
+            return kind
+        if not (hasattr(kind, "__class_getitem__") and re.fullmatch(r"[\w., ]+\]", inner)):
+            raise MagicError(f"--output cannot read {text!r}. Put the type in a variable first.")
+        return kind[tuple(map(self.output_type, names(inner[:-1])))]
+
+
+def _flat(given: Any) -> list[Any]:
+    return (
+        [m for item in given for m in _flat(item)] if isinstance(given, list | tuple) else [given]
+    )
+
+
+def _configured(model: Any, changes: Options) -> Any:
+    if isinstance(model, ModelConfig):
+        return replace(model, **changes)
+    if not isinstance(model, str):
+        return model
+    if "base_url" in changes and model != "default" and re.split("[/:]", model)[0] not in PRESETS:
+        return ModelConfig(model, "compatible", **changes)
+    config = parse_model(model, **changes)
+    if config.base_url and config.provider == "local":
+        raise MagicError("--api-base needs the name of the server's model. Add --model NAME.")
+    return config

@@ -1,0 +1,1 @@
+"""Storing replies and tool results, so that a second run costs nothing."""

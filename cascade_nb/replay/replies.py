@@ -1,0 +1,143 @@
+"""Answering a request from the store when the same one was answered before."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from cascade_nb.budget.metering import Budgeted
+from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.events import Charged, Emit, Event, Replayed
+from cascade_nb.core.messages import Anchor, Native, Reply, Request, Status, Usage
+from cascade_nb.core.protocols import LimitReached, Model, Provider
+from cascade_nb.core.text import digest
+from cascade_nb.exceptions import ReplayMissError
+from cascade_nb.replay.access import Memory
+from cascade_nb.replay.store import Entry, Store
+
+
+class Till:
+    """Passes events on, and adds up what they say was paid."""
+
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self.paid = 0
+        self.unpriced = False
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Charged):
+            self.paid += event.money or 0
+            self.unpriced |= event.money is None
+        self._emit(event)
+
+
+class Record(NamedTuple):
+    reply: Reply
+    #: All that it took to get the reply, broken attempts included.
+    cost: int
+
+    def to_json(self) -> dict[str, Any]:
+        reply = self.reply
+        calls = [[c.id, c.name, c.arguments, c.problem] for c in reply.tool_calls]
+        return {name: getattr(reply, name) for name in _PLAIN + tuple(_TUPLES)} | {
+            "tool_calls": calls,
+            "cost": self.cost,
+        }
+
+    @classmethod
+    def from_entry(cls, entry: Entry) -> "Record":
+        value = entry.value
+        fields = {name: value[name] for name in _PLAIN}
+        fields |= {name: value[name] and kind(*value[name]) for name, kind in _TUPLES.items()}
+        calls = tuple(ToolCall(*call) for call in value["tool_calls"])
+        return cls(Reply(tool_calls=calls, **fields), int(value["cost"]))
+
+
+_PLAIN = ("content", "finish", "confidence", "model", "squeezed_at")
+_TUPLES: dict[str, Any] = {"usage": Usage, "native": Native, "anchor": Anchor}
+
+# Shared only within a loop, since another loop may be blocked on this one.
+_in_flight: dict[tuple[asyncio.AbstractEventLoop, Store, str], asyncio.Future[Record | None]] = {}
+
+
+def _key(provider: Provider, request: Request) -> str:
+    return digest([provider.identity, request.digest])
+
+
+@dataclass
+class Replaying:
+    inner: Model
+    budget: Budgeted
+    memory: Memory
+    #: No other model follows, so an empty reply fails the run.
+    is_last: bool
+
+    async def complete(self, request: Request, emit: Emit) -> Reply:
+        account, loop = self.budget.account, asyncio.get_running_loop()
+        key = _key(self.budget.provider, request)
+        flight = loop, self.memory.store, key
+        # The request in flight may be waiting for money that this run, or its caller, holds.
+        while flight in _in_flight and (account.patient or not account.ledgers):
+            account.release()
+            record = await asyncio.shield(_in_flight[flight])
+            if record and self._still_holds(record):
+                return self._replay(key, request, record, emit)
+
+        mine = loop.create_future()
+        _in_flight.setdefault(flight, mine)
+        record = None
+        try:
+            stored = await self.memory.recall(key, Record.from_entry, emit)
+            if stored and self._still_holds(stored):
+                await self._end_where_it_ended(key, request, emit)
+                record = stored
+                return self._replay(key, request, record, emit)
+            record = await self._ask(request, emit)
+            account.count_stored(key, 0)  # It was counted as it was paid.
+            if not self._fails_the_run(request, record.reply):
+                await self.memory.keep(key, "reply", record.to_json(), emit)
+            return record.reply
+        finally:
+            if _in_flight.get(flight) is mine:
+                del _in_flight[flight]
+            mine.set_result(record)
+
+    async def _ask(self, request: Request, emit: Emit) -> Record:
+        if self.memory.mode == "only":
+            self.budget.check(request)  # A request that a budget refused was never stored.
+            raise ReplayMissError(
+                f"{self.memory.store.path} has no reply from {self.budget.provider.label} for this "
+                "request, and CASCADE_REPLAY=only forbids asking. Undo the change to the prompt, "
+                "tools or data, or set CASCADE_REPLAY=auto."
+            )
+        till = Till(emit)
+        return Record(await self.inner.complete(request, till), till.paid)
+
+    async def _end_where_it_ended(self, key: str, request: Request, emit: Emit) -> None:
+        """Raise `LimitReached` where a budget ended the run before and a later run went on."""
+        if not request.may_call_tools or self.budget.account.has_counted(key):
+            return
+        try:
+            self.budget.check(request)
+        except LimitReached:
+            wrap_up = replace(request, tools_forbidden=True, wrap_up=Status.BUDGET)
+            for logprobs in (False, True):
+                stored = _key(self.budget.cheapest, replace(wrap_up, logprobs=logprobs))
+                if await self.memory.recall(stored, Record.from_entry, emit):
+                    raise
+
+    def _fails_the_run(self, request: Request, reply: Reply) -> bool:
+        is_empty = reply.finish == "stop" and not (reply.tool_calls or reply.content.strip())
+        return is_empty and self.is_last and not (request.wrap_up or request.output_schema)
+
+    def _still_holds(self, record: Record) -> bool:
+        """A reply that a budget cut stands only until there is more money for it."""
+        account, squeezed_at = self.budget.account, record.reply.squeezed_at
+        if squeezed_at is None or self.memory.mode == "only":
+            return True
+        return bool(account.ledgers) and account.tightest.left <= squeezed_at
+
+    def _replay(self, key: str, request: Request, record: Record, emit: Emit) -> Reply:
+        self.budget.account.count_stored(key, record.cost)
+        self.budget.hold_after(request, record.reply)
+        emit(Replayed(record.reply.model, record.cost, record.reply.usage, key))
+        return replace(record.reply, replayed=True)

@@ -1,0 +1,56 @@
+"""`cache=True`: a tool's result is stored, and stands in for the same call later."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from cascade_nb.budget.cap import Capped
+from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.events import Emit
+from cascade_nb.core.protocols import Executor
+from cascade_nb.replay.access import Memory
+from cascade_nb.replay.store import Entry
+
+
+class Cached:
+    """`key_of` gives the key for a call, or None if its tool is not cached."""
+
+    def __init__(
+        self,
+        inner: Executor,
+        cap: Capped,
+        memory: Memory,
+        key_of: Callable[[ToolCall], str | None],
+    ) -> None:
+        self._inner, self._cap, self._memory, self._key_of = inner, cap, memory, key_of
+        self._in_order = asyncio.Lock()  # A look-up must not let later calls overtake.
+
+    async def execute(self, call: ToolCall, emit: Emit) -> ToolResult:
+        def read(entry: Entry) -> ToolResult:
+            return ToolResult.of(call, cached_at=entry.created, **entry.value)
+
+        key = self._key_of(call)
+        async with self._in_order:
+            stored = await self._memory.recall(key, read, emit) if key else None
+        if stored:
+            # It counts against the cap, or a run that the cap ended would replay differently.
+            return self._cap.refusal(call) or stored
+        result = await self._inner.execute(call, emit)
+        if key and result.error is None:
+            value = {"result": _as_json(result), "seen": result.seen, "portion": result.portion}
+            try:
+                await self._memory.keep(key, "tool", value, emit)
+            except asyncio.CancelledError as error:
+                error.partial = result  # type: ignore[attr-defined]
+                raise
+        return result
+
+
+def _as_json(result: ToolResult) -> Any:
+    """The value if JSON gives it back unchanged, and otherwise what the model saw."""
+    with suppress(TypeError, ValueError, RecursionError):
+        if json.loads(json.dumps(result.result)) == result.result:
+            return result.result
+    return result.seen

@@ -1,0 +1,1 @@
+"""Clocks, threads and signals: where work runs, and how it is ended."""

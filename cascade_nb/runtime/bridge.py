@@ -1,0 +1,148 @@
+"""Waiting for async work from sync code, also where an event loop is already running.
+
+The work runs on a background loop. The calling thread waits, and runs the sync tools.
+"""
+
+import asyncio
+import contextvars
+import os
+import queue
+import signal
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from cascade_nb.budget.session import pinned_sessions
+from cascade_nb.core.context import caller_thread
+from cascade_nb.runtime.clock import blocking, is_blocked
+from cascade_nb.runtime.signals import Abort
+
+T = TypeVar("T")
+_POLL_SECONDS = 0.05  # A thread notices that it is being stopped only between waits.
+_loops: dict[int, list[asyncio.AbstractEventLoop]] = {}
+_loops_lock = threading.Lock()
+
+
+def _free_loop() -> asyncio.AbstractEventLoop:
+    """Loops are kept, with their connections. Another is needed when an async tool blocks one."""
+    with _loops_lock:
+        loops = _loops.setdefault(os.getpid(), [])
+        for loop in loops:
+            if not is_blocked(loop):
+                return loop
+        loops.append(loop := asyncio.SelectorEventLoop())
+        threading.Thread(target=loop.run_forever, name="cascade-loop", daemon=True).start()
+        return loop
+
+
+class _Caller:
+    def __init__(self) -> None:
+        self.is_main = threading.current_thread() is threading.main_thread()
+        self.value: Any = None
+        self.error: BaseException | None = None
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+        self._jobs = queue.SimpleQueue()
+        self._done = False
+        self._in_job = False
+        self._interrupts = 0
+
+    def submit(self, job: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._jobs.put((job, future))
+        return future
+
+    def start(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        async def run() -> None:
+            try:
+                self.value = await work()
+            except BaseException as error:
+                self.error = error
+
+        def finish(_: object) -> None:
+            self._done = True
+            self._jobs.put(None)
+
+        def create() -> None:
+            self._task = self._loop.create_task(run())
+            self._task.add_done_callback(finish)
+
+        context = contextvars.copy_context()
+        context.run(caller_thread.set, self)
+        self._loop = _free_loop()
+        self._loop.call_soon_threadsafe(create, context=context)
+
+    def cancel(self) -> None:
+        self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+
+    def interrupt(self, *_: object) -> None:
+        self._interrupts += 1
+        self.cancel()
+        if self._in_job:
+            raise _Interrupted
+        if self._interrupts > 2:  # The loop is stuck in an async tool that never awaits.
+            raise KeyboardInterrupt
+
+    def serve(self) -> None:
+        while not self._done:
+            with suppress(queue.Empty):
+                if item := self._jobs.get(timeout=_POLL_SECONDS):
+                    self._run_job(*item)
+
+    def _run_job(self, job: Callable[[], Any], future: Future[Any]) -> None:
+        if self._interrupts or not future.set_running_or_notify_cancel():
+            return
+        try:
+            try:
+                self._in_job = True
+                result = job()
+            finally:
+                self._in_job = False
+        except Exception as error:
+            future.set_exception(error)
+        except BaseException as error:
+            future.set_exception(asyncio.CancelledError())
+            if not isinstance(error, _Interrupted):
+                raise
+        else:
+            future.set_result(result)
+
+    @property
+    def interrupted(self) -> bool:
+        return self._interrupts > 0
+
+
+class _Interrupted(Abort):
+    pass
+
+
+def run_blocking(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    """An interrupt stops the work, and is then raised with what was done as `.partial`."""
+    caller = _Caller()
+    previous = signal.getsignal(signal.SIGINT) if caller.is_main else None
+    try:
+        with blocking(), pinned_sessions():
+            caller.start(work)
+            if callable(previous):
+                signal.signal(signal.SIGINT, caller.interrupt)
+            try:
+                caller.serve()
+            except BaseException:  # The time-out of a tool that called us, for one.
+                caller.cancel()
+                if not caller.interrupted:
+                    caller.serve()
+                raise
+            finally:
+                if callable(previous):
+                    signal.signal(signal.SIGINT, previous)
+        if caller.interrupted and callable(previous):
+            previous(signal.SIGINT, None)  # Python's own handler raises KeyboardInterrupt here.
+            raise asyncio.CancelledError
+    except (KeyboardInterrupt, asyncio.CancelledError) as stop:
+        stop.partial = getattr(caller.error, "partial", caller.value)  # type: ignore[union-attr]
+        raise
+    if caller.error:
+        raise caller.error
+    value: T = caller.value
+    return value

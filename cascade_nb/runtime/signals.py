@@ -1,0 +1,150 @@
+"""Running sync code on the caller's thread, where signals can end it."""
+
+import asyncio
+import contextvars
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from cascade_nb.core.context import caller_thread
+from cascade_nb.runtime.clock import blocking
+
+T = TypeVar("T")
+_REPEAT_SECONDS = 0.5  # for code that swallows the first alarm with a bare `except`
+_WAKE_SECONDS = 0.1
+_kept_awake: set[asyncio.AbstractEventLoop] = set()
+
+
+class Abort(BaseException):
+    """Ends a tool from outside. The tool's own `except Exception` cannot swallow it."""
+
+
+def signals_reach_caller() -> bool:
+    caller = caller_thread.get()
+    on_main = caller.is_main if caller else threading.current_thread() is threading.main_thread()
+    return on_main and hasattr(signal, "setitimer")
+
+
+def own_context() -> contextvars.Context:
+    """The context for sync code, which is the caller of any run that it starts."""
+    context = contextvars.copy_context()
+    context.run(caller_thread.set, None)
+    return context
+
+
+async def on_caller_thread(job: Callable[[], T]) -> T:
+    """Run `job` on the thread that started the run. An interrupt cancels the awaiting task.
+
+    A job that has begun is waited for even when the task is cancelled, so nothing runs on.
+    """
+    context = own_context()
+    caller = caller_thread.get()
+    if caller is None:
+        with blocking(), _interruptible():
+            return context.run(job)
+    submitted = caller.submit(lambda: context.run(job))
+    future: asyncio.Future[T] = asyncio.wrap_future(submitted)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        if not submitted.cancel():
+            await see_through(future)
+            future.cancelled() or future.exception()
+        raise
+
+
+async def see_through(future: asyncio.Future[Any]) -> None:
+    """Wait until `future` is done. A cancellation that comes meanwhile is raised then."""
+    stop = None
+    while not future.done():
+        try:
+            await asyncio.wait([future])
+        except asyncio.CancelledError as error:
+            stop = error
+    if stop:
+        raise stop
+
+
+def notice_interrupts() -> None:
+    """In a cell that awaits, ipykernel queues an interrupt and leaves the loop asleep."""
+    loop = asyncio.get_running_loop()
+
+    def wake() -> None:
+        handler = signal.getsignal(signal.SIGINT)
+        if str(getattr(handler, "__module__", "")).startswith("ipykernel"):
+            _kept_awake.add(loop)
+            loop.call_later(_WAKE_SECONDS, wake)
+        else:
+            _kept_awake.discard(loop)
+
+    if loop not in _kept_awake and threading.current_thread() is threading.main_thread():
+        wake()
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    # While a loop runs, the handlers of ipykernel and asyncio only schedule a cancellation.
+    previous = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(previous):
+        yield
+        return
+    abort = Abort()
+
+    def interrupt(number: int, frame: Any) -> None:
+        previous(number, frame)
+        raise abort
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    except Abort as raised:
+        if raised is not abort:
+            raise
+        raise asyncio.CancelledError from None
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+def call_with_alarm(
+    job: Callable[[], T], seconds_left: Callable[[], float], on_timeout: Callable[[], T]
+) -> T:
+    """Run `job` on the main thread, and end it when no seconds are left."""
+    if (seconds := seconds_left()) <= 0:
+        return on_timeout()
+    if seconds == math.inf:
+        return job()
+    outer_left, outer_interval = signal.getitimer(signal.ITIMER_REAL)
+    if 0 < outer_left <= seconds:
+        return job()  # An enclosing alarm comes first, and ends this job with its own.
+    abort, armed, started = Abort(), True, time.monotonic()
+
+    def set_alarm(seconds: float) -> None:
+        signal.setitimer(signal.ITIMER_REAL, min(max(seconds, 1e-4), 1e8), _REPEAT_SECONDS)
+
+    def ring(*_: object) -> None:
+        if armed and (left := seconds_left()) > 0:
+            set_alarm(left)
+        elif armed:
+            raise abort
+
+    outer_handler = signal.signal(signal.SIGALRM, ring)
+    try:
+        try:
+            set_alarm(seconds)
+            return job()
+        finally:
+            armed = False
+    except Abort as raised:
+        if raised is not abort:
+            raise
+        return on_timeout()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, outer_handler or signal.SIG_DFL)
+        if outer_left:
+            left = max(1e-4, outer_left - (time.monotonic() - started))
+            signal.setitimer(signal.ITIMER_REAL, left, outer_interval)

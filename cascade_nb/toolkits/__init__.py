@@ -1,0 +1,1 @@
+"""Tools that work out of the box. Their libraries load on first use."""

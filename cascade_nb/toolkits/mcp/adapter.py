@@ -1,0 +1,71 @@
+"""An MCP server's tools and results, as ours."""
+
+import base64
+import contextlib
+import io
+import re
+import warnings
+from typing import Any
+
+from mcp import types
+
+from cascade_nb.core.text import digest
+from cascade_nb.exceptions import ToolConfigurationError
+from cascade_nb.toolkits.mcp.connection import McpConnection
+from cascade_nb.tools.definition import Tool
+
+
+def adapt_tools(connection: McpConnection, prefix: str = "", **options: Any) -> list[Tool]:
+    """In order of name, since a server's own order may vary and requests are hashed."""
+    tools = []
+    for listed in sorted(connection.listed.result(), key=lambda listed: listed.name):
+        try:
+            tools.append(_adapt(connection, listed, prefix, options))
+        except ToolConfigurationError as error:  # One bad schema must not cost the other tools.
+            warnings.warn(f"Left out a tool of {connection.target.label}. {error}", stacklevel=2)
+    return tools
+
+
+def provider_name(name: str) -> str:
+    safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)
+    # The hash keeps `a.b` apart from `a/b` and `a_b`.
+    return name if safe == name and 0 < len(name) <= 64 else f"{safe[:57]}_{digest(name)[:6]}"
+
+
+def _adapt(
+    connection: McpConnection, listed: types.Tool, prefix: str, options: dict[str, Any]
+) -> Tool:
+    async def call(arguments: dict[str, Any]) -> Any:
+        result = await connection.call(listed.name, arguments)
+        if result.is_error:
+            raise RuntimeError(connection.target.redact(_text(result)) or "The tool failed.")
+        return _picture(result) or _text(result) or result.structured_content
+
+    description = listed.description or listed.title or ""
+    name = provider_name(prefix + listed.name)
+    return Tool(name, description, listed.input_schema, call, **options)
+
+
+def _picture(result: types.CallToolResult) -> Any:
+    """A result that is one image, so that it shows inline. Without Pillow it is only named."""
+    if len(result.content) == 1 and isinstance(block := result.content[0], types.ImageContent):
+        with contextlib.suppress(ImportError, OSError, ValueError):
+            from PIL import Image
+
+            data = io.BytesIO(base64.b64decode(block.data))
+            return Image.open(data, formats=["PNG", "JPEG", "GIF", "WEBP"])
+    return None
+
+
+def _text(result: types.CallToolResult) -> str:
+    return "\n".join(map(_block_text, result.content))
+
+
+def _block_text(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.ResourceLink):
+        return f"[link to {block.name}: {block.uri}]"
+    if isinstance(block, types.EmbeddedResource):
+        return getattr(block.resource, "text", f"[binary resource {block.resource.uri}]")
+    return f"[{block.mime_type}, not shown]"

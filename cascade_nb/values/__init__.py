@@ -1,0 +1,1 @@
+"""Users' values as a model sees them: text, tables and filled prompts."""
