@@ -9,7 +9,7 @@ from cascade_nb.notebook.magic.flags import FLAGS
 from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS
 from tests.support.kernel import ROOT, Kernel
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def examples(page):
@@ -37,6 +37,6 @@ def test_links(page):
 
 
 def test_the_magics_page_is_complete():
-    text = (ROOT / "docs" / "magic.md").read_text()
+    text = (ROOT / "docs" / "reference" / "magic.md").read_text()
     names = [*(flag.spelling for flag in FLAGS.values()), *SUBCOMMANDS]
     assert [name for name in names if f"`{name}" not in text] == []

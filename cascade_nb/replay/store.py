@@ -1,4 +1,4 @@
-"""The replay store: JSON values by key, in one SQLite file. docs/replay.md has the format."""
+"""The replay store: JSON values by key, in one SQLite file. The manual gives the format."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
-"""The figures of docs/performance.md: `python -m tests.benchmarks.speed [PART ...]`."""
+"""The figures of docs/reference/performance.md: `python -m tests.benchmarks.speed [PART ...]`."""
 
 import asyncio
 import statistics
