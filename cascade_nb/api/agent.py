@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from cascade_nb.api.executor import ToolExecutor
 from cascade_nb.assembly.eager import prompt_parameter
-from cascade_nb.assembly.running import execute, opening_messages
-from cascade_nb.assembly.stack import Setup
+from cascade_nb.assembly.plan import RunPlan
+from cascade_nb.assembly.running import opening_messages, perform_run
 from cascade_nb.batch.map import Batch
 from cascade_nb.core.events import Emit
 from cascade_nb.core.messages import Reply
@@ -23,7 +23,7 @@ from cascade_nb.layers.approval import Approver
 from cascade_nb.layers.typed import OutputType
 from cascade_nb.models.config import is_number
 from cascade_nb.models.registry import ModelLike, provider_for
-from cascade_nb.replay.access import Memory, Replay
+from cascade_nb.replay.access import Replay, StoreAccess
 from cascade_nb.runtime.bridge import run_blocking
 from cascade_nb.tools.definition import Tool, ToolLike, as_tools
 from cascade_nb.values.render import DEFAULT_LIMIT
@@ -141,13 +141,13 @@ class Agent:
         changed._check()
         return changed
 
-    def setup(
+    def plan(
         self,
         tools: Iterable[ToolLike] | None = None,
         tool_executor: ToolExecutor | None = None,
         max_steps: int | None = None,
         output: Any = None,
-    ) -> Setup:
+    ) -> RunPlan:
         """Internal: everything that a run needs, resolved."""
         require(
             tool_executor is None or isinstance(tool_executor, ToolExecutor),
@@ -159,7 +159,7 @@ class Agent:
         self._check_mode(offered)
         if max_steps is not None:
             require_count("max_steps", max_steps, 1, MAX_STEPS)
-        return Setup(
+        return RunPlan(
             providers=self._providers(),
             system="\n\n".join(
                 filter(None, [self.role and f"Role: {self.role}", self.instructions])
@@ -170,7 +170,7 @@ class Agent:
             max_iterations=int(max_steps or self.tool_execution.max_iterations),
             max_result_chars=self.max_result_chars,
             output=None if output is None or output is str else OutputType(output),
-            memory=Memory.open(self.replay),
+            store=StoreAccess.open(self.replay),
             approve=self.approve,
             accept=self.accept,
             min_confidence=self.min_confidence,
@@ -195,8 +195,8 @@ class Agent:
             "on_event must be a plain function that takes one event.",
         )
         messages = opening_messages(prompt, after)
-        return await execute(
-            self.setup(tools, tool_executor, max_steps, output), messages, on_event
+        return await perform_run(
+            self.plan(tools, tool_executor, max_steps, output), messages, on_event
         )
 
     def run_sync(self, prompt: str | None = None, *args: Any, **kwargs: Any) -> RunResult:
@@ -225,8 +225,8 @@ class Agent:
         require_count("concurrency", concurrency, 1, 1000)
         if sample is not None:
             require_count("sample", sample, 1, 10**9)
-        setup = self.setup(tools, tool_executor, max_steps, output)
-        return await Batch(setup, rows, prompt, variables or {}, sample, on_event).run(concurrency)
+        plan = self.plan(tools, tool_executor, max_steps, output)
+        return await Batch(plan, rows, prompt, variables or {}, sample, on_event).run(concurrency)
 
     def map_sync(self, rows: Any, prompt: str, *args: Any, **kwargs: Any) -> "pd.DataFrame":
         """`map`, for scripts and for cells without `await`. It takes the same arguments."""

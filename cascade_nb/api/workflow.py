@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cascade_nb.api.agent import Agent, require
-from cascade_nb.assembly.running import execute, opening_messages
+from cascade_nb.assembly.running import opening_messages, perform_run
 from cascade_nb.core.messages import Status
 from cascade_nb.core.result import RunResult, Totals
 from cascade_nb.exceptions import CascadeError, ToolExecutionError
@@ -72,11 +72,11 @@ class Workflow:
         """An error has the failed step's work as `.partial`, and the earlier steps' as `.steps`."""
         require(self.agents, f"Workflow {self.name!r} has no steps. Add one with .step(agent).")
         raises = self.on_tool_error == "raise"
-        setups = [replace(agent.setup(), raise_tool_errors=raises) for agent in self.agents]
+        plans = [replace(agent.plan(), raise_tool_errors=raises) for agent in self.agents]
         result = WorkflowResult(uuid.uuid4().hex[:12], [])
-        for agent, setup in zip(self.agents, setups, strict=True):
+        for agent, plan in zip(self.agents, plans, strict=True):
             try:
-                step = await execute(setup, opening_messages(text, None), None)
+                step = await perform_run(plan, opening_messages(text, None), None)
             except CascadeError as error:
                 error.steps = result.steps
                 if isinstance(error, ToolExecutionError):

@@ -1,4 +1,4 @@
-"""One run, from a `Setup` to a result: joining the sessions, and ending well whatever happens."""
+"""One run, from a `RunPlan` to a result: joining the sessions, and ending well whatever happens."""
 
 import asyncio
 import time
@@ -7,8 +7,8 @@ import warnings
 from collections.abc import Sequence
 
 from cascade_nb.assembly.eager import plan_eagerly
+from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.progress import print_progress
-from cascade_nb.assembly.stack import Setup
 from cascade_nb.budget.ledger import Account
 from cascade_nb.budget.session import Session, adopted, current_sessions, pinned_sessions
 from cascade_nb.core import events as ev
@@ -40,27 +40,27 @@ def opening_messages(prompt: str | None, after: RunResult | None) -> tuple[Messa
     return history[:-1] if history[-1].role == "assistant" else history
 
 
-async def execute(
-    setup: Setup, messages: tuple[Message, ...], on_event: ev.Emit | None
+async def perform_run(
+    plan: RunPlan, messages: tuple[Message, ...], on_event: ev.Emit | None
 ) -> RunResult:
     notice_interrupts()
     with pinned_sessions():
         sessions = current_sessions()
         ledgers = [session.ledger for session in sessions if session.ledger]
-        account = Account(ledgers, patient=not (enclosing_calls.get() or adopted.get()))
-        model, budget = setup.model_stack(account)
-        tools, calls = plan_eagerly(setup.tools, messages) if setup.eager else (setup.tools, [])
-        executor = setup.tool_stack(tools, [s.allowance for s in sessions if s.allowance])
-        audience = Audience(uuid.uuid4().hex[:12], sessions, on_event)
-        state = RunState(audience.run_id, setup.opening(messages), audience)
+        account = Account(ledgers, may_wait_for_holds=not (enclosing_calls.get() or adopted.get()))
+        model, budget = plan.model_stack(account)
+        tools, calls = plan_eagerly(plan.tools, messages) if plan.eager else (plan.tools, [])
+        executor = plan.tool_stack(tools, [s.allowance for s in sessions if s.allowance])
+        broadcast = Broadcast(uuid.uuid4().hex[:12], sessions, on_event)
+        state = RunState(broadcast.run_id, plan.opening(messages), broadcast)
         loop = Loop(
-            state, model, executor, setup.max_iterations, budget.check, setup.raise_tool_errors
+            state, model, executor, plan.max_iterations, budget.check, plan.raise_tool_errors
         )
         deadline = min((s.deadline for s in sessions if s.deadline is not None), default=None)
         seconds = None if deadline is None else max(0.0, deadline - time.monotonic())
         token = run_deadline.set(deadline)
         try:
-            state.emit(describe_start(state.run_id, setup, sessions, seconds))
+            state.emit(describe_start(state.run_id, plan, sessions, seconds))
             async with asyncio.timeout(seconds):
                 return await loop.run(calls)
         except BaseException as error:
@@ -75,27 +75,27 @@ async def execute(
         finally:
             account.release()
             run_deadline.reset(token)
-            audience.warn()
+            broadcast.warn()
 
 
 def describe_start(
-    run_id: str, setup: Setup, sessions: Sequence[Session], seconds: float | None
+    run_id: str, plan: RunPlan, sessions: Sequence[Session], seconds: float | None
 ) -> ev.RunStarted:
     money = [to_dollars(max(0, s.ledger.left)) for s in sessions if s.ledger]
     calls = [s.allowance.limit - s.allowance.used for s in sessions if s.allowance]
     return ev.RunStarted(
         run_id,
-        tuple(provider.label for provider in setup.providers),
-        tuple(setup.tools),
-        setup.max_iterations,
+        tuple(provider.label for provider in plan.providers),
+        tuple(plan.tools),
+        plan.max_iterations,
         min(money, default=None),
         min(calls, default=None),
         seconds,
-        tuple(dict.fromkeys(p.caption for p in setup.providers if p.caption)),
+        tuple(dict.fromkeys(p.caption for p in plan.providers if p.caption)),
     )
 
 
-class Audience:
+class Broadcast:
     """Passes a run's events to its sessions, its listener, and the run whose tool started it."""
 
     def __init__(self, run_id: str, sessions: Sequence[Session], listener: ev.Emit | None) -> None:
@@ -107,7 +107,7 @@ class Audience:
         self._warnings: dict[str, None] = {}
 
     def __call__(self, event: ev.Event) -> None:
-        if not event.passing:
+        if not event.transient:
             for session in self._sessions:
                 session.record(event, self.run_id)
         if isinstance(event, ev.Charged) and event.money:

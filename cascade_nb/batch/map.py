@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from cascade_nb.assembly.running import Audience, describe_start, execute, opening_messages
-from cascade_nb.assembly.stack import Setup
+from cascade_nb.assembly.plan import RunPlan
+from cascade_nb.assembly.running import Broadcast, describe_start, opening_messages, perform_run
 from cascade_nb.batch.pacing import Attempts, Pacer
 from cascade_nb.batch.rows import Outcome, Rows
 from cascade_nb.budget.session import current_sessions, pinned_sessions
@@ -32,22 +32,22 @@ REFUSALS_IN_A_ROW = 200
 class Batch:
     def __init__(
         self,
-        setup: Setup,
+        plan: RunPlan,
         rows: Any,
         template: str,
         variables: Mapping[str, Any],
         sample: int | None,
         on_event: ev.Emit | None,
     ) -> None:
-        self._setup = replace(setup, caller_retries=True)
+        self._plan = replace(plan, caller_retries=True)
         self._rows = Rows(rows, sample)
         self._template, self._variables, self._on_event = template, variables, on_event
-        self._emit = Audience("", (), on_event)
+        self._emit = Broadcast("", (), on_event)
         self._outcomes: list[Outcome | None] = [None] * len(self._rows)
         self._next = 0
         self._again: deque[Attempts] = deque()
         self._retry_is_due = False
-        self._pacer = Pacer(setup.providers[-1].retries)
+        self._pacer = Pacer(plan.providers[-1].retries)
         self._refusals = 0
         self._ended_by: Outcome | None = None
 
@@ -57,7 +57,7 @@ class Batch:
             self._deadline = min((s.deadline for s in sessions if s.deadline), default=None)
             try:
                 self._rows.check(self._template, self._variables)
-                start = describe_start("", self._setup, sessions, None)
+                start = describe_start("", self._plan, sessions, None)
                 self._emit(ev.BatchStarted(start, len(self._rows), self._rows.total))
                 await work_together(self._work, min(concurrency, len(self._rows)))
             except BaseException as error:
@@ -76,7 +76,7 @@ class Batch:
         outcomes = [outcome or unreached for outcome in self._outcomes]
         for row in self._again:
             outcomes[row.position] = unreached._replace(cost=row.cost)
-        return self._rows.frame(outcomes, self._setup.output and self._setup.output.kind)
+        return self._rows.frame(outcomes, self._plan.output and self._plan.output.kind)
 
     async def _work(self) -> None:
         while not self._ended_by and (self._again or self._next < len(self._rows)):
@@ -109,10 +109,10 @@ class Batch:
 
     async def _run_row(self, row: Attempts, messages: tuple[Message, ...]) -> None:
         # A row that goes on after a failure keeps its finished tools, and their count.
-        left = max(1, self._setup.max_iterations - row.iterations)
-        setup = replace(self._setup, max_iterations=left) if row.iterations else self._setup
+        left = max(1, self._plan.max_iterations - row.iterations)
+        plan = replace(self._plan, max_iterations=left) if row.iterations else self._plan
         try:
-            result = await execute(setup, messages, self._on_event)
+            result = await perform_run(plan, messages, self._on_event)
         except BaseException as error:
             row.add(getattr(error, "partial", None))
             self._after_failure(row, error)
@@ -122,7 +122,7 @@ class Batch:
             self._finish(row, str(result.status), result.output, result.reason)
 
     def _prompt(self, position: int) -> str:
-        limit = self._setup.max_result_chars
+        limit = self._plan.max_result_chars
         prompt, is_cut = self._rows.prompt(position, self._template, self._variables, limit)
         if is_cut:
             self._emit(

@@ -62,13 +62,13 @@ class _Claim:
 class Account:
     """One run's dealings with the budgets around it.
 
-    A run that some tool may be waiting for is not `patient`: it waits for no other run's hold,
-    since that run may be the one waiting.
+    A run that some tool may be waiting for must wait for no other run's hold, since that run may
+    be the one waiting.
     """
 
-    def __init__(self, ledgers: Sequence[Ledger], patient: bool) -> None:
+    def __init__(self, ledgers: Sequence[Ledger], may_wait_for_holds: bool) -> None:
         self.ledgers = ledgers
-        self.patient = patient
+        self.may_wait_for_holds = may_wait_for_holds
         self._loop = asyncio.get_running_loop()
         self._reserved = 0
         self._held = 0
@@ -141,7 +141,7 @@ class Account:
 
     def _awaitable(self, ledger: Ledger) -> int:
         """What others have promised that will be settled without this run's help."""
-        waits_for_holds = self.patient and not self._held
+        waits_for_holds = self.may_wait_for_holds and not self._held
         books = (ledger.reserved, ledger.held) if waits_for_holds else (ledger.reserved,)
         return sum(
             money

@@ -10,8 +10,8 @@ from cascade_nb.core.messages import Reply, Status, Usage
 
 @dataclass(frozen=True)
 class Event:
-    #: Passing events reach listeners, but are not kept in `RunResult.events`.
-    passing = False
+    #: Transient events reach listeners, but are not kept in `RunResult.events`.
+    transient = False
 
 
 Emit = Callable[[Event], None]
@@ -49,7 +49,7 @@ class RequestSent(Event):
 
 @dataclass(frozen=True)
 class TextDelta(Event):
-    passing = True
+    transient = True
     text: str
 
 
@@ -57,7 +57,7 @@ class TextDelta(Event):
 class Progress(Event):
     """Slow preparation, such as a download. `fraction` is None when the end is not known."""
 
-    passing = True
+    transient = True
     text: str
     fraction: float | None = None
 

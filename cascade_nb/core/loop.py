@@ -8,7 +8,7 @@ from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import run_deadline
 from cascade_nb.core.events import StepStarted
 from cascade_nb.core.messages import Reply, Request, Status
-from cascade_nb.core.protocols import Executor, LimitReached, Model
+from cascade_nb.core.protocols import Executor, LimitReached, Responder
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.state import RunState
 from cascade_nb.core.text import counted
@@ -18,7 +18,7 @@ from cascade_nb.exceptions import OutputValidationError, ToolExecutionError
 @dataclass
 class Loop:
     state: RunState
-    model: Model
+    model: Responder
     executor: Executor
     max_iterations: int
     #: Raises `LimitReached` if the budget would refuse this request.

@@ -11,7 +11,7 @@ from cascade_nb.core.money import Price
 from cascade_nb.core.text import json_bytes
 
 
-class Model(Protocol):
+class Responder(Protocol):
     async def complete(self, request: Request, emit: Emit) -> Reply: ...
 
 
@@ -29,7 +29,7 @@ class LimitReached(Exception):
 
 
 class Provider(ABC):
-    """The innermost `Model`, with the facts that the layers need about it."""
+    """The innermost `Responder`, with the facts that the layers need about it."""
 
     #: The name that users see.
     label: str

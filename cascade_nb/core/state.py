@@ -26,7 +26,7 @@ class RunState:
         self._started = time.monotonic()
 
     def emit(self, event: Event) -> None:
-        if not event.passing:
+        if not event.transient:
             self.events.append(event)
         self._listener(event)
 

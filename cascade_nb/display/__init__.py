@@ -1,1 +1,1 @@
-"""Showing a run: live, saved and in a terminal."""
+"""ViewedRun a run: live, saved and in a terminal."""

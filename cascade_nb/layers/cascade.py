@@ -9,17 +9,17 @@ from cascade_nb.budget.ledger import Account
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.events import Compared, Emit, Escalated, Replayed
 from cascade_nb.core.messages import Message, Reply, Request, Status
-from cascade_nb.core.protocols import LimitReached, Model, Provider
+from cascade_nb.core.protocols import LimitReached, Provider, Responder
 from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ProviderExecutionError, WorkflowConfigurationError
 from cascade_nb.layers.typed import OutputType
-from cascade_nb.replay.access import Memory
-from cascade_nb.replay.replies import Till
+from cascade_nb.replay.access import StoreAccess
+from cascade_nb.replay.replies import SpendCounter
 
 
 class Tier(NamedTuple):
     provider: Provider
-    model: Model
+    model: Responder
 
 
 @dataclass
@@ -84,19 +84,19 @@ class Cascade:
     tiers: Sequence[Tier]
     judge: Judge
     account: Account
-    memory: Memory | None
+    access: StoreAccess | None
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
-        till, saved = Till(emit), 0
+        spend, saved = SpendCounter(emit), 0
         try:
-            reply = await self._climb(request, till)
+            reply = await self._climb(request, spend)
             price = self.tiers[-1].provider.price
-            till.unpriced |= price is None
+            spend.unpriced |= price is None
             if price and not reply.replayed:
                 saved = price.cost(reply.usage) if reply.usage else 0
             return reply
         finally:
-            emit(Compared(None if till.unpriced else saved - till.paid))
+            emit(Compared(None if spend.unpriced else saved - spend.paid))
 
     async def _climb(self, request: Request, emit: Emit) -> Reply:
         failures: dict[str, _Failure] = {}
@@ -121,8 +121,8 @@ class Cascade:
                 break
             emit(Escalated(tier.provider.label, higher.provider.label, objection, reply))
         for key, failure in failures.items():
-            if self.memory:  # So that a replay of the accepted reply asks no cheaper model first.
-                await self.memory.keep(key, "escalation", failure._asdict(), emit)
+            if self.access:  # So that a replay of the accepted reply asks no cheaper model first.
+                await self.access.keep(key, "escalation", failure._asdict(), emit)
         return reply
 
     async def _draft(
@@ -130,17 +130,17 @@ class Cascade:
     ) -> Reply | _Failure:
         request = replace(request, logprobs=self.judge.min_confidence is not None)
         key = ""
-        if self.memory:
+        if self.access:
             identities = [one.provider.identity for one in self.tiers]
             key = digest([identities, tier.provider.identity, request.digest])
-            if known := await self.memory.recall(key, lambda e: _Failure(**e.value), emit):
+            if known := await self.access.recall(key, lambda e: _Failure(**e.value), emit):
                 self.account.count_stored(key, known.cost)
                 emit(Replayed(tier.provider.label, known.cost, None, key))
                 return known
-        till = Till(emit)
+        spend = SpendCounter(emit)
         try:
-            return await tier.model.complete(request, till)
+            return await tier.model.complete(request, spend)
         except ProviderExecutionError as error:
             self.account.count_stored(key, 0)
-            failures[key] = _Failure(str(error), till.paid)
+            failures[key] = _Failure(str(error), spend.paid)
             return failures[key]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.core.messages import Reply, Request
-from cascade_nb.core.protocols import Model
+from cascade_nb.core.protocols import Responder
 from cascade_nb.exceptions import ProviderExecutionError
 
 FIRST_DELAY_SECONDS = 0.5
@@ -25,7 +25,7 @@ def delay_after(error: ProviderExecutionError, earlier_failures: int) -> float:
 
 @dataclass
 class Retrying:
-    inner: Model
+    inner: Responder
     retries: int
 
     async def complete(self, request: Request, emit: Emit) -> Reply:

@@ -5,7 +5,7 @@ from typing import Any
 
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.core.messages import Message, Reply, Request
-from cascade_nb.core.protocols import Model
+from cascade_nb.core.protocols import Responder
 from cascade_nb.core.text import compact_json, describe_errors, one_line, unfenced
 from cascade_nb.exceptions import WorkflowConfigurationError
 
@@ -48,7 +48,7 @@ class OutputType:
 
 @dataclass
 class Typed:
-    inner: Model
+    inner: Responder
     output: OutputType
 
     async def complete(self, request: Request, emit: Emit) -> Reply:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.core.history import SHORTEST_RESULT, shortened
 from cascade_nb.core.messages import Reply, Request
-from cascade_nb.core.protocols import Model, Provider
+from cascade_nb.core.protocols import Provider, Responder
 from cascade_nb.core.text import counted
 from cascade_nb.exceptions import ContextWindowError
 
@@ -16,7 +16,7 @@ TIGHTENING = 0.6
 
 @dataclass
 class Windowed:
-    inner: Model
+    inner: Responder
     provider: Provider
 
     def __post_init__(self) -> None:

@@ -28,13 +28,13 @@ class Replay:
 
 
 @dataclass(frozen=True)
-class Memory:
+class StoreAccess:
     store: Store
     mode: str
     since: float
 
     @classmethod
-    def open(cls, replay: bool | str | os.PathLike[str] | Replay | None) -> "Memory | None":
+    def open(cls, replay: bool | str | os.PathLike[str] | Replay | None) -> "StoreAccess | None":
         if not replay:
             return None
         if not isinstance(replay, Replay):

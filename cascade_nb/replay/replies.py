@@ -8,14 +8,14 @@ from cascade_nb.budget.metering import Budgeted
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.events import Charged, Emit, Event, Replayed
 from cascade_nb.core.messages import Anchor, Native, Reply, Request, Status, Usage
-from cascade_nb.core.protocols import LimitReached, Model, Provider
+from cascade_nb.core.protocols import LimitReached, Provider, Responder
 from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ReplayMissError
-from cascade_nb.replay.access import Memory
+from cascade_nb.replay.access import StoreAccess
 from cascade_nb.replay.store import Entry, Store
 
 
-class Till:
+class SpendCounter:
     """Passes events on, and adds up what they say was paid."""
 
     def __init__(self, emit: Emit) -> None:
@@ -65,18 +65,18 @@ def _key(provider: Provider, request: Request) -> str:
 
 @dataclass
 class Replaying:
-    inner: Model
+    inner: Responder
     budget: Budgeted
-    memory: Memory
+    access: StoreAccess
     #: No other model follows, so an empty reply fails the run.
     is_last: bool
 
     async def complete(self, request: Request, emit: Emit) -> Reply:
         account, loop = self.budget.account, asyncio.get_running_loop()
         key = _key(self.budget.provider, request)
-        flight = loop, self.memory.store, key
+        flight = loop, self.access.store, key
         # The request in flight may be waiting for money that this run, or its caller, holds.
-        while flight in _in_flight and (account.patient or not account.ledgers):
+        while flight in _in_flight and (account.may_wait_for_holds or not account.ledgers):
             account.release()
             record = await asyncio.shield(_in_flight[flight])
             if record and self._still_holds(record):
@@ -86,15 +86,15 @@ class Replaying:
         _in_flight.setdefault(flight, mine)
         record = None
         try:
-            stored = await self.memory.recall(key, Record.from_entry, emit)
-            if stored and self._still_holds(stored):
+            found = await self.access.recall(key, Record.from_entry, emit)
+            if found and self._still_holds(found):
                 await self._end_where_it_ended(key, request, emit)
-                record = stored
+                record = found
                 return self._replay(key, request, record, emit)
             record = await self._ask(request, emit)
             account.count_stored(key, 0)  # It was counted as it was paid.
             if not self._fails_the_run(request, record.reply):
-                await self.memory.keep(key, "reply", record.to_json(), emit)
+                await self.access.keep(key, "reply", record.to_json(), emit)
             return record.reply
         finally:
             if _in_flight.get(flight) is mine:
@@ -102,15 +102,15 @@ class Replaying:
             mine.set_result(record)
 
     async def _ask(self, request: Request, emit: Emit) -> Record:
-        if self.memory.mode == "only":
+        if self.access.mode == "only":
             self.budget.check(request)  # A request that a budget refused was never stored.
             raise ReplayMissError(
-                f"{self.memory.store.path} has no reply from {self.budget.provider.label} for this "
+                f"{self.access.store.path} has no reply from {self.budget.provider.label} for this "
                 "request, and CASCADE_REPLAY=only forbids asking. Undo the change to the prompt, "
                 "tools or data, or set CASCADE_REPLAY=auto."
             )
-        till = Till(emit)
-        return Record(await self.inner.complete(request, till), till.paid)
+        spend = SpendCounter(emit)
+        return Record(await self.inner.complete(request, spend), spend.paid)
 
     async def _end_where_it_ended(self, key: str, request: Request, emit: Emit) -> None:
         """Raise `LimitReached` where a budget ended the run before and a later run went on."""
@@ -121,8 +121,8 @@ class Replaying:
         except LimitReached:
             wrap_up = replace(request, tools_forbidden=True, wrap_up=Status.BUDGET)
             for logprobs in (False, True):
-                stored = _key(self.budget.cheapest, replace(wrap_up, logprobs=logprobs))
-                if await self.memory.recall(stored, Record.from_entry, emit):
+                found = _key(self.budget.cheapest, replace(wrap_up, logprobs=logprobs))
+                if await self.access.recall(found, Record.from_entry, emit):
                     raise
 
     def _fails_the_run(self, request: Request, reply: Reply) -> bool:
@@ -132,7 +132,7 @@ class Replaying:
     def _still_holds(self, record: Record) -> bool:
         """A reply that a budget cut stands only until there is more money for it."""
         account, squeezed_at = self.budget.account, record.reply.squeezed_at
-        if squeezed_at is None or self.memory.mode == "only":
+        if squeezed_at is None or self.access.mode == "only":
             return True
         return bool(account.ledgers) and account.tightest.left <= squeezed_at
 

@@ -10,7 +10,7 @@ from cascade_nb.budget.cap import Capped
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.events import Emit
 from cascade_nb.core.protocols import Executor
-from cascade_nb.replay.access import Memory
+from cascade_nb.replay.access import StoreAccess
 from cascade_nb.replay.store import Entry
 
 
@@ -21,10 +21,10 @@ class Cached:
         self,
         inner: Executor,
         cap: Capped,
-        memory: Memory,
+        access: StoreAccess,
         key_of: Callable[[ToolCall], str | None],
     ) -> None:
-        self._inner, self._cap, self._memory, self._key_of = inner, cap, memory, key_of
+        self._inner, self._cap, self._access, self._key_of = inner, cap, access, key_of
         self._in_order = asyncio.Lock()  # A look-up must not let later calls overtake.
 
     async def execute(self, call: ToolCall, emit: Emit) -> ToolResult:
@@ -33,7 +33,7 @@ class Cached:
 
         key = self._key_of(call)
         async with self._in_order:
-            stored = await self._memory.recall(key, read, emit) if key else None
+            stored = await self._access.recall(key, read, emit) if key else None
         if stored:
             # It counts against the cap, or a run that the cap ended would replay differently.
             return self._cap.refusal(call) or stored
@@ -41,7 +41,7 @@ class Cached:
         if key and result.error is None:
             value = {"result": _as_json(result), "seen": result.seen, "portion": result.portion}
             try:
-                await self._memory.keep(key, "tool", value, emit)
+                await self._access.keep(key, "tool", value, emit)
             except asyncio.CancelledError as error:
                 error.partial = result  # type: ignore[attr-defined]
                 raise

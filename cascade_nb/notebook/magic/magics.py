@@ -61,9 +61,9 @@ class CascadeMagics(Magics, Defaults):
         question = self._read(line, cell, {} if is_global else dict(local_ns))
         if not isinstance(question, Question):
             return question
-        showing = self.space.prepare(question)
-        showing.run()
-        outcome = self.space.conclude(question, showing.outcome, showing.error)
+        viewed = self.space.prepare(question)
+        viewed.run()
+        outcome = self.space.conclude(question, viewed.outcome, viewed.error)
         return outcome if cell is None and is_assigned and not value_is_discarded() else None
 
     async def run_async(self, line: str, cell: str | None, is_assigned: bool) -> Any:
@@ -71,9 +71,9 @@ class CascadeMagics(Magics, Defaults):
         question = self._read(line, cell, {})
         if not isinstance(question, Question):
             return question
-        showing = self.space.prepare(question)
-        await showing.run_async()
-        outcome = self.space.conclude(question, showing.outcome, showing.error)
+        viewed = self.space.prepare(question)
+        await viewed.run_async()
+        outcome = self.space.conclude(question, viewed.outcome, viewed.error)
         return outcome if is_assigned else None
 
     def _read(self, line: str, cell: str | None, local: dict[str, Any]) -> Any:

@@ -19,7 +19,7 @@ from cascade_nb.notebook.kernel.capture import tool_output_in_rows
 from cascade_nb.runtime.bridge import run_blocking
 
 
-class Showing:
+class ViewedRun:
     """After `run` or `run_async`, `outcome` is the result or the partial one."""
 
     def __init__(

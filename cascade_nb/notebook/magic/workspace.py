@@ -19,7 +19,7 @@ from cascade_nb.notebook.magic.chats import Chats
 from cascade_nb.notebook.magic.flags import MagicError, Options
 from cascade_nb.notebook.magic.mcp_servers import McpServers
 from cascade_nb.notebook.magic.resolve import Resolver
-from cascade_nb.notebook.magic.viewed_run import Showing
+from cascade_nb.notebook.magic.viewed_run import ViewedRun
 from cascade_nb.replay.store import FILE_NAME, FOLDER_NAME
 from cascade_nb.values.render import render
 from cascade_nb.values.template import CUT_REMEDY, fill
@@ -81,7 +81,7 @@ class Workspace:
         turn = self.chats.next_turn(prompt)
         return Question(options, prompt, self.chats.history(options["chat"], turn), turn, local)
 
-    def prepare(self, question: Question) -> Showing:
+    def prepare(self, question: Question) -> ViewedRun:
         """Everything is checked here, before any request."""
         options, namespace = question.options, ChainMap(question.local, self.shell.user_ns)
         resolver = Resolver(namespace, self.servers, self.store_path)
@@ -128,7 +128,7 @@ class Workspace:
                 self.spent += session.totals.spent
 
         report = BatchReport() if is_batch else RunReport()
-        return Showing(self.shell, work, report, "quiet" in options, "step" in options)
+        return ViewedRun(self.shell, work, report, "quiet" in options, "step" in options)
 
     def conclude(self, question: Question, outcome: Any, error: BaseException | None) -> Any:
         """Keep the outcome, and raise if the cell should halt Run All."""

@@ -10,14 +10,14 @@ from cascade_nb.budget.ledger import Account
 from cascade_nb.budget.metering import Budgeted
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Message, Reply, Request
-from cascade_nb.core.protocols import Executor, Model, Provider
+from cascade_nb.core.protocols import Executor, Provider, Responder
 from cascade_nb.layers.approval import Approved, Approver
 from cascade_nb.layers.cascade import Cascade, Judge, Tier
 from cascade_nb.layers.retry import Retrying
 from cascade_nb.layers.typed import OutputType, Typed
 from cascade_nb.layers.validation import Validated, find_mistake
 from cascade_nb.layers.window import Windowed
-from cascade_nb.replay.access import Memory
+from cascade_nb.replay.access import StoreAccess
 from cascade_nb.replay.fingerprint import fingerprint
 from cascade_nb.replay.replies import Replaying
 from cascade_nb.replay.tool_results import Cached
@@ -26,7 +26,7 @@ from cascade_nb.tools.runner import Runner
 
 
 @dataclass(frozen=True)
-class Setup:
+class RunPlan:
     providers: Sequence[Provider]
     system: str
     tools: Mapping[str, Tool]
@@ -35,7 +35,7 @@ class Setup:
     max_iterations: int
     max_result_chars: int
     output: OutputType | None
-    memory: Memory | None
+    store: StoreAccess | None
     approve: Approver | None
     accept: Callable[[Reply], object] | None
     min_confidence: float | None
@@ -53,7 +53,7 @@ class Setup:
             output_schema=self.output.schema if self.output else None,
         )
 
-    def model_stack(self, account: Account) -> tuple[Model, Budgeted]:
+    def model_stack(self, account: Account) -> tuple[Responder, Budgeted]:
         """typed output → cascade → (replay → window → retry → budget → provider) for each tier.
 
         Also returns the first tier's budget layer.
@@ -65,15 +65,15 @@ class Setup:
             mistakes = functools.partial(find_mistake, self.tools)
             judge = Judge(mistakes, self.output, self.min_confidence, self.accept)
             replayable = all(provider.replayable for provider in self.providers)
-            model = Cascade(tiers, judge, account, self.memory if replayable else None)
+            model = Cascade(tiers, judge, account, self.store if replayable else None)
         return Typed(model, self.output) if self.output else model, budgets[0]
 
-    def _tier(self, budget: Budgeted, is_last: bool) -> Model:
+    def _tier(self, budget: Budgeted, is_last: bool) -> Responder:
         provider = budget.provider
         retries = 0 if self.caller_retries and is_last else provider.retries
         model = Windowed(Retrying(budget, retries), provider)
-        if self.memory and provider.replayable:
-            return Replaying(model, budget, self.memory, is_last)
+        if self.store and provider.replayable:
+            return Replaying(model, budget, self.store, is_last)
         return model
 
     def tool_stack(self, tools: Mapping[str, Tool], allowances: Sequence[Allowance]) -> Executor:
@@ -85,6 +85,6 @@ class Setup:
 
         cap = Capped(Runner(tools, self.pool, self.max_result_chars), allowances)
         stack: Executor = Approved(cap, tools, self.approve)
-        if self.memory:
-            stack = Cached(stack, cap, self.memory, key_of)
+        if self.store:
+            stack = Cached(stack, cap, self.store, key_of)
         return Validated(stack, tools)
