@@ -9,6 +9,8 @@ from cascade_nb.api.workflow import Workflow, WorkflowResult
 from cascade_nb.budget.session import Session, run
 from cascade_nb.core import events
 from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.content import File
+from cascade_nb.core.context import RunContext
 from cascade_nb.core.messages import Message, Reply, Request, Status, Usage
 from cascade_nb.core.result import RunResult
 from cascade_nb.exceptions import (
@@ -25,6 +27,7 @@ from cascade_nb.exceptions import (
     WorkflowConfigurationError,
 )
 from cascade_nb.models.config import ModelConfig
+from cascade_nb.models.custom import Model
 from cascade_nb.replay.access import Replay
 from cascade_nb.testing import ScriptedModel
 from cascade_nb.toolkits.common import CommonTools
@@ -38,7 +41,9 @@ __all__ = [
     "CascadeError",
     "CommonTools",
     "ContextWindowError",
+    "File",
     "Message",
+    "Model",
     "ModelConfig",
     "OutputValidationError",
     "ProviderAccessError",
@@ -49,6 +54,7 @@ __all__ = [
     "ReplayStoreError",
     "Reply",
     "Request",
+    "RunContext",
     "RunResult",
     "ScriptedModel",
     "Session",

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall
-from cascade_nb.core.events import Emit, TextDelta
+from cascade_nb.core.context import RunContext
+from cascade_nb.core.events import TextDelta
 from cascade_nb.core.messages import Reply, Request, Usage
 from cascade_nb.core.money import Price
 from cascade_nb.core.protocols import Provider
@@ -52,7 +53,7 @@ class ScriptedModel(Provider):
     def price(self) -> Price:
         return self._price
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
+    async def complete(self, request: Request, context: RunContext) -> Reply:
         self.requests.append(request)
         step = (
             self._script(request) if callable(self._script) else self._next(self._script, request)
@@ -64,7 +65,7 @@ class ScriptedModel(Provider):
                 reply, content=reply.content[: limit * _BYTES_PER_TOKEN], finish="length"
             )
         if reply.content:
-            emit(TextDelta(reply.content))
+            context.emit(TextDelta(reply.content))
         written = len(reply.content) + sum(len(repr(one)) for one in reply.tool_calls)
         output = min(limit, 1 + written // _BYTES_PER_TOKEN)
         usage = reply.usage or Usage(1 + self.size(request) // _BYTES_PER_TOKEN, output)

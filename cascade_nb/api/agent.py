@@ -6,46 +6,32 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cascade_nb.api.executor import ToolExecutor
 from cascade_nb.assembly.eager import prompt_parameter
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.running import opening_messages, perform_run
 from cascade_nb.batch.map import Batch
+from cascade_nb.batch.options import MapOptions
+from cascade_nb.core.checks import is_number, require, require_count
+from cascade_nb.core.context import Approver
 from cascade_nb.core.events import Emit
 from cascade_nb.core.messages import Reply
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import suggestion
-from cascade_nb.exceptions import WorkflowConfigurationError
-from cascade_nb.layers.approval import Approver
 from cascade_nb.layers.typed import OutputType
-from cascade_nb.models.config import is_number
 from cascade_nb.models.registry import ModelLike, provider_for
 from cascade_nb.replay.access import Replay, StoreAccess
 from cascade_nb.runtime.bridge import run_blocking
 from cascade_nb.tools.definition import Tool, ToolLike, as_tools
+from cascade_nb.values.prompt import Prompt
 from cascade_nb.values.render import DEFAULT_LIMIT
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MODES = ("llm_select", "legacy_eager")
 MAX_ITERATIONS = 20
 MAX_STEPS = 1000
-
-
-def require(condition: object, message: str) -> None:
-    if not condition:
-        raise WorkflowConfigurationError(message)
-
-
-def require_count(name: str, value: Any, least: int, most: int, hint: str = "") -> None:
-    require(
-        hasattr(value, "__index__") and is_number(value, least) and value <= most,
-        f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.{hint}",
-    )
 
 
 @dataclass(frozen=True)
@@ -65,6 +51,10 @@ class ToolExecutionConfig:
         require_count("max_iterations", self.max_iterations, 1, MAX_ITERATIONS, hint)
 
 
+def _listed(tools: Iterable[ToolLike] | None) -> list[Tool]:
+    return list(as_tools(() if tools is None else tools).values())
+
+
 class Agent:
     """`model` is one model, or a list of them, cheapest first, for a cascade."""
 
@@ -82,11 +72,12 @@ class Agent:
         approve: Approver | None = None,
         accept: Callable[[Reply], object] | None = None,
         min_confidence: float | None = None,
+        vision: bool = False,
     ) -> None:
         self.name = name
         self.role = role
         self.instructions = instructions
-        self.tools = list(as_tools(() if tools is None else tools).values())
+        self.tools = _listed(tools)
         self.model = model
         self.tool_execution = tool_execution or ToolExecutionConfig()
         self.max_result_chars = max_result_chars
@@ -94,6 +85,7 @@ class Agent:
         self.approve = approve
         self.accept = accept
         self.min_confidence = min_confidence
+        self.vision = vision
         self._check()
 
     def _check(self) -> None:
@@ -105,6 +97,7 @@ class Agent:
             ("instructions", str, "text"),
             ("tool_execution", ToolExecutionConfig, "a ToolExecutionConfig"),
             ("replay", (bool, str, os.PathLike, Replay), "True, False or a path"),
+            ("vision", bool, "True or False"),
             ("approve", Callable, "a function"),
             ("accept", Callable, "a function"),
         ):
@@ -138,6 +131,8 @@ class Agent:
         require(not unknown, f"An agent has no setting named {min(unknown, default='')!r}.")
         changed = copy.copy(self)
         vars(changed).update(changes)
+        changed.tools = _listed(changed.tools)
+        changed.tool_execution = changed.tool_execution or ToolExecutionConfig()
         changed._check()
         return changed
 
@@ -174,11 +169,13 @@ class Agent:
             approve=self.approve,
             accept=self.accept,
             min_confidence=self.min_confidence,
+            vision=self.vision,
+            agent_name=self.name,
         )
 
     async def run(
         self,
-        prompt: str | None = None,
+        prompt: Prompt | None = None,
         tools: Iterable[ToolLike] | None = None,
         tool_executor: ToolExecutor | None = None,
         max_steps: int | None = None,
@@ -199,13 +196,13 @@ class Agent:
             self.plan(tools, tool_executor, max_steps, output), messages, on_event
         )
 
-    def run_sync(self, prompt: str | None = None, *args: Any, **kwargs: Any) -> RunResult:
+    def run_sync(self, prompt: Prompt | None = None, *args: Any, **kwargs: Any) -> RunResult:
         """`run`, for scripts and for cells without `await`. It takes the same arguments."""
         return run_blocking(functools.partial(self.run, prompt, *args, **kwargs))
 
     async def map(
         self,
-        rows: "pd.DataFrame | Iterable[Mapping[str, Any]]",
+        rows: Any,
         prompt: str,
         output: Any = None,
         concurrency: int = 8,
@@ -216,19 +213,35 @@ class Agent:
         sample: int | None = None,
         variables: Mapping[str, Any] | None = None,
         on_event: Emit | None = None,
-    ) -> "pd.DataFrame":
+        details: bool = False,
+        repeats: int | None = None,
+        retry_failed: bool = False,
+        flatten: bool = False,
+        seed: int | None = None,
+        agree: float | None = None,
+        certainty: float = 0.95,
+    ) -> Any:
         """Run one loop for each row, with `{column}` in the prompt filled from the row.
 
         Returns a frame with the rows' index, the output, `status`, `cost` and `error`.
         `sample` runs that many evenly spaced rows. `variables` fills names that are no column.
         """
-        require_count("concurrency", concurrency, 1, 1000)
-        if sample is not None:
-            require_count("sample", sample, 1, 10**9)
+        options = MapOptions(
+            concurrency=concurrency,
+            sample=sample,
+            seed=seed,
+            variables=variables or {},
+            details=details,
+            repeats=repeats,
+            retry_failed=retry_failed,
+            flatten=flatten,
+            agree=agree,
+            certainty=certainty,
+        )
         plan = self.plan(tools, tool_executor, max_steps, output)
-        return await Batch(plan, rows, prompt, variables or {}, sample, on_event).run(concurrency)
+        return await Batch(plan, rows, prompt, options, on_event).run()
 
-    def map_sync(self, rows: Any, prompt: str, *args: Any, **kwargs: Any) -> "pd.DataFrame":
+    def map_sync(self, rows: Any, prompt: str, *args: Any, **kwargs: Any) -> Any:
         """`map`, for scripts and for cells without `await`. It takes the same arguments."""
         return run_blocking(functools.partial(self.map, rows, prompt, *args, **kwargs))
 

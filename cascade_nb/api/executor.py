@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from concurrent.futures import Executor as Pool
 
 from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.context import current_context
 from cascade_nb.core.events import ignore
 from cascade_nb.core.rounds import MAX_PARALLEL, run_round
 from cascade_nb.exceptions import WorkflowConfigurationError
@@ -41,5 +42,7 @@ class ToolExecutor:
         tools = as_tools(self.tools)
         stack = Validated(Approved(Runner(tools, self.pool, DEFAULT_LIMIT), tools, None), tools)
         results: list[ToolResult] = []
-        await run_round(stack, list(calls), results, ignore, max_parallel)
+        await run_round(
+            stack, list(calls), results, current_context().with_emit(ignore), max_parallel
+        )
         return results

@@ -5,8 +5,9 @@ import uuid
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from cascade_nb.api.agent import Agent, require
+from cascade_nb.api.agent import Agent
 from cascade_nb.assembly.running import opening_messages, perform_run
+from cascade_nb.core.checks import require
 from cascade_nb.core.messages import Status
 from cascade_nb.core.result import RunResult, Totals
 from cascade_nb.exceptions import CascadeError, ToolExecutionError

@@ -5,17 +5,20 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor as Pool
 from dataclasses import dataclass
 
-from cascade_nb.budget.cap import Allowance, Capped
+from cascade_nb.budget.cap import Capped
 from cascade_nb.budget.ledger import Account
 from cascade_nb.budget.metering import Budgeted
 from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.context import Approver
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.core.protocols import Executor, Provider, Responder
-from cascade_nb.layers.approval import Approved, Approver
+from cascade_nb.exceptions import ProviderConfigurationError
+from cascade_nb.layers.approval import Approved
 from cascade_nb.layers.cascade import Cascade, Judge, Tier
 from cascade_nb.layers.retry import Retrying
 from cascade_nb.layers.typed import OutputType, Typed
 from cascade_nb.layers.validation import Validated, find_mistake
+from cascade_nb.layers.vision import Seeing
 from cascade_nb.layers.window import Windowed
 from cascade_nb.replay.access import StoreAccess
 from cascade_nb.replay.fingerprint import fingerprint
@@ -39,6 +42,10 @@ class RunPlan:
     approve: Approver | None
     accept: Callable[[Reply], object] | None
     min_confidence: float | None
+    vision: bool = False
+    agent_name: str = ""
+    #: Which of a row's independent draws this is.
+    draw: int = 0
     raise_tool_errors: bool = False
     #: A batch retries for itself, so that all its rows pause together.
     caller_retries: bool = False
@@ -51,7 +58,20 @@ class RunPlan:
             tools=() if self.eager else tuple(tool.spec for tool in self.tools.values()),
             tools_forbidden=self.eager,
             output_schema=self.output.schema if self.output else None,
+            draw=self.draw,
         )
+
+    def check_sight(self, messages: Sequence[Message]) -> None:
+        """Refuse, before anything is spent, what a model is known not to take."""
+        for provider in self.providers:
+            for message in messages:
+                for file in message.files:
+                    provider.check_file(file)
+            if self.vision and provider.vision is False:
+                raise ProviderConfigurationError(
+                    f"{provider.label} cannot see images. Name a model that can, or turn off "
+                    "vision= (--vision)."
+                )
 
     def model_stack(self, account: Account) -> tuple[Responder, Budgeted]:
         """typed output → cascade → (replay → window → retry → budget → provider) for each tier.
@@ -76,15 +96,17 @@ class RunPlan:
             return Replaying(model, budget, self.store, is_last)
         return model
 
-    def tool_stack(self, tools: Mapping[str, Tool], allowances: Sequence[Allowance]) -> Executor:
-        """validation → cache → approval → cap → time-out and handler."""
+    def tool_stack(self, tools: Mapping[str, Tool]) -> Executor:
+        """validation → cache → vision → approval → cap → time-out and handler."""
 
         def key_of(call: ToolCall) -> str | None:
             tool = tools[call.name]
             return fingerprint(tool, call, self.max_result_chars) if tool.cache else None
 
-        cap = Capped(Runner(tools, self.pool, self.max_result_chars), allowances)
-        stack: Executor = Approved(cap, tools, self.approve)
+        runner = Capped(Runner(tools, self.pool, self.max_result_chars))
+        stack: Executor = Approved(runner, tools, self.approve)
+        if self.vision:
+            stack = Seeing(stack)
         if self.store:
-            stack = Cached(stack, cap, self.store, key_of)
+            stack = Cached(stack, self.store, key_of)
         return Validated(stack, tools)

@@ -1,18 +1,17 @@
 """One run, from a `RunPlan` to a result: joining the sessions, and ending well whatever happens."""
 
 import asyncio
+import secrets
 import time
-import uuid
-import warnings
-from collections.abc import Sequence
 
+from cascade_nb.assembly.broadcast import Broadcast
 from cascade_nb.assembly.eager import plan_eagerly
+from cascade_nb.assembly.ending import Ending
 from cascade_nb.assembly.plan import RunPlan
-from cascade_nb.assembly.progress import print_progress
 from cascade_nb.budget.ledger import Account
-from cascade_nb.budget.session import Session, adopted, current_sessions, pinned_sessions
+from cascade_nb.budget.session import under_all_sessions
 from cascade_nb.core import events as ev
-from cascade_nb.core.context import enclosing_calls, run_deadline, watched
+from cascade_nb.core.context import RunContext, current_context, using
 from cascade_nb.core.loop import Loop
 from cascade_nb.core.messages import Message, Status
 from cascade_nb.core.money import to_dollars
@@ -20,16 +19,15 @@ from cascade_nb.core.result import RunResult
 from cascade_nb.core.state import RunState
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.runtime.signals import notice_interrupts
+from cascade_nb.values.prompt import Prompt, user_message
 
 
-def opening_messages(prompt: str | None, after: RunResult | None) -> tuple[Message, ...]:
+def opening_messages(prompt: Prompt | None, after: RunResult | None) -> tuple[Message, ...]:
     if after is not None and not isinstance(after, RunResult):
         raise WorkflowConfigurationError(f"after= takes a RunResult, not a {type(after).__name__}.")
     history = tuple(after.messages) if after else ()
-    if prompt is not None and not isinstance(prompt, str):
-        raise WorkflowConfigurationError(f"The prompt must be text, not a {type(prompt).__name__}.")
-    if prompt and prompt.strip():
-        return (*history, Message("user", prompt))
+    if prompt is not None and (question := user_message(prompt)):
+        return (*history, question)
     if after is None:
         raise WorkflowConfigurationError("The prompt is empty. Write a question.")
     if after.status == Status.COMPLETED:
@@ -41,88 +39,61 @@ def opening_messages(prompt: str | None, after: RunResult | None) -> tuple[Messa
 
 
 async def perform_run(
-    plan: RunPlan, messages: tuple[Message, ...], on_event: ev.Emit | None
+    plan: RunPlan, messages: tuple[Message, ...], on_event: ev.Emit | None, row: int | None = None
 ) -> RunResult:
     notice_interrupts()
-    with pinned_sessions():
-        sessions = current_sessions()
-        ledgers = [session.ledger for session in sessions if session.ledger]
-        account = Account(ledgers, may_wait_for_holds=not (enclosing_calls.get() or adopted.get()))
-        model, budget = plan.model_stack(account)
-        tools, calls = plan_eagerly(plan.tools, messages) if plan.eager else (plan.tools, [])
-        executor = plan.tool_stack(tools, [s.allowance for s in sessions if s.allowance])
-        broadcast = Broadcast(uuid.uuid4().hex[:12], sessions, on_event)
-        state = RunState(broadcast.run_id, plan.opening(messages), broadcast)
-        loop = Loop(
-            state, model, executor, plan.max_iterations, budget.check, plan.raise_tool_errors
-        )
-        deadline = min((s.deadline for s in sessions if s.deadline is not None), default=None)
-        seconds = None if deadline is None else max(0.0, deadline - time.monotonic())
-        token = run_deadline.set(deadline)
-        try:
-            state.emit(describe_start(state.run_id, plan, sessions, seconds))
-            async with asyncio.timeout(seconds):
+    plan.check_sight(messages)
+    around = under_all_sessions(current_context())
+    ledgers = [session.ledger for session in around.sessions if session.ledger]
+    account = Account(ledgers, may_wait_for_holds=not (around.parents or around.from_stray_thread))
+    model, budget = plan.model_stack(account)
+    tools, calls = plan_eagerly(plan.tools, messages) if plan.eager else (plan.tools, [])
+    broadcast = Broadcast(around, on_event)
+    context = around._replace(run_id=new_run_id(), row=row, emit=broadcast, account=account)
+    state = RunState(plan.opening(messages), context)
+    executor, ending = plan.tool_stack(tools), Ending(budget.check)
+    loop = Loop(state, model, executor, plan.max_iterations, ending, plan.raise_tool_errors)
+    start = describe_start(plan, context, messages[-1])
+    try:
+        with using(state.context):
+            state.emit(start)
+            async with asyncio.timeout(start.max_seconds):
                 return await loop.run(calls)
-        except BaseException as error:
-            if isinstance(error, TimeoutError) and seconds is not None:
-                return state.finish(Status.MAX_SECONDS, "The time limit was reached.")
-            if isinstance(error, Exception):
-                partial = state.finish(Status.FAILED, str(error))
-            else:
-                partial = state.finish(Status.STOPPED, "The run was stopped.")
-            error.partial = partial  # type: ignore[attr-defined]
-            raise
-        finally:
-            account.release()
-            run_deadline.reset(token)
-            broadcast.warn()
+    except BaseException as error:
+        if isinstance(error, TimeoutError) and context.deadline is not None:
+            return state.finish(Status.MAX_SECONDS, "The time limit was reached.")
+        if isinstance(error, Exception):
+            partial = state.finish(Status.FAILED, str(error))
+        else:
+            partial = state.finish(Status.STOPPED, "The run was stopped.")
+        error.partial = partial  # type: ignore[attr-defined]
+        raise
+    finally:
+        account.release()
+        broadcast.warn()
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)
 
 
 def describe_start(
-    run_id: str, plan: RunPlan, sessions: Sequence[Session], seconds: float | None
+    plan: RunPlan, context: RunContext, last: Message | None = None
 ) -> ev.RunStarted:
+    sessions, deadline = context.sessions, context.deadline
     money = [to_dollars(max(0, s.ledger.left)) for s in sessions if s.ledger]
     calls = [s.allowance.limit - s.allowance.used for s in sessions if s.allowance]
+    question = last if last and last.role == "user" else None
     return ev.RunStarted(
-        run_id,
+        context.run_id,
         tuple(provider.label for provider in plan.providers),
         tuple(plan.tools),
         plan.max_iterations,
         min(money, default=None),
         min(calls, default=None),
-        seconds,
+        None if deadline is None else max(0.0, deadline - time.monotonic()),
         tuple(dict.fromkeys(p.caption for p in plan.providers if p.caption)),
+        plan.agent_name,
+        question.content if question else "",
+        tuple(question.files) if question else (),
     )
-
-
-class Broadcast:
-    """Passes a run's events to its sessions, its listener, and the run whose tool started it."""
-
-    def __init__(self, run_id: str, sessions: Sequence[Session], listener: ev.Emit | None) -> None:
-        self.run_id = run_id
-        self._sessions = sessions
-        self._listener = listener
-        self._parents = [emit for _, emit in enclosing_calls.get()]
-        self._has_view = watched.get() and not self._parents
-        self._warnings: dict[str, None] = {}
-
-    def __call__(self, event: ev.Event) -> None:
-        if not event.transient:
-            for session in self._sessions:
-                session.record(event, self.run_id)
-        if isinstance(event, ev.Charged) and event.money:
-            for emit in self._parents:
-                emit(ev.NestedCharge(event.money))
-        elif isinstance(event, ev.Notice) and event.warning and not self._has_view:
-            self._warnings[event.text] = None
-        if not self._has_view:
-            print_progress(event)
-        if self._listener:
-            try:
-                self._listener(event)
-            except Exception as error:  # A broken listener must not lose work that was paid for.
-                self._warnings[f"on_event raised {error!r}."] = None
-
-    def warn(self) -> None:
-        for text in self._warnings:
-            warnings.warn(text, RuntimeWarning, stacklevel=4)

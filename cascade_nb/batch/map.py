@@ -2,16 +2,18 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from cascade_nb.assembly.broadcast import Broadcast
 from cascade_nb.assembly.plan import RunPlan
-from cascade_nb.assembly.running import Broadcast, describe_start, opening_messages, perform_run
+from cascade_nb.assembly.running import describe_start, new_run_id, opening_messages, perform_run
+from cascade_nb.batch.options import MapOptions
 from cascade_nb.batch.pacing import Attempts, Pacer
 from cascade_nb.batch.rows import Outcome, Rows
-from cascade_nb.budget.session import current_sessions, pinned_sessions
+from cascade_nb.budget.session import under_all_sessions
 from cascade_nb.core import events as ev
+from cascade_nb.core.context import current_context, using
 from cascade_nb.core.messages import Message, Status
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.rounds import work_together
@@ -20,6 +22,7 @@ from cascade_nb.exceptions import (
     ProviderExecutionError,
     WorkflowConfigurationError,
 )
+from cascade_nb.values.prompt import Prompt
 from cascade_nb.values.template import CUT_REMEDY, MissingValue
 
 if TYPE_CHECKING:
@@ -35,14 +38,15 @@ class Batch:
         plan: RunPlan,
         rows: Any,
         template: str,
-        variables: Mapping[str, Any],
-        sample: int | None,
+        options: MapOptions,
         on_event: ev.Emit | None,
     ) -> None:
         self._plan = replace(plan, caller_retries=True)
-        self._rows = Rows(rows, sample)
-        self._template, self._variables, self._on_event = template, variables, on_event
-        self._emit = Broadcast("", (), on_event)
+        self._rows = Rows(rows, options.sample)
+        self._options = options
+        self._template, self._variables, self._on_event = template, options.variables, on_event
+        self._context = under_all_sessions(current_context())._replace(run_id=new_run_id())
+        self._broadcast = Broadcast(self._context._replace(sessions=()), on_event)
         self._outcomes: list[Outcome | None] = [None] * len(self._rows)
         self._next = 0
         self._again: deque[Attempts] = deque()
@@ -51,13 +55,16 @@ class Batch:
         self._refusals = 0
         self._ended_by: Outcome | None = None
 
-    async def run(self, concurrency: int) -> "pd.DataFrame":
-        with pinned_sessions():
-            sessions = current_sessions()
-            self._deadline = min((s.deadline for s in sessions if s.deadline), default=None)
+    def _emit(self, event: ev.Event, row: int | None = None) -> None:
+        event.stamp(self._context.run_id, row)
+        self._broadcast(event)
+
+    async def run(self) -> "pd.DataFrame":
+        concurrency = self._options.concurrency
+        with using(self._context):
             try:
                 self._rows.check(self._template, self._variables)
-                start = describe_start("", self._plan, sessions, None)
+                start = describe_start(self._plan, self._context)
                 self._emit(ev.BatchStarted(start, len(self._rows), self._rows.total))
                 await work_together(self._work, min(concurrency, len(self._rows)))
             except BaseException as error:
@@ -68,7 +75,7 @@ class Batch:
                 error.partial = self._frame()  # type: ignore[attr-defined]
                 raise
             finally:
-                self._emit.warn()
+                self._broadcast.warn()
         return self._frame()
 
     def _frame(self) -> "pd.DataFrame":
@@ -82,7 +89,7 @@ class Batch:
         while not self._ended_by and (self._again or self._next < len(self._rows)):
             skips_pause = self._pacer.is_replaying and self._next < len(self._rows)
             if not skips_pause:
-                await self._pacer.wait(self._deadline)
+                await self._pacer.wait(self._context.deadline)
             if row := self._take(only_new=skips_pause):
                 await self._attempt(row)
             await asyncio.sleep(0)  # Rows that never wait must still let a stop in.
@@ -112,7 +119,7 @@ class Batch:
         left = max(1, self._plan.max_iterations - row.iterations)
         plan = replace(self._plan, max_iterations=left) if row.iterations else self._plan
         try:
-            result = await perform_run(plan, messages, self._on_event)
+            result = await perform_run(plan, messages, self._on_event, row.position)
         except BaseException as error:
             row.add(getattr(error, "partial", None))
             self._after_failure(row, error)
@@ -121,7 +128,7 @@ class Batch:
             self._note(result)
             self._finish(row, str(result.status), result.output, result.reason)
 
-    def _prompt(self, position: int) -> str:
+    def _prompt(self, position: int) -> Prompt:
         limit = self._plan.max_result_chars
         prompt, is_cut = self._rows.prompt(position, self._template, self._variables, limit)
         if is_cut:
@@ -153,4 +160,6 @@ class Batch:
 
     def _finish(self, row: Attempts, status: str, output: Any, error: str | None) -> None:
         self._outcomes[row.position] = Outcome(status, output, row.cost, error)
-        self._emit(ev.RowFinished(row.position, status, output is not None, row.replayed))
+        self._emit(
+            ev.RowFinished(row.position, status, output is not None, row.replayed), row.position
+        )

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cascade_nb.exceptions import WorkflowConfigurationError
-from cascade_nb.values.render import render
+from cascade_nb.values.prompt import Prompt, PromptValues
 from cascade_nb.values.template import MissingValue, fill, names_in, unknown_name
 
 if TYPE_CHECKING:
@@ -112,20 +112,18 @@ class Rows:
 
     def prompt(
         self, position: int, template: str, variables: Mapping[str, Any], limit: int
-    ) -> tuple[str, bool]:
+    ) -> tuple[Prompt, bool]:
         """The prompt, and whether a value was cut. Raises `MissingValue` if the row lacks one."""
-        portions = []
+        values = PromptValues(limit)
 
         def show(value: Any) -> str:
             if self._pd.api.types.is_scalar(value) and self._pd.isna(value):
                 raise MissingValue
-            text, portion = render(value, limit)
-            portions.append(portion)
-            return text
+            return values.show(value)
 
         row = _Row(self._columns, position)
         maps: list[Any] = [row, {"row": row}, variables]
-        return fill(template, ChainMap(*maps), show), any(portions)
+        return values.prompt(fill(template, ChainMap(*maps), show)), bool(values.portions)
 
     def frame(self, outcomes: list[Outcome], output_type: Any) -> "pd.DataFrame":
         columns: dict[str, Any] = {}

@@ -1,11 +1,11 @@
 """`max_tool_calls`. It is the last gate, so a call that never runs does not use it up."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cascade_nb.budget.ledger import lock
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.events import Emit, Event, ToolStarted
+from cascade_nb.core.context import RunContext
+from cascade_nb.core.events import Event, ToolStarted
 from cascade_nb.core.protocols import Executor
 from cascade_nb.core.text import counted
 
@@ -16,39 +16,44 @@ class Allowance:
     used: int = 0
 
 
+def count_call(call: ToolCall, context: RunContext) -> ToolResult | None:
+    """Count the call against every allowance. If one is used up, return the refusal instead."""
+    with lock:
+        for allowance in _allowances(context):
+            if allowance.used >= allowance.limit:
+                limit = counted(allowance.limit, "tool call")
+                text = f"Not run: the limit of {limit} was reached. Answer from what you have."
+                return ToolResult.failure(call, "capped", text)
+        _count(context, 1)
+    return None
+
+
+def _allowances(context: RunContext) -> list[Allowance]:
+    return [session.allowance for session in context.sessions if session.allowance]
+
+
+def _count(context: RunContext, calls: int) -> None:
+    with lock:
+        for allowance in _allowances(context):
+            allowance.used += calls
+
+
 @dataclass
 class Capped:
     inner: Executor
-    allowances: Sequence[Allowance]
 
-    def refusal(self, call: ToolCall) -> ToolResult | None:
-        """Count the call against every allowance, unless one is used up."""
-        with lock:
-            for allowance in self.allowances:
-                if allowance.used >= allowance.limit:
-                    limit = counted(allowance.limit, "tool call")
-                    text = f"Not run: the limit of {limit} was reached. Answer from what you have."
-                    return ToolResult.failure(call, "capped", text)
-            self._count(1)
-        return None
-
-    def _count(self, calls: int) -> None:
-        with lock:
-            for allowance in self.allowances:
-                allowance.used += calls
-
-    async def execute(self, call: ToolCall, emit: Emit) -> ToolResult:
+    async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
         began = False
 
         def watch(event: Event) -> None:
             nonlocal began
             began |= isinstance(event, ToolStarted)
-            emit(event)
+            context.emit(event)
 
-        if refusal := self.refusal(call):
+        if refusal := count_call(call, context):
             return refusal
         try:
-            return await self.inner.execute(call, watch)
+            return await self.inner.execute(call, context.with_emit(watch))
         finally:
             if not began:  # It was stopped while it waited for its turn.
-                self._count(-1)
+                _count(context, -1)

@@ -12,8 +12,6 @@ from cascade_nb.core.protocols import Provider
 
 #: Tokens that a provider may add unseen, such as its own prompt about tools.
 MARGIN = 500
-#: The least output that is worth a request.
-OUTPUT_FLOOR = 256
 #: Tokens held for the wrap-up's note and a trace of the last results.
 WRAP_UP_SLACK = 400
 
@@ -41,10 +39,10 @@ class Fitter:
     ) -> None:
         self._request, self._provider, self._price = request, provider, price
         self.ceiling = request.max_tokens or provider.max_tokens
-        self._floor = min(OUTPUT_FLOOR, self.ceiling)
+        self._floor = min(provider.least_output, self.ceiling)
         self._bound = input_bound(provider, request)
         self._wrap_up_price = cheapest.price if request.may_call_tools else None
-        self._wrap_up_output = min(OUTPUT_FLOOR, cheapest.max_tokens)
+        self._wrap_up_output = min(cheapest.least_output, cheapest.max_tokens)
         is_own = cheapest is provider or not self._wrap_up_price
         self._wrap_up_bound = self._bound if is_own else input_bound(cheapest, request)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from cascade_nb.budget.fitting import Fitter, input_bound
 from cascade_nb.budget.ledger import Account, Plan
+from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import Charged, Emit, Notice, RequestSent
 from cascade_nb.core.messages import Anchor, Reply, Request, Status, Usage
 from cascade_nb.core.money import PER_DOLLAR, Price, format_money, to_dollars
@@ -36,11 +37,11 @@ class Budgeted:
             written = reply.usage.output_tokens if reply.usage else fitter.ceiling
             self.account.hold(fitter.hold(written))
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
+    async def complete(self, request: Request, context: RunContext) -> Reply:
         provider, price = self.provider, self.provider.price
         # A refusal comes first: a replayed run that a budget ends must need no key or weights.
         fitter = self._fitter(request, price)
-        await provider.prepare(emit)
+        await provider.prepare(context)
         plan = None
         if fitter:
             if not (plan := await self.account.reserve(fitter.fit)):
@@ -48,16 +49,16 @@ class Budgeted:
             request, left = plan.request, self.account.tightest.left
         limit = request.max_tokens or provider.max_tokens
         try:
-            emit(RequestSent(provider.label, limit, plan and to_dollars(plan.reservation)))
-            reply = await provider.complete(request, emit)
+            context.emit(RequestSent(provider.label, limit, plan and to_dollars(plan.reservation)))
+            reply = await provider.complete(request, context)
         except BaseException as error:
             is_free = isinstance(error, ProviderExecutionError) and not error.billable
-            self._settle(request, price, plan, Usage(0, 0) if is_free else None, None, emit)
+            self._settle(request, price, plan, Usage(0, 0) if is_free else None, None, context.emit)
             raise
         if reply.usage and not reply.usage.input_tokens:  # A placeholder: no prompt is that short.
             reply = replace(reply, usage=None)
         hold = fitter.hold(reply.usage.output_tokens) if fitter and reply.usage else None
-        self._settle(request, price, plan, reply.usage, hold, emit)
+        self._settle(request, price, plan, reply.usage, hold, context.emit, reply.billed)
 
         anchor = squeezed_at = None
         if reply.usage and not request.shortened:
@@ -85,11 +86,14 @@ class Budgeted:
         usage: Usage | None,
         hold: int | None,
         emit: Emit,
+        billed: int | None = None,
     ) -> None:
         """`usage` is None when it is not known, and all zeros for a request that was refused."""
         label = self.provider.label
-        if usage and not any(usage):
-            cost: int | None = 0
+        if billed is not None:
+            cost: int | None = billed
+        elif usage and not any(usage):
+            cost = 0
         elif price is None:
             cost = None
         elif usage:
@@ -98,10 +102,12 @@ class Budgeted:
             bound = plan.input_bound if plan else input_bound(self.provider, request)
             cost = price.worst(bound, request.max_tokens or self.provider.max_tokens)
         within = not plan or self.account.settle(cost or 0, hold)
-        emit(Charged(label, cost, usage, assumed=usage is None and bool(cost)))
+        is_assumed = usage is None and billed is None and bool(cost)
+        saved = price.cost(Usage(*usage[:2])) - price.cost(usage) if price and usage else 0
+        emit(Charged(label, cost, usage, is_assumed, saved))
         if plan and not within:
-            billed, bound_cost = format_money(cost or 0), format_money(plan.reservation)
-            text = f"{label} billed {billed} for a request bounded at {bound_cost}."
+            paid, bound_cost = format_money(cost or 0), format_money(plan.reservation)
+            text = f"{label} billed {paid} for a request bounded at {bound_cost}."
             emit(Notice(f"{text} Nothing more is sent under this budget.", warning=True))
 
     def _refusal(self, request: Request, fitter: Fitter) -> LimitReached:

@@ -1,21 +1,18 @@
 """`cascade_nb.run()`: limits and a record that cover every run started inside it."""
 
-import threading
 import time
 import uuid
 from collections import Counter, deque
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 from cascade_nb.budget.cap import Allowance
 from cascade_nb.budget.ledger import Ledger, lock
 from cascade_nb.core import events as ev
+from cascade_nb.core.checks import is_number
+from cascade_nb.core.context import RunContext, current_context, process_wide_sessions, using
 from cascade_nb.core.money import from_dollars, to_dollars
 from cascade_nb.core.result import Totals
 from cascade_nb.exceptions import WorkflowConfigurationError
-from cascade_nb.models.config import is_number
 
 TRACE_LENGTH = 10_000
 
@@ -52,17 +49,14 @@ class Session:
 
     def __enter__(self) -> "Session":
         self._started, self._ended = time.monotonic(), None
-        self._outside = _entered.get()
-        _entered.set((*_surrounding(), self))
-        if threading.current_thread() is threading.main_thread():
-            _open_on_main.append(self)
+        around = current_context()
+        self._entered = using(around._replace(sessions=(*around.sessions, self)))
+        self._entered.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._ended = time.monotonic()
-        _entered.set(self._outside)
-        if self in _open_on_main:
-            _open_on_main.remove(self)
+        self._entered.__exit__()
 
     async def __aenter__(self) -> "Session":
         return self.__enter__()
@@ -70,7 +64,7 @@ class Session:
     async def __aexit__(self, *_: object) -> None:
         self.__exit__()
 
-    def record(self, event: ev.Event, run_id: str) -> None:
+    def record(self, event: ev.Event) -> None:
         with lock:
             self.totals.add(event)
             if isinstance(event, ev.Replayed):
@@ -80,7 +74,7 @@ class Session:
             elif isinstance(event, ev.ToolFinished):
                 self._calls["cached" if event.result.cached_at else event.result.state] += 1
             if decision := _decision(event):
-                self._trace.append(decision | {"run_id": run_id})
+                self._trace.append(decision | {"run_id": event.run_id})
 
     def summary(self) -> dict[str, Any]:
         """Totals so far. Money is in dollars; `cost` is None if a model had no known price."""
@@ -135,38 +129,8 @@ def run(
     return Session(budget, max_tool_calls, max_seconds)
 
 
-_entered: ContextVar[tuple[Session, ...] | None] = ContextVar("sessions", default=None)
-_open_on_main: list[Session] = []
-
-#: Sessions around every run in the process: `%cascade budget`. Context does not outlive a cell.
-standing: list[Session] = []
-
-
-def on_stray_thread() -> bool:
-    """A plain thread inherits no context, so it cannot know what it was started inside."""
-    return _entered.get() is None and threading.current_thread() is not threading.main_thread()
-
-
-def _surrounding() -> tuple[Session, ...]:
-    # Taking a stray thread to be inside the main thread's sessions errs on the side of the budget.
-    return tuple(_open_on_main) if on_stray_thread() else _entered.get() or ()
-
-
-def current_sessions() -> tuple[Session, ...]:
-    return tuple(dict.fromkeys([*standing, *_surrounding()]))
-
-
-#: The work came from a stray thread, which for all we know a tool is waiting on.
-adopted: ContextVar[bool] = ContextVar("adopted", default=False)
-
-
-@contextmanager
-def pinned_sessions() -> Iterator[None]:
-    """Fix the sessions for work that is about to move to other tasks and threads."""
-    was_adopted = adopted.set(adopted.get() or (on_stray_thread() and bool(current_sessions())))
-    token = _entered.set(_surrounding())
-    try:
-        yield
-    finally:
-        _entered.reset(token)
-        adopted.reset(was_adopted)
+def under_all_sessions(context: RunContext) -> RunContext:
+    """The context with the process-wide sessions too, and the first of all their deadlines."""
+    sessions = tuple(dict.fromkeys([*process_wide_sessions, *context.sessions]))
+    deadline = min((s.deadline for s in sessions if s.deadline is not None), default=None)
+    return context._replace(sessions=sessions, deadline=deadline)

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from cascade_nb.core.text import compact_json, digest, one_line, unfenced
+from cascade_nb.core import keys
+from cascade_nb.core.content import File
+from cascade_nb.core.text import compact_json, one_line, unfenced
 
 MAX_ARGUMENT_DEPTH = 32
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
@@ -30,7 +32,7 @@ class ToolSpec:
 
     @cached_property
     def digest(self) -> str:
-        return digest([self.name, self.description, compact_json(self.parameters)])
+        return keys.tool_key(self)
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ class ToolResult:
     #: When a `cache=True` result was first computed, if this one came from the store.
     cached_at: float | None = None
     exception: BaseException | None = field(default=None, repr=False, compare=False)
+    #: The pictures that the model got with `seen`, under `vision=True`.
+    files: tuple[File, ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, call: ToolCall, **fields: Any) -> "ToolResult":

@@ -1,12 +1,21 @@
-"""What a piece of work can learn about its surroundings, across tasks and threads."""
+"""A run's surroundings: handed to models and executors, and carried across users' code."""
 
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import ContextVar
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from cascade_nb.core.calls import ToolCall
-from cascade_nb.core.events import Emit
+from cascade_nb.core.events import Emit, ignore
+
+if TYPE_CHECKING:
+    from cascade_nb.budget.ledger import Account
+    from cascade_nb.budget.session import Session
+    from cascade_nb.runtime.clock import Countdown
+
+#: Returns a truth value, or an awaitable of one.
+Approver = Callable[[ToolCall], object]
 
 
 class CallerThread(Protocol):
@@ -15,14 +24,95 @@ class CallerThread(Protocol):
     def submit(self, job: Callable[[], Any]) -> Future[Any]: ...
 
 
-#: The tool calls that are running around this code, outermost first, with their runs' listeners.
-enclosing_calls: ContextVar[tuple[tuple[ToolCall, Emit], ...]] = ContextVar("calls", default=())
+class RunContext(NamedTuple):
+    """A run starts from the context around it, so a run inside a tool inherits every limit."""
 
-#: The thread that waits in `run_sync`. None when the loop is on the caller's own thread.
-caller_thread: ContextVar[CallerThread | None] = ContextVar("caller_thread", default=None)
+    run_id: str = ""
+    #: The row's position, in a batch.
+    row: int | None = None
+    emit: Emit = ignore
+    #: The `time.monotonic()` at which `max_seconds` ends the run.
+    deadline: float | None = None
 
-#: A view shows this run's progress and warnings, so they need not be printed.
-watched: ContextVar[bool] = ContextVar("watched", default=False)
+    sessions: tuple["Session", ...] = ()
+    account: "Account | None" = None
+    #: How to ask the user, where the agent has no `approve=`. None asks through `input()`.
+    ask_user: Approver | None = None
+    #: Set by `--step`: every call needs approval.
+    stepping: bool = False
+    #: A view shows the run's progress and warnings, so they need not be printed.
+    has_view: bool = False
 
-#: The `time.monotonic()` at which `max_seconds` ends the run.
-run_deadline: ContextVar[float | None] = ContextVar("run_deadline", default=None)
+    #: The listeners of the runs whose tools this code is inside, outermost first.
+    parents: tuple[Emit, ...] = ()
+    #: The call in whose row this code's output belongs, with the listener of its run.
+    outermost_call: tuple[ToolCall, Emit] | None = None
+    #: The time-outs of the tools that this code is inside.
+    time_outs: tuple["Countdown", ...] = ()
+    #: The thread that waits in `run_sync`. None when the loop is on the caller's own thread.
+    caller: CallerThread | None = None
+    began_on_main: bool = True
+    #: The work came from a plain thread under a limit. For all we know, a tool is waiting on it.
+    from_stray_thread: bool = False
+
+    def with_emit(self, emit: Emit) -> "RunContext":
+        return self._replace(emit=emit)
+
+    def __repr__(self) -> str:
+        return f"RunContext(run_id={self.run_id!r}, row={self.row!r})"
+
+
+_current: ContextVar[RunContext | None] = ContextVar("cascade_nb", default=None)
+_TOP_LEVEL = RunContext()
+_open_for_main: dict["using", RunContext] = {}
+
+#: Sessions around every run in the process: `%cascade budget`. Context does not outlive a cell.
+process_wide_sessions: list["Session"] = []
+
+
+def current_context() -> RunContext:
+    if (context := _current.get()) is not None:
+        return context
+    return _TOP_LEVEL if threading.current_thread() is threading.main_thread() else _adopted()
+
+
+def _adopted() -> RunContext:
+    """A plain thread inherits no context, so it cannot know what it was started inside.
+
+    Taking it to be inside all that the main thread has under way errs on the side of the limits.
+    """
+    under_way = list(_open_for_main.copy().values())
+    sessions = tuple(dict.fromkeys(one for context in under_way for one in context.sessions))
+    latest = max(reversed(under_way), key=lambda c: bool(c.parents), default=_TOP_LEVEL)
+    return RunContext(
+        sessions=sessions,
+        ask_user=latest.ask_user,
+        stepping=latest.stepping,
+        parents=latest.parents,
+        began_on_main=False,
+        from_stray_thread=bool(sessions or process_wide_sessions),
+    )
+
+
+def set_context(context: RunContext) -> None:
+    """For a task or a copied `contextvars.Context`, which ends with its work."""
+    _current.set(context)
+
+
+class using:
+    """Make `context` the current one for a block."""
+
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
+
+    def __enter__(self) -> RunContext:
+        self._outside = _current.get()
+        _current.set(self._context)
+        if self._context.began_on_main:
+            _open_for_main[self] = self._context
+        return self._context
+
+    def __exit__(self, *_: object) -> None:
+        # Not by token, since a session may be entered in one cell and left in another.
+        _current.set(self._outside)
+        _open_for_main.pop(self, None)

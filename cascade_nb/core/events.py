@@ -1,10 +1,12 @@
 """What a run reports. Views, totals and traces are all computed from these."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import time as now
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.content import File
 from cascade_nb.core.messages import Reply, Status, Usage
 
 
@@ -13,13 +15,23 @@ class Event:
     #: Transient events reach listeners, but are not kept in `RunResult.events`.
     transient = False
 
+    run_id: str = field(default="", kw_only=True, compare=False, repr=False)
+    #: When it happened, as a Unix time.
+    time: float = field(default_factory=now, kw_only=True, compare=False, repr=False)
+    #: The row's position, in a batch.
+    row: int | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    def stamp(self, run_id: str, row: int | None) -> None:
+        """Say where it happened. The run does that, so that whatever makes an event need not."""
+        vars(self).update(run_id=run_id, row=row)
+
 
 Emit = Callable[[Event], None]
 
 
 @dataclass(frozen=True)
 class RunStarted(Event):
-    run_id: str
+    run_id: str = field()
     models: tuple[str, ...]
     tools: tuple[str, ...]
     max_iterations: int
@@ -29,6 +41,11 @@ class RunStarted(Event):
     max_seconds: float | None = None
     #: What a reader must know about the models, such as "scripted".
     captions: tuple[str, ...] = ()
+    agent: str = ""
+    #: The text of the question. It is empty when a run is resumed.
+    prompt: str = field(default="", repr=False)
+    #: The images and PDFs that go with the question.
+    files: tuple[File, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -70,6 +87,8 @@ class Charged(Event):
     money: int | None
     usage: Usage | None = None
     assumed: bool = False
+    #: What prompt caching took off this bill, less what writing to the cache added.
+    cache_saved: int = 0
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.content import Part
 from cascade_nb.core.messages import Message
 from cascade_nb.core.text import compact_json, cut_middle, one_line
 
@@ -13,9 +14,10 @@ SHORTEST_RESULT = 60
 def shortened(message: Message, limit: int) -> Message:
     """A tool result, or the remarks that came with calls, cut to `limit` characters."""
     is_working = message.role == "tool" or (message.tool_calls and not message.native)
-    if not is_working or len(message.content) <= limit:
+    if not is_working or (len(message.content) <= limit and not message.parts):
         return message
-    return replace(message, content=cut_middle(message.content, limit))
+    left_out = "\n[The pictures were left out.]" if message.parts else ""
+    return replace(message, content=cut_middle(message.content, limit) + left_out, parts=())
 
 
 def describe_call(call: ToolCall, limit: int | None = 200) -> str:
@@ -25,17 +27,18 @@ def describe_call(call: ToolCall, limit: int | None = 200) -> str:
 
 def flattened(messages: Sequence[Message]) -> tuple[Message, ...]:
     """Tool calls and results as text in the user's turn, for a request that lists no tools."""
-    turns: list[tuple[Message, list[str]]] = []
+    turns: list[tuple[Message, list[Part]]] = []
     calls: dict[str, ToolCall] = {}
     for message in messages:
         if message.tool_calls:
             calls = {call.id: call for call in message.tool_calls}
         elif message.role == "tool":
             call = describe_call(calls[message.call_id])
-            turns[-1][1].append(f"Result of {call}:\n{message.content}")
+            text = message.parts[0] if message.parts else message.content
+            turns[-1][1].extend([f"Result of {call}:\n{text}", *message.files])
         else:
             turns.append((message, []))
     return tuple(
-        replace(turn, content="\n\n".join([turn.content, *results])) if results else turn
+        Message.of(turn.role, [*(turn.parts or [turn.content]), *results]) if results else turn
         for turn, results in turns
     )

@@ -1,18 +1,26 @@
 """The loop: ask, run the calls, and go on until there is an answer or a limit."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.context import run_deadline
 from cascade_nb.core.events import StepStarted
 from cascade_nb.core.messages import Reply, Request, Status
 from cascade_nb.core.protocols import Executor, LimitReached, Responder
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.state import RunState
 from cascade_nb.core.text import counted
-from cascade_nb.exceptions import OutputValidationError, ToolExecutionError
+from cascade_nb.exceptions import ToolExecutionError
+
+
+class Referee(Protocol):
+    """Knows what the layers' marks on a reply mean, so that the loop need not."""
+
+    def limit_to_name(self, limit: LimitReached, next_request: Request) -> LimitReached: ...
+
+    def verdict(self, reply: Reply, limit: LimitReached | None) -> tuple[Status, str | None]: ...
 
 
 @dataclass
@@ -21,8 +29,7 @@ class Loop:
     model: Responder
     executor: Executor
     max_iterations: int
-    #: Raises `LimitReached` if the budget would refuse this request.
-    check_budget: Callable[[Request], None]
+    referee: Referee
     raise_tool_errors: bool = False
 
     async def run(self, eager_calls: Sequence[ToolCall] = ()) -> RunResult:
@@ -37,14 +44,14 @@ class Loop:
                     raise LimitReached(Status.MAX_ITERATIONS, f"The limit of {limit} was reached.")
         except LimitReached as limit:
             return await self._wrap_up(limit)
-        return self._conclude(reply, Status.COMPLETED, "")
+        return self.state.finish(*self.referee.verdict(reply, None), reply)
 
     async def _ask(self, wrap_up: Status | None = None) -> Reply:
-        if (deadline := run_deadline.get()) is not None and time.monotonic() >= deadline:
+        if (deadline := self.state.context.deadline) is not None and time.monotonic() >= deadline:
             raise TimeoutError
         self.state.emit(StepStarted(wrap_up))
         request = self.state.request(wrap_up)
-        reply = await self.model.complete(request, self.state.emit)
+        reply = await self.model.complete(request, self.state.context)
         return self.state.add_reply(reply.without_calls() if request.tools_forbidden else reply)
 
     def _review(self, results: list[ToolResult]) -> None:
@@ -56,34 +63,9 @@ class Loop:
             raise LimitReached(Status.MAX_TOOL_CALLS, "The limit on tool calls was reached.")
 
     async def _wrap_up(self, limit: LimitReached) -> RunResult:
+        limit = self.referee.limit_to_name(limit, self.state.request())
         try:
-            if limit.status != Status.BUDGET:  # Where limits meet, the budget is the one named.
-                self.check_budget(self.state.request())
-        except LimitReached as also_met:
-            limit = also_met
-        try:
-            return self._conclude(await self._ask(limit.status), limit.status, limit.reason)
+            reply = await self._ask(limit.status)
         except LimitReached as refusal:
             return self.state.finish(refusal.status, refusal.reason)
-
-    def _conclude(self, reply: Reply, status: Status, reason: str) -> RunResult:
-        if reply.squeezed_at is not None:
-            cut = "the answer short" if reply.finish == "length" else "the tool results to fit"
-            status, reason = Status.BUDGET, f"{reason} The budget cut {cut}."
-        elif reply.finish == "length":
-            status = Status.TRUNCATED if status == Status.COMPLETED else status
-            reason += " The answer hit the model's output limit; raise max_tokens."
-        elif reply.finish == "refusal":
-            reason += " The model refused to answer."
-        elif not reply.content.strip():
-            reason += " The model's reply held no answer."
-        if status == Status.COMPLETED and reply.output_problem:
-            raise OutputValidationError(
-                f"The answer did not fit output= in three tries ({reply.output_problem}). "
-                "Simplify the type, describe its fields, use a stronger model, or try --fresh."
-            )
-        if reply.output_problem:
-            reason += f" The answer did not fit output= ({reply.output_problem})."
-        if status == Status.COMPLETED and not reply.content.strip():
-            status = Status.FAILED
-        return self.state.finish(status, reason.strip() or None, reply)
+        return self.state.finish(*self.referee.verdict(reply, limit), reply)

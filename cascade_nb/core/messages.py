@@ -1,13 +1,15 @@
 """The provider-neutral history, and what passes between the loop and a model."""
 
-import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from cascade_nb.core.calls import ToolCall, ToolSpec
-from cascade_nb.core.text import compact_json, digest
+from cascade_nb.core import keys
+from cascade_nb.core.calls import CallState, ToolCall, ToolSpec
+from cascade_nb.core.content import File, Part
+from cascade_nb.core.text import compact_json
 
 WRAP_UP_NOTE = "No more tools can be used. Answer now from what you have, and say what is missing."
 
@@ -50,9 +52,18 @@ class Anchor(NamedTuple):
     tokens: int
 
 
+Role = Literal["user", "assistant", "tool"]
+
+
+def text_of(parts: Sequence[Part]) -> str:
+    return "\n\n".join(
+        part if isinstance(part, str) else "[PDF]" if part.is_pdf else "[image]" for part in parts
+    )
+
+
 @dataclass(frozen=True)
 class Message:
-    role: Literal["user", "assistant", "tool"]
+    role: Role
     content: str
     tool_calls: tuple[ToolCall, ...] = ()
     call_id: str = ""
@@ -61,6 +72,19 @@ class Message:
     unfinished: bool = field(default=False, repr=False)
     native: Native | None = field(default=None, repr=False)
     anchor: Anchor | None = field(default=None, repr=False)
+    #: How a tool's call ended.
+    state: CallState | None = field(default=None, repr=False)
+    #: Text and files in order, if there are files. `content` then has a mark for each file.
+    parts: tuple[Part, ...] = field(default=(), repr=False)
+
+    @classmethod
+    def of(cls, role: Role, parts: Sequence[Part], **fields: Any) -> "Message":
+        has_files = not all(isinstance(part, str) for part in parts)
+        return cls(role, text_of(parts), parts=tuple(parts) if has_files else (), **fields)
+
+    @property
+    def files(self) -> list[File]:
+        return [part for part in self.parts if isinstance(part, File)]
 
     @cached_property
     def encoded(self) -> dict[str, bytes]:
@@ -69,8 +93,7 @@ class Message:
 
     @cached_property
     def digest(self) -> str:
-        calls = [[call.id, call.name, call.arguments] for call in self.tool_calls]
-        return digest([self.role, self.content, calls, self.call_id, self.is_error, self.native])
+        return keys.message_key(self)
 
     @cached_property
     def length(self) -> int:
@@ -95,6 +118,8 @@ class Request:
     logprobs: bool = False
     #: Tool results were cut to fit, so this request's usage says nothing of the full history.
     shortened: bool = False
+    #: Tells apart independent draws of the same request, from 0.
+    draw: int = 0
 
     @property
     def may_call_tools(self) -> bool:
@@ -108,16 +133,11 @@ class Request:
 
     @cached_property
     def head(self) -> str:
-        """A hash of all that comes before the messages in the prompt."""
-        schema = self.output_schema and compact_json(self.output_schema)
-        return digest([self.system, [tool.digest for tool in self.tools], schema])
+        return keys.head_key(self)
 
     @cached_property
     def digest(self) -> str:
-        """A hash of what determines the reply, apart from the model and its settings."""
-        flags = digest([self.head, self.tools_forbidden, bool(self.wrap_up), self.logprobs])
-        history = "".join([message.digest for message in self.messages])
-        return hashlib.sha256((flags + history).encode()).hexdigest()
+        return keys.request_key(self)
 
 
 @dataclass(frozen=True)
@@ -130,7 +150,7 @@ class Reply:
     confidence: float | None = None
     native: Native | None = field(default=None, repr=False)
 
-    # The rest is filled in by the layers.
+    # These are filled in by the layers.
     model: str = ""
     anchor: Anchor | None = field(default=None, repr=False)
     #: The money that was left, if the budget cut this answer or the results that it rests on.
@@ -139,6 +159,11 @@ class Reply:
     #: The validated value, under `output=`, or else why there is none.
     output: Any = field(default=None, repr=False)
     output_problem: str | None = field(default=None, repr=False)
+
+    #: The model as the server named it, often with a date.
+    served_as: str = field(default="", repr=False, kw_only=True)
+    #: The money that the server says it charged, where it says so.
+    billed: int | None = field(default=None, repr=False, kw_only=True)
 
     def without_calls(self) -> "Reply":
         """The native part goes with them, since it lists them too."""

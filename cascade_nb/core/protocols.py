@@ -1,22 +1,26 @@
 """The two things that the loop talks to, and how a layer tells it of a limit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.events import Emit
+from cascade_nb.core.content import File
+from cascade_nb.core.context import RunContext
 from cascade_nb.core.messages import Message, Reply, Request, Status
 from cascade_nb.core.money import Price
 from cascade_nb.core.text import json_bytes
+from cascade_nb.exceptions import ProviderConfigurationError
+
+_PIXELS_PER_TOKEN, _IMAGE_OVERHEAD, _PAGE_TOKENS = 500, 300, 3000
 
 
 class Responder(Protocol):
-    async def complete(self, request: Request, emit: Emit) -> Reply: ...
+    async def complete(self, request: Request, context: RunContext) -> Reply: ...
 
 
 class Executor(Protocol):
-    async def execute(self, call: ToolCall, emit: Emit) -> ToolResult: ...
+    async def execute(self, call: ToolCall, context: RunContext) -> ToolResult: ...
 
 
 class LimitReached(Exception):
@@ -43,27 +47,50 @@ class Provider(ABC):
     replayable: bool = True
     #: Each prompt extends the one before, so reported usage helps to bound the next.
     append_only: bool = True
+    #: Other identities whose stored replies stand in for this one's, as those of an earlier recipe.
+    earlier_identities: Sequence[str] = ()
+    #: Whether it takes images and PDFs. None is "not known", and they are then sent.
+    vision: bool | None = None
+    #: The least output that is worth a request. A model that thinks first needs more.
+    least_output: int = 256
 
     @property
     @abstractmethod
     def price(self) -> Price | None: ...
 
     @abstractmethod
-    async def complete(self, request: Request, emit: Emit) -> Reply:
+    async def complete(self, request: Request, context: RunContext) -> Reply:
         """Make one attempt. Failures are raised as `ProviderExecutionError`."""
 
-    async def prepare(self, emit: Emit) -> None:  # noqa: B027
+    async def prepare(self, context: RunContext) -> None:  # noqa: B027
         """Get ready to send, before any money is reserved: find the key, load the weights."""
 
+    def check_file(self, file: File) -> None:
+        """Raise if the model is known not to take this file."""
+        if self.vision is False:
+            raise ProviderConfigurationError(
+                f"{self.label} cannot see images or PDFs, so nothing was sent. "
+                "Name a model that can, or leave the file out."
+            )
+
+    def file_tokens(self, file: File) -> int:
+        """The most that a file is billed at. This much covers the usual rates by pixel and page."""
+        if file.is_pdf:
+            return file.text_bytes + file.pages * _PAGE_TOKENS
+        width, height = file.size_within()
+        return _IMAGE_OVERHEAD + width * height // _PIXELS_PER_TOKEN
+
     def size(self, request: Request) -> int:
-        """The bytes of a request."""
+        """A bound on a request's input tokens: its bytes of text, and the tokens of its files."""
         tools = [[tool.name, tool.description, tool.parameters] for tool in request.tools]
         head = json_bytes([request.instructions, tools, request.output_schema])
         return len(head) + self.size_of(request.messages)
 
     def size_of(self, messages: Iterable[Message]) -> int:
-        """The bytes that these messages add to a request."""
+        """What these messages add to `size`."""
         return sum(
-            len(json_bytes([m.role, m.content, [[c.name, c.arguments] for c in m.tool_calls]])) + 30
+            len(json_bytes([m.role, m.content, [[c.name, c.arguments] for c in m.tool_calls]]))
+            + sum(map(self.file_tokens, m.files))
+            + 30
             for m in messages
         )

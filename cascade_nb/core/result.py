@@ -20,6 +20,7 @@ class Totals:
     nested: int = 0
     replayed: int = 0
     saved: int | None = 0
+    cache_saved: int = 0
     unpriced: bool = False
     requests: int = 0
     replays: int = 0
@@ -42,6 +43,7 @@ class Totals:
                 self.spent += event.money or 0
                 self.assumed += (event.money or 0) if event.assumed else 0
                 self.unpriced |= event.money is None
+                self.cache_saved += event.cache_saved
             case ev.Replayed():
                 self.replays += 1
                 self.replayed += event.money

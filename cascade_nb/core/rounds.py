@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.events import Emit, ToolFinished
+from cascade_nb.core.context import RunContext
+from cascade_nb.core.events import ToolFinished
 from cascade_nb.core.protocols import Executor
 
 MAX_PARALLEL = 8
@@ -33,7 +34,7 @@ async def run_round(
     executor: Executor,
     calls: Sequence[ToolCall],
     results: list[ToolResult],
-    emit: Emit,
+    context: RunContext,
     max_parallel: int = MAX_PARALLEL,
 ) -> None:
     """Append the results to `results` in call order, also when the round is cut short."""
@@ -42,12 +43,12 @@ async def run_round(
 
     def finish(index: int, result: ToolResult) -> None:
         finished[index] = result
-        emit(ToolFinished(result))
+        context.emit(ToolFinished(result))
 
     async def work() -> None:
         for index, call in waiting:
             try:
-                finish(index, await executor.execute(call, emit))
+                finish(index, await executor.execute(call, context))
             except asyncio.CancelledError as error:
                 if isinstance(partial := getattr(error, "partial", None), ToolResult):
                     finish(index, partial)

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.events import Emit, Event, Replied, RunFinished
+from cascade_nb.core.context import RunContext
+from cascade_nb.core.events import Event, Replied, RunFinished
 from cascade_nb.core.messages import Message, Reply, Request, Status
 from cascade_nb.core.protocols import Executor
 from cascade_nb.core.result import RunResult
@@ -14,18 +15,20 @@ from cascade_nb.core.rounds import MAX_PARALLEL, run_round
 
 
 class RunState:
-    def __init__(self, run_id: str, opening: Request, listener: Emit) -> None:
-        self.run_id = run_id
+    def __init__(self, opening: Request, context: RunContext) -> None:
+        """`context.emit` hears each event once it is stamped and kept."""
+        self.context = context.with_emit(self.emit)
         self.iterations = 0
         self.tool_results: list[ToolResult] = []
         self.events: list[Event] = []
         self._opening = opening
         self._messages = list(opening.messages)
         self._call_ids = {call.id for message in self._messages for call in message.tool_calls}
-        self._listener = listener
+        self._listener = context.emit
         self._started = time.monotonic()
 
     def emit(self, event: Event) -> None:
+        event.stamp(self.context.run_id, self.context.row)
         if not event.transient:
             self.events.append(event)
         self._listener(event)
@@ -66,16 +69,17 @@ class RunState:
         self.iterations += 1
         results: list[ToolResult] = []
         try:
-            await run_round(executor, calls, results, self.emit, max_parallel)
+            await run_round(executor, calls, results, self.context, max_parallel)
         finally:
             self.tool_results += results
             self._messages += [
-                Message(
+                Message.of(
                     "tool",
-                    result.seen,
+                    (result.seen, *result.files),
                     call_id=result.call_id,
                     is_error=result.error is not None,
                     unfinished=result.state in ("stopped", "capped"),
+                    state=result.state,
                 )
                 for result in results
             ]
@@ -85,8 +89,9 @@ class RunState:
         self.emit(RunFinished(status, reason))
         content = answer.content if answer and answer.content.strip() else ""
         is_typed = self._opening.output_schema is not None
+        output = answer.output if answer and is_typed else content or None
         return RunResult(
-            output=answer.output if answer and is_typed else content or None,
+            output=None if status == Status.FAILED else output,
             content=content,
             status=status,
             reason=reason,
@@ -94,6 +99,6 @@ class RunState:
             tool_results=self.tool_results,
             messages=self._messages,
             latency_ms=(time.monotonic() - self._started) * 1000,
-            run_id=self.run_id,
+            run_id=self.context.run_id,
             events=self.events,
         )

@@ -16,7 +16,6 @@ from cascade_nb.core.history import describe_call
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.reports import Report
 from cascade_nb.display.terminal import View
-from cascade_nb.notebook.kernel import clicks
 
 #: Three widgets can change at each refresh, which keeps updates under 20 a second.
 REFRESH_SECONDS = 0.18
@@ -38,11 +37,11 @@ def _button(label: str, style: str = "") -> Any:
 
 
 class LiveView(View):
-    """`kernel` is None where clicks cannot arrive; then no button shows."""
+    """`tap` listens for clicks. It is None where they cannot arrive; then no button shows."""
 
-    def __init__(self, report: Report, kernel: Any) -> None:
+    def __init__(self, report: Report, tap: Callable[..., Callable[[], None]] | None) -> None:
         super().__init__(report, quiet=False)
-        self._kernel = kernel
+        self._tap = tap
         self._on_click: dict[str, Callable[[], object]] = {}
         self._drawn = threading.Event()
         self._ended = threading.Event()
@@ -53,7 +52,7 @@ class LiveView(View):
         self._panes = [widgets.HTML(layout=layout) for _ in range(3)]
         self._panes[0].layout.flex = "1 1 auto"
         top = [self._panes[0]]
-        if self._kernel:
+        if self._tap:
             top.append(stop_button := _button("Stop"))
 
             def on_stop() -> None:
@@ -61,7 +60,7 @@ class LiveView(View):
                 stop()
 
             self._on_click[stop_button.model_id] = on_stop
-            self._untap = clicks.tap(self._kernel, self._on_message)
+            self._untap = self._tap(self._on_message)
         self._question = widgets.VBox()
         frame = {"border": f"1px solid rgba({ui.GREY},0.3)", "padding": "10px 14px"}
         self._root = widgets.VBox(
@@ -93,7 +92,7 @@ class LiveView(View):
 
     async def ask(self, call: ToolCall) -> bool:
         async with self._one_question:
-            answer = await self._ask_with_buttons(call) if self._kernel else None
+            answer = await self._ask_with_buttons(call) if self._tap else None
             return await super().ask(call) if answer is None else answer
 
     async def _ask_with_buttons(self, call: ToolCall) -> bool | None:
@@ -119,7 +118,7 @@ class LiveView(View):
     def close(self, outcome: Any) -> None:
         self._ended.set()
         self._painter.join()
-        if self._kernel:
+        if self._tap:
             self._untap()
         self._handle.update({"text/plain": ""}, raw=True)
         close_tree(self._root)

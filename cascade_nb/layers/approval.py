@@ -3,20 +3,16 @@
 import asyncio
 import inspect
 import sys
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
+from collections.abc import Mapping
 
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.events import Emit
+from cascade_nb.core.context import Approver, RunContext
 from cascade_nb.core.history import describe_call
 from cascade_nb.core.protocols import Executor
 from cascade_nb.core.text import printable
 from cascade_nb.runtime.clock import waiting_for_user
 from cascade_nb.runtime.signals import on_caller_thread
 from cascade_nb.tools.definition import Tool
-
-#: Returns a truth value, or an awaitable of one.
-Approver = Callable[[ToolCall], object]
 
 
 class NobodyToAsk(Exception):
@@ -35,12 +31,6 @@ async def ask_by_input(call: ToolCall) -> bool:
     return answer.strip().lower() in ("y", "yes")
 
 
-#: How to ask the user, where the agent has no `approve=`. The live view sets its buttons here.
-ask_user: ContextVar[Approver] = ContextVar("ask_user", default=ask_by_input)
-#: Set by `--step`: every call needs approval.
-stepping: ContextVar[bool] = ContextVar("stepping", default=False)
-
-
 class Approved:
     def __init__(
         self, inner: Executor, tools: Mapping[str, Tool], approve: Approver | None
@@ -51,18 +41,19 @@ class Approved:
         # Every call passes through, so one that needs no approval cannot overtake one that does.
         self._in_order = asyncio.Lock()
 
-    async def execute(self, call: ToolCall, emit: Emit) -> ToolResult:
+    async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
         async with self._in_order:
-            refusal = await self._refusal(call)
+            refusal = await self._refusal(call, context)
         if refusal:
             return ToolResult.failure(call, "denied", refusal)
-        return await self._inner.execute(call, emit)
+        return await self._inner.execute(call, context)
 
-    async def _refusal(self, call: ToolCall) -> str | None:
-        approvers = [ask_user.get()] if stepping.get() else []
+    async def _refusal(self, call: ToolCall, context: RunContext) -> str | None:
+        ask_user = context.ask_user or ask_by_input
+        approvers = [ask_user] if context.stepping else []
         try:
             if _needs_approval(self._tools[call.name], call) and (self._approve or not approvers):
-                approvers.insert(0, self._approve or ask_user.get())
+                approvers.insert(0, self._approve or ask_user)
             for approver in approvers:
                 if not await _answer(approver, call):
                     return "The user denied this call, so it was not run."

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from cascade_nb.budget.ledger import Account
 from cascade_nb.core.calls import ToolCall
-from cascade_nb.core.events import Compared, Emit, Escalated, Replayed
+from cascade_nb.core.context import RunContext
+from cascade_nb.core.events import Compared, Escalated, Replayed
+from cascade_nb.core.keys import escalation_key
 from cascade_nb.core.messages import Message, Reply, Request, Status
 from cascade_nb.core.protocols import LimitReached, Provider, Responder
-from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ProviderExecutionError, WorkflowConfigurationError
 from cascade_nb.layers.typed import OutputType
 from cascade_nb.replay.access import StoreAccess
@@ -86,60 +87,60 @@ class Cascade:
     account: Account
     access: StoreAccess | None
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
-        spend, saved = SpendCounter(emit), 0
+    async def complete(self, request: Request, context: RunContext) -> Reply:
+        spend, saved = SpendCounter(context.emit), 0
         try:
-            reply = await self._climb(request, spend)
+            reply = await self._climb(request, context.with_emit(spend))
             price = self.tiers[-1].provider.price
             spend.unpriced |= price is None
             if price and not reply.replayed:
                 saved = price.cost(reply.usage) if reply.usage else 0
             return reply
         finally:
-            emit(Compared(None if spend.unpriced else saved - spend.paid))
+            context.emit(Compared(None if spend.unpriced else saved - spend.paid))
 
-    async def _climb(self, request: Request, emit: Emit) -> Reply:
+    async def _climb(self, request: Request, context: RunContext) -> Reply:
         failures: dict[str, _Failure] = {}
         usable: Reply | None = None
         for tier, higher in zip(self.tiers, [*self.tiers[1:], None], strict=True):
             try:
                 if higher is None:
-                    reply = await tier.model.complete(request, emit)
+                    reply = await tier.model.complete(request, context)
                     break
-                outcome = await self._draft(tier, request, failures, emit)
+                outcome = await self._draft(tier, request, failures, context)
             except LimitReached:
                 if usable and request.wrap_up:  # A doubtful answer is better than none.
                     return usable
                 raise
             if isinstance(outcome, _Failure):
-                emit(Escalated(tier.provider.label, higher.provider.label, outcome.reason))
+                context.emit(Escalated(tier.provider.label, higher.provider.label, outcome.reason))
                 continue
             reply = outcome
             usable = usable or (reply if reply.content.strip() else None)
             is_last_resort = usable and request.wrap_up == Status.BUDGET
             if is_last_resort or not (objection := await self.judge.objection(reply, request)):
                 break
-            emit(Escalated(tier.provider.label, higher.provider.label, objection, reply))
+            context.emit(Escalated(tier.provider.label, higher.provider.label, objection, reply))
         for key, failure in failures.items():
             if self.access:  # So that a replay of the accepted reply asks no cheaper model first.
-                await self.access.keep(key, "escalation", failure._asdict(), emit)
+                await self.access.keep(key, "escalation", failure._asdict(), context.emit)
         return reply
 
     async def _draft(
-        self, tier: Tier, request: Request, failures: dict[str, _Failure], emit: Emit
+        self, tier: Tier, request: Request, failures: dict[str, _Failure], context: RunContext
     ) -> Reply | _Failure:
         request = replace(request, logprobs=self.judge.min_confidence is not None)
         key = ""
         if self.access:
             identities = [one.provider.identity for one in self.tiers]
-            key = digest([identities, tier.provider.identity, request.digest])
-            if known := await self.access.recall(key, lambda e: _Failure(**e.value), emit):
+            key = escalation_key(identities, tier.provider.identity, request)
+            if known := await self.access.recall(key, lambda e: _Failure(**e.value), context.emit):
                 self.account.count_stored(key, known.cost)
-                emit(Replayed(tier.provider.label, known.cost, None, key))
+                context.emit(Replayed(tier.provider.label, known.cost, None, key))
                 return known
-        spend = SpendCounter(emit)
+        spend = SpendCounter(context.emit)
         try:
-            return await tier.model.complete(request, spend)
+            return await tier.model.complete(request, context.with_emit(spend))
         except ProviderExecutionError as error:
             self.account.count_stored(key, 0)
             failures[key] = _Failure(str(error), spend.paid)

@@ -5,7 +5,8 @@ import itertools
 import random
 from dataclasses import dataclass
 
-from cascade_nb.core.events import Emit, Notice
+from cascade_nb.core.context import RunContext
+from cascade_nb.core.events import Notice
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.core.protocols import Responder
 from cascade_nb.exceptions import ProviderExecutionError
@@ -28,11 +29,11 @@ class Retrying:
     inner: Responder
     retries: int
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
+    async def complete(self, request: Request, context: RunContext) -> Reply:
         failures = itertools.count()
         while True:
             try:
-                return await self.inner.complete(request, emit)
+                return await self.inner.complete(request, context)
             except ProviderExecutionError as error:
                 if not error.retryable:
                     raise
@@ -44,5 +45,5 @@ class Retrying:
                     if earlier:
                         error.args = (f"{error} It failed {earlier + 1} times; try again later.",)
                     raise
-                emit(Notice(f"{error} Trying again in {delay:.1f} s."))
+                context.emit(Notice(f"{error} Trying again in {delay:.1f} s."))
             await asyncio.sleep(delay)

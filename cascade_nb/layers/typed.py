@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from cascade_nb.core.events import Emit, Notice
+from cascade_nb.core.context import RunContext
+from cascade_nb.core.events import Notice
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.core.protocols import Responder
 from cascade_nb.core.text import compact_json, describe_errors, one_line, unfenced
@@ -51,17 +52,19 @@ class Typed:
     inner: Responder
     output: OutputType
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
+    async def complete(self, request: Request, context: RunContext) -> Reply:
         repairs = 0 if request.wrap_up else REPAIRS
         while True:
-            reply = await self.inner.complete(request, emit)
+            reply = await self.inner.complete(request, context)
             if reply.tool_calls and not request.tools_forbidden:
                 return reply
             value, problem = self.output.read(reply.content)
-            if not (problem and repairs) or reply.finish == "length":
+            if not (problem and repairs) or reply.finish != "stop":
                 return replace(reply.without_calls(), output=value, output_problem=problem)
             repairs -= 1
-            emit(Notice(f"The answer did not fit the output type ({problem}). Asking again."))
+            context.emit(
+                Notice(f"The answer did not fit the output type ({problem}). Asking again.")
+            )
             exchange = (
                 Message("assistant", reply.content.strip() or "(nothing)", anchor=reply.anchor),
                 Message("user", f"That is not valid: {problem}. Answer again with the JSON alone."),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.events import Emit
+from cascade_nb.core.context import RunContext
 from cascade_nb.core.protocols import Executor
 from cascade_nb.core.text import one_line, suggestion
 from cascade_nb.tools.definition import Tool
@@ -31,7 +31,7 @@ class Validated:
     inner: Executor
     tools: Mapping[str, Tool]
 
-    async def execute(self, call: ToolCall, emit: Emit) -> ToolResult:
+    async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
         if mistake := find_mistake(self.tools, call):
             return ToolResult.failure(call, "invalid", mistake)
-        return await self.inner.execute(call, emit)
+        return await self.inner.execute(call, context)

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from cascade_nb.core.events import Emit, Notice
+from cascade_nb.core.context import RunContext
+from cascade_nb.core.events import Notice
 from cascade_nb.core.history import SHORTEST_RESULT, shortened
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.core.protocols import Provider, Responder
@@ -23,15 +24,15 @@ class Windowed:
         self._window = self.provider.context_window
         self._learnt_length: int | None = None
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
+    async def complete(self, request: Request, context: RunContext) -> Reply:
         fitted = self._fit(request)
         while True:
             if fitted.shortened:
                 pairs = zip(request.messages, fitted.messages, strict=True)
                 results = counted(sum(old is not new for old, new in pairs), "tool result")
-                emit(Notice(f"Shortened the oldest {results} to fit the context window."))
+                context.emit(Notice(f"Shortened the oldest {results} to fit the context window."))
             try:
-                return await self.inner.complete(fitted, emit)
+                return await self.inner.complete(fitted, context)
             except ContextWindowError as error:
                 self._window = error.window or self._window
                 self._learnt_length = int(_length(fitted) * TIGHTENING)

@@ -1,12 +1,12 @@
 """`ModelConfig`, the presets, and how a string names a model."""
 
-import math
 import os
 import re
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from cascade_nb.core.checks import is_number
 from cascade_nb.core.text import compact_json, suggestion
 from cascade_nb.exceptions import ProviderConfigurationError
 
@@ -66,16 +66,6 @@ _OWNED_FIELDS = frozenset(
     {"model", "messages", "input", "system", "instructions", "tools", "tool_choice", "stream"}
     | {"max_tokens", "max_completion_tokens", "max_output_tokens", "n", "previous_response_id"}
 )
-
-
-def is_number(value: object, minimum: float = 0) -> bool:
-    """Whether `value` is a finite number, not a bool, and at least `minimum`."""
-    if isinstance(value, bool | str):
-        return False
-    try:
-        return math.isfinite(value) and value >= minimum  # type: ignore[arg-type, operator]
-    except TypeError:
-        return False
 
 
 @dataclass(frozen=True, repr=False)
@@ -188,7 +178,7 @@ def parse_model(text: str, **settings: Any) -> ModelConfig:
     """Read `provider/name`, `provider:name`, `local` or `default`."""
     text = text.strip()
     if text == "default":
-        text = os.environ.get("CASCADE_MODEL", "").strip() or "local"
+        text = os.environ.get("CASCADE_MODEL", "").strip() or "local/default"
     provider, *name = re.split("[/:]", text, maxsplit=1)
     if not name and provider not in PRESETS:
         raise ProviderConfigurationError(

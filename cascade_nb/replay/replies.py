@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 from cascade_nb.budget.metering import Budgeted
 from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import Charged, Emit, Event, Replayed
+from cascade_nb.core.keys import reply_key
 from cascade_nb.core.messages import Anchor, Native, Reply, Request, Status, Usage
 from cascade_nb.core.protocols import LimitReached, Provider, Responder
-from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ReplayMissError
 from cascade_nb.replay.access import StoreAccess
 from cascade_nb.replay.store import Entry, Store
@@ -41,6 +42,7 @@ class Record(NamedTuple):
         return {name: getattr(reply, name) for name in _PLAIN + tuple(_TUPLES)} | {
             "tool_calls": calls,
             "cost": self.cost,
+            "served_as": reply.served_as,
         }
 
     @classmethod
@@ -48,6 +50,7 @@ class Record(NamedTuple):
         value = entry.value
         fields = {name: value[name] for name in _PLAIN}
         fields |= {name: value[name] and kind(*value[name]) for name, kind in _TUPLES.items()}
+        fields["served_as"] = value.get("served_as", "")
         calls = tuple(ToolCall(*call) for call in value["tool_calls"])
         return cls(Reply(tool_calls=calls, **fields), int(value["cost"]))
 
@@ -59,10 +62,6 @@ _TUPLES: dict[str, Any] = {"usage": Usage, "native": Native, "anchor": Anchor}
 _in_flight: dict[tuple[asyncio.AbstractEventLoop, Store, str], asyncio.Future[Record | None]] = {}
 
 
-def _key(provider: Provider, request: Request) -> str:
-    return digest([provider.identity, request.digest])
-
-
 @dataclass
 class Replaying:
     inner: Responder
@@ -71,37 +70,44 @@ class Replaying:
     #: No other model follows, so an empty reply fails the run.
     is_last: bool
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
+    async def complete(self, request: Request, context: RunContext) -> Reply:
         account, loop = self.budget.account, asyncio.get_running_loop()
-        key = _key(self.budget.provider, request)
+        key = reply_key(self.budget.provider.identity, request)
         flight = loop, self.access.store, key
         # The request in flight may be waiting for money that this run, or its caller, holds.
         while flight in _in_flight and (account.may_wait_for_holds or not account.ledgers):
             account.release()
             record = await asyncio.shield(_in_flight[flight])
             if record and self._still_holds(record):
-                return self._replay(key, request, record, emit)
+                return self._replay(key, request, record, context.emit)
 
         mine = loop.create_future()
         _in_flight.setdefault(flight, mine)
         record = None
         try:
-            found = await self.access.recall(key, Record.from_entry, emit)
+            found = await self._recall(self.budget.provider, request, context.emit)
             if found and self._still_holds(found):
-                await self._end_where_it_ended(key, request, emit)
+                await self._end_where_it_ended(key, request, context.emit)
                 record = found
-                return self._replay(key, request, record, emit)
-            record = await self._ask(request, emit)
+                return self._replay(key, request, record, context.emit)
+            record = await self._ask(request, context)
             account.count_stored(key, 0)  # It was counted as it was paid.
             if not self._fails_the_run(request, record.reply):
-                await self.access.keep(key, "reply", record.to_json(), emit)
+                await self.access.keep(key, "reply", record.to_json(), context.emit)
             return record.reply
         finally:
             if _in_flight.get(flight) is mine:
                 del _in_flight[flight]
             mine.set_result(record)
 
-    async def _ask(self, request: Request, emit: Emit) -> Record:
+    async def _recall(self, provider: Provider, request: Request, emit: Emit) -> Record | None:
+        for identity in (provider.identity, *provider.earlier_identities):
+            key = reply_key(identity, request)
+            if record := await self.access.recall(key, Record.from_entry, emit):
+                return record
+        return None
+
+    async def _ask(self, request: Request, context: RunContext) -> Record:
         if self.access.mode == "only":
             self.budget.check(request)  # A request that a budget refused was never stored.
             raise ReplayMissError(
@@ -109,8 +115,8 @@ class Replaying:
                 "request, and CASCADE_REPLAY=only forbids asking. Undo the change to the prompt, "
                 "tools or data, or set CASCADE_REPLAY=auto."
             )
-        spend = SpendCounter(emit)
-        return Record(await self.inner.complete(request, spend), spend.paid)
+        spend = SpendCounter(context.emit)
+        return Record(await self.inner.complete(request, context.with_emit(spend)), spend.paid)
 
     async def _end_where_it_ended(self, key: str, request: Request, emit: Emit) -> None:
         """Raise `LimitReached` where a budget ended the run before and a later run went on."""
@@ -121,8 +127,8 @@ class Replaying:
         except LimitReached:
             wrap_up = replace(request, tools_forbidden=True, wrap_up=Status.BUDGET)
             for logprobs in (False, True):
-                found = _key(self.budget.cheapest, replace(wrap_up, logprobs=logprobs))
-                if await self.access.recall(found, Record.from_entry, emit):
+                variant = replace(wrap_up, logprobs=logprobs)
+                if await self._recall(self.budget.cheapest, variant, emit):
                     raise
 
     def _fails_the_run(self, request: Request, reply: Reply) -> bool:

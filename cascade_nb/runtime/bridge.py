@@ -14,8 +14,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from cascade_nb.budget.session import pinned_sessions
-from cascade_nb.core.context import caller_thread
+from cascade_nb.core.context import current_context, set_context
 from cascade_nb.runtime.clock import blocking, is_blocked
 from cascade_nb.runtime.signals import Abort
 
@@ -69,7 +68,7 @@ class _Caller:
             self._task.add_done_callback(finish)
 
         context = contextvars.copy_context()
-        context.run(caller_thread.set, self)
+        context.run(set_context, current_context()._replace(caller=self))
         self._loop = _free_loop()
         self._loop.call_soon_threadsafe(create, context=context)
 
@@ -122,7 +121,7 @@ def run_blocking(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
     caller = _Caller()
     previous = signal.getsignal(signal.SIGINT) if caller.is_main else None
     try:
-        with blocking(), pinned_sessions():
+        with blocking():
             caller.start(work)
             if callable(previous):
                 signal.signal(signal.SIGINT, caller.interrupt)

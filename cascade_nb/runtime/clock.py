@@ -6,8 +6,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from weakref import WeakKeyDictionary
+
+from cascade_nb.core.context import current_context, using
 
 _RECHECK_SECONDS = 0.05
 _blocked_seconds: WeakKeyDictionary[asyncio.AbstractEventLoop, float] = WeakKeyDictionary()
@@ -90,26 +91,21 @@ class Countdown:
                 timer.cancel()
 
 
-_tool_time_outs: ContextVar[tuple[Countdown, ...]] = ContextVar("tool_time_outs", default=())
-
-
 @contextmanager
 def tool_time_out(
     seconds: float | None, loop: asyncio.AbstractEventLoop | None
 ) -> Iterator[Countdown]:
     """The time-out of the tool that is started in the block."""
     countdown = Countdown(seconds, loop)
-    token = _tool_time_outs.set((*_tool_time_outs.get(), countdown))
-    try:
+    context = current_context()
+    with using(context._replace(time_outs=(*context.time_outs, countdown))):
         yield countdown
-    finally:
-        _tool_time_outs.reset(token)
 
 
 @contextmanager
 def waiting_for_user() -> Iterator[None]:
     """Pause the time-out of each tool that this code runs inside."""
     with ExitStack() as stack:
-        for countdown in _tool_time_outs.get():
+        for countdown in current_context().time_outs:
             stack.enter_context(countdown.paused())
         yield

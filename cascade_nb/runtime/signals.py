@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from cascade_nb.core.context import caller_thread
+from cascade_nb.core.context import current_context, set_context
 from cascade_nb.runtime.clock import blocking
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ class Abort(BaseException):
 
 
 def signals_reach_caller() -> bool:
-    caller = caller_thread.get()
+    caller = current_context().caller
     on_main = caller.is_main if caller else threading.current_thread() is threading.main_thread()
     return on_main and hasattr(signal, "setitimer")
 
@@ -32,7 +32,7 @@ def signals_reach_caller() -> bool:
 def own_context() -> contextvars.Context:
     """The context for sync code, which is the caller of any run that it starts."""
     context = contextvars.copy_context()
-    context.run(caller_thread.set, None)
+    context.run(set_context, current_context()._replace(caller=None))
     return context
 
 
@@ -42,7 +42,7 @@ async def on_caller_thread(job: Callable[[], T]) -> T:
     A job that has begun is waited for even when the task is cancelled, so nothing runs on.
     """
     context = own_context()
-    caller = caller_thread.get()
+    caller = current_context().caller
     if caller is None:
         with blocking(), _interruptible():
             return context.run(job)

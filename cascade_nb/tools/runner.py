@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.context import enclosing_calls, run_deadline
+from cascade_nb.core.context import RunContext, current_context, using
 from cascade_nb.core.events import Emit, Notice, ToolStarted
 from cascade_nb.core.text import cut_middle
 from cascade_nb.runtime.clock import tool_time_out
@@ -40,31 +40,37 @@ class Runner:
         self._max_chars = max_chars
         self._in_order = asyncio.Lock()
 
-    async def execute(self, call: ToolCall, emit: Emit) -> ToolResult:
+    async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
         """When cancelled, the error's `partial` is the result that the call ended with."""
         tool = self._tools[call.name]
-        attempt = _Attempt(tool, call, emit, self._max_chars)
-        token = enclosing_calls.set((*enclosing_calls.get(), (call, emit)))
+        attempt = _Attempt(tool, call, context.emit, self._max_chars)
+        inside = context._replace(
+            parents=(*context.parents, context.emit),
+            outermost_call=context.outermost_call or (call, context.emit),
+        )
         try:
-            if tool.is_async:
-                await attempt.run_async(attempt.begin())
-            elif self._pool:
-                await attempt.run_in_pool(self._pool)
-            elif tool.thread:
-                await attempt.run_on_thread()
-            else:
-                async with self._in_order:
-                    await attempt.run_in_turn()
-            while attempt.unawaited:
-                await attempt.run_async(attempt.unawaited.pop)
+            with using(inside):
+                await self._run(tool, attempt)
         except asyncio.CancelledError as error:
             error.partial = attempt.finished()  # type: ignore[attr-defined]
             raise
         finally:
-            enclosing_calls.reset(token)
             for coroutine in filter(inspect.iscoroutine, attempt.unawaited):
                 coroutine.close()
         return attempt.finished()
+
+    async def _run(self, tool: Tool, attempt: "_Attempt") -> None:
+        if tool.is_async:
+            await attempt.run_async(attempt.begin())
+        elif self._pool:
+            await attempt.run_in_pool(self._pool)
+        elif tool.thread:
+            await attempt.run_on_thread()
+        else:
+            async with self._in_order:
+                await attempt.run_in_turn()
+        while attempt.unawaited:
+            await attempt.run_async(attempt.unawaited.pop)
 
 
 class _Attempt:
@@ -91,7 +97,7 @@ class _Attempt:
         return replace(self.result, duration_ms=seconds * 1000)
 
     async def run_in_turn(self) -> None:
-        deadline, timeout = run_deadline.get(), self._tool.timeout_seconds
+        deadline, timeout = current_context().deadline, self._tool.timeout_seconds
         if not signals_reach_caller() and (deadline or timeout):
             await self.run_on_thread()
             return

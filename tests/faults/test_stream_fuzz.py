@@ -6,8 +6,7 @@ from random import Random
 
 import pytest
 
-from cascade_nb import Agent, Message, ProviderExecutionError, Request, Usage
-from cascade_nb.core.events import ignore
+from cascade_nb import Agent, Message, ProviderExecutionError, Request, RunContext, Usage
 from cascade_nb.models.registry import provider_for
 from tests.support.protocols import WRITERS, Turn, as_sse
 from tests.support.server import Raw, in_turn
@@ -35,7 +34,9 @@ def body_of(events):
 
 async def reply_to(server, api, events):
     server.script = lambda asked: body_of(events)
-    return await provider_for(server.model(api)).complete(Request((Message("user", "Hi"),)), ignore)
+    return await provider_for(server.model(api)).complete(
+        Request((Message("user", "Hi"),)), RunContext()
+    )
 
 
 def assert_is(reply, turn):

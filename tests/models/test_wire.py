@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cascade_nb import Message, ProviderExecutionError, Request
+from cascade_nb import Message, ProviderExecutionError, Request, RunContext
 from cascade_nb.models.registry import provider_for
 from tests.support.server import Raw, Server
 
@@ -29,10 +29,10 @@ async def test_recorded_reply(server, record):
     request, expected = Request((Message("user", "Hello"),)), record["expect"]
     if "error" in expected:
         with pytest.raises(ProviderExecutionError, match=r"answered 40\d: \w") as caught:
-            await provider.complete(request, lambda event: None)
+            await provider.complete(request, RunContext())
         assert not caught.value.retryable
         return
-    reply = await provider.complete(request, lambda event: None)
+    reply = await provider.complete(request, RunContext())
     assert reply.content == re.sub(r"(?s)^\s*<think>.*?</think>\s*", "", expected["text"])
     made = [{"name": call.name, "arguments": call.arguments} for call in reply.tool_calls]
     assert made == expected["tool_calls"]

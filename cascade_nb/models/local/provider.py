@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import Emit
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.core.money import Price
@@ -23,7 +24,7 @@ class LocalProvider(Provider):
         self.config = config
         self.max_tokens = config.max_tokens
         self.retries = config.retries
-        model = self._model = find_model(config.name)
+        model = self._model = find_model("" if config.name == "default" else config.name)
         if isinstance(model, Path):
             file = model.stat()
             self._launch = Launch(str(model), config.context_window or OWN_FILE_WINDOW)
@@ -55,15 +56,17 @@ class LocalProvider(Provider):
             return self._chat("http://127.0.0.1", "").size(request)
         return recipe.prompt_bytes(self._model, request)
 
-    async def prepare(self, emit: Emit) -> None:
-        await self._server(emit)
+    async def prepare(self, context: RunContext) -> None:
+        await self._server(context.emit)
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
-        server = await self._server(emit)
+    async def complete(self, request: Request, context: RunContext) -> Reply:
+        server = await self._server(context.emit)
         if isinstance(self._model, Path):
-            return await self._chat(server.address, server.key).complete(request, emit)
+            return await self._chat(server.address, server.key).complete(request, context)
         limit = request.max_tokens or self.max_tokens
-        return await recipe.Attempt(self._model, server, request, limit, self._sampling).reply(emit)
+        return await recipe.Attempt(self._model, server, request, limit, self._sampling).reply(
+            context.emit
+        )
 
     async def _server(self, emit: Emit) -> Server:
         return await running_server(self._launch, self._version, emit)

@@ -12,12 +12,13 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from cascade_nb.core.events import Emit
+from cascade_nb.core.context import RunContext
 from cascade_nb.core.history import flattened
+from cascade_nb.core.keys import key_of
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.core.money import Price
 from cascade_nb.core.protocols import Provider
-from cascade_nb.core.text import digest, json_bytes
+from cascade_nb.core.text import json_bytes
 from cascade_nb.exceptions import ProviderExecutionError
 from cascade_nb.models.config import ModelConfig, public_url
 from cascade_nb.models.credentials import find_key, redacted
@@ -47,9 +48,9 @@ class HttpProvider(Provider):
         from_variable = os.environ.get(_URL_VARIABLES.get(config.provider, ""))
         self.base_url = config.base_url or from_variable or config.preset.base_url or ""
         # Who may be sent the parts of a reply that only its author understands.
-        self.origin = digest([config.label, public_url(self.base_url).rstrip("/")])[:16]
+        self.origin = key_of(config.label, public_url(self.base_url).rstrip("/"))[:16]
         settings = [config.max_tokens, config.temperature, config.extra_body]
-        self.identity = digest([self.origin, settings])
+        self.identity = key_of(self.origin, settings)
         self._key: str | None = None
 
     @property
@@ -108,16 +109,16 @@ class HttpProvider(Provider):
     def size_of(self, messages: Iterable[Message]) -> int:
         return sum(len(self.encoded(message)) + 1 for message in messages)
 
-    async def prepare(self, emit: Emit) -> None:
+    async def prepare(self, context: RunContext) -> None:
         if self._key is None:
             self._key = find_key(self.config)
             with blocking():
                 importlib.import_module(self.sdk)
 
-    async def complete(self, request: Request, emit: Emit) -> Reply:
-        await self.prepare(emit)
+    async def complete(self, request: Request, context: RunContext) -> Reply:
+        await self.prepare(context)
         client = await client_for(self.sdk, self.base_url, self._key or "")
-        body, reader = self.body(request), self.reader(self.origin, emit)
+        body, reader = self.body(request), self.reader(self.origin, context.emit)
         silence = Countdown(self.config.timeout_seconds, asyncio.get_running_loop())
         try:
             async with asyncio.timeout(None) as timeout:

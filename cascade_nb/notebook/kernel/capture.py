@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
-from cascade_nb.core.context import enclosing_calls
+from cascade_nb.core.context import current_context
 from cascade_nb.core.events import ToolOutput
 
 MOST_CHARACTERS = 10_000
@@ -20,9 +20,9 @@ class _Router:
 
     def took(self, data: dict[str, Any], weight: int) -> bool:
         """Send output to the row of the tool that made it, if a tool did."""
-        if not (self.active and enclosing_calls.get()):
+        if not (self.active and (running := current_context().outermost_call)):
             return False
-        call, emit = enclosing_calls.get()[0]
+        call, emit = running
         room = MOST_CHARACTERS - self._used[call.id]
         self._used[call.id] += weight
         if room >= 0 and weight:

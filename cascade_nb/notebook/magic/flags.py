@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from cascade_nb.api.agent import MAX_ITERATIONS, MAX_STEPS, MODES
+from cascade_nb.core.checks import is_number
 from cascade_nb.core.text import one_line, suggestion
 from cascade_nb.exceptions import WorkflowConfigurationError
-from cascade_nb.models.config import is_number
 from cascade_nb.values.template import fill
 
 Options = dict[str, Any]

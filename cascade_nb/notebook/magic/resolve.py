@@ -11,6 +11,7 @@ from cascade_nb.api.agent import Agent
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import suggestion
 from cascade_nb.models.config import PRESETS, ModelConfig, parse_model
+from cascade_nb.models.custom import Model
 from cascade_nb.models.registry import ModelLike
 from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options
 from cascade_nb.notebook.magic.mcp_servers import McpServers
@@ -106,7 +107,7 @@ class Resolver:
             given = [self._model_named(name) for name in names(given)]
         models = list(_flat(given))
         endpoint = [FLAGS[name].spelling for name in _ENDPOINT if name in options]
-        if endpoint and (len(models) != 1 or isinstance(models[0], Provider)):
+        if endpoint and (len(models) != 1 or isinstance(models[0], Model | Provider)):
             raise MagicError(
                 f"{endpoint[0]} is for one model string. For a cascade, set it on a ModelConfig "
                 "for each tier, and name those variables in --model."
@@ -116,7 +117,7 @@ class Resolver:
 
     def _model_named(self, name: str) -> Any:
         value = self._namespace.get(name)
-        is_variable = isinstance(value, ModelConfig | Provider) or (
+        is_variable = isinstance(value, ModelConfig | Model | Provider) or (
             name not in (*PRESETS, "default") and isinstance(value, str | list | tuple)
         )
         return value if is_variable else name

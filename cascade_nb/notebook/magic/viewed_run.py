@@ -1,6 +1,7 @@
 """Running one piece of work under a view, so that a stop or an interrupt keeps what was done."""
 
 import asyncio
+import functools
 import signal
 import threading
 from collections.abc import Awaitable, Callable, Iterator
@@ -9,11 +10,10 @@ from typing import Any
 
 from IPython.core.displaypub import CapturingDisplayPublisher
 
-from cascade_nb.core.context import watched
+from cascade_nb.core.context import current_context, set_context
 from cascade_nb.core.events import Emit
 from cascade_nb.display.reports import Report
 from cascade_nb.display.terminal import TerminalView, View
-from cascade_nb.layers.approval import ask_user, stepping
 from cascade_nb.notebook.kernel import clicks
 from cascade_nb.notebook.kernel.capture import tool_output_in_rows
 from cascade_nb.runtime.bridge import run_blocking
@@ -55,9 +55,8 @@ class ViewedRun:
         self._task = asyncio.current_task()
         if self._stop_asked:
             self._stop()
-        watched.set(True)
-        ask_user.set(view.ask)
-        stepping.set(self._step)
+        around = current_context()
+        set_context(around._replace(has_view=True, ask_user=view.ask, stepping=self._step))
         try:
             self.outcome = await self._work(view.on_event)
         except (Exception, asyncio.CancelledError) as error:
@@ -97,4 +96,5 @@ class ViewedRun:
             return View(self._report, self._quiet)
         from cascade_nb.display.widget import LiveView
 
-        return LiveView(self._report, kernel if clicks.available(kernel, loop_is_live) else None)
+        can_click = clicks.available(kernel, loop_is_live)
+        return LiveView(self._report, functools.partial(clicks.tap, kernel) if can_click else None)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from cascade_nb.budget import session as sessions
 from cascade_nb.budget.session import Session
+from cascade_nb.core.context import process_wide_sessions
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.core.result import RunResult
 from cascade_nb.display.reports import BatchReport, RunReport
@@ -64,9 +64,9 @@ class Workspace:
 
     def put_under(self, budget: Session | None) -> None:
         if self.budget:
-            sessions.standing.remove(self.budget)
+            process_wide_sessions.remove(self.budget)
         self.budget = budget
-        sessions.standing.extend(filter(None, [self.budget]))
+        process_wide_sessions.extend(filter(None, [self.budget]))
         self.on_change()
 
     def question(self, options: Options, prompt: str, local: dict[str, Any]) -> Question:

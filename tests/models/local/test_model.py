@@ -16,6 +16,7 @@ from cascade_nb import (
     Message,
     ModelConfig,
     Request,
+    RunContext,
     ToolCall,
     events,
     tool,
@@ -42,7 +43,7 @@ def weather(city: str) -> str:
 async def reply_to(*messages, emit=events.ignore, **fields):
     history = tuple(Message("user", m) if isinstance(m, str) else m for m in messages)
     provider, request = LocalProvider(MODEL), Request(history, **fields)
-    reply = await provider.complete(request, emit)
+    reply = await provider.complete(request, RunContext(emit=emit))
     assert 0 < reply.usage.input_tokens <= provider.size(request)
     assert 0 < reply.usage.output_tokens <= (request.max_tokens or MODEL.max_tokens)
     return reply
@@ -143,7 +144,9 @@ async def test_cancelling_ends_the_generation():
     provider = LocalProvider(ModelConfig("360m", "local", extra_body={"ignore_eos": True}))
     request = Request((Message("user", "Count."),))
     task = asyncio.create_task(
-        provider.complete(request, lambda e: isinstance(e, events.TextDelta) and task.cancel())
+        provider.complete(
+            request, RunContext(emit=lambda e: isinstance(e, events.TextDelta) and task.cancel())
+        )
     )
     with pytest.raises(asyncio.CancelledError):
         await task
@@ -159,7 +162,7 @@ async def test_cancelling_ends_the_generation():
 
 
 def test_threads_share_one_server_and_ignore_a_proxy(monkeypatch):
-    asyncio.run(LocalProvider(MODEL).prepare(events.ignore))  # A download may need the real proxy.
+    asyncio.run(LocalProvider(MODEL).prepare(RunContext()))  # A download may need the real proxy.
     for name in ("http_proxy", "HTTP_PROXY", "ALL_PROXY"):
         monkeypatch.setenv(name, "http://proxy.invalid")
     for name in ("no_proxy", "NO_PROXY"):

@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from cascade_nb import Agent, ModelConfig, ProviderConfigurationError, events
+from cascade_nb import Agent, ModelConfig, ProviderConfigurationError, RunContext, events
 from cascade_nb.models.local import server
 from cascade_nb.models.local.provider import LocalProvider
 from cascade_nb.providers.local import unload
@@ -50,7 +50,7 @@ async def test_a_stopped_conversion_leaves_no_model_and_two_processes_finish_it(
         if event.fraction:
             task.cancel()
 
-    task = asyncio.create_task(LocalProvider(MODEL).prepare(stop_when_converting))
+    task = asyncio.create_task(LocalProvider(MODEL).prepare(RunContext(emit=stop_when_converting)))
     with pytest.raises(asyncio.CancelledError):
         await task
     [stopped] = server._servers.values()
@@ -92,7 +92,7 @@ async def test_a_damaged_file_is_an_error_and_no_crash(weights, tmp_path, capfd)
 async def test_a_bad_thread_count_is_named(weights, monkeypatch):
     monkeypatch.setenv("CASCADE_THREADS", "many")
     with pytest.raises(ProviderConfigurationError, match="CASCADE_THREADS"):
-        await LocalProvider(MODEL).prepare(events.ignore)
+        await LocalProvider(MODEL).prepare(RunContext())
 
 
 async def test_a_server_that_dies_in_a_reply_is_started_again(weights):

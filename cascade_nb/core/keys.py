@@ -1,0 +1,54 @@
+"""Every key under which something is stored. They are a stored format: a change makes users pay.
+
+A key starts from what release 0.1 put in it. Whatever was added since joins only when it is set.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from cascade_nb.core.text import compact_json, digest
+
+if TYPE_CHECKING:
+    from cascade_nb.core.calls import ToolSpec
+    from cascade_nb.core.messages import Message, Request
+
+
+def key_of(*released: Any, **added: Any) -> str:
+    """An added part is unset when it is None."""
+    is_set = {name: value for name, value in added.items() if value is not None}
+    return digest([*released, is_set] if is_set else released)
+
+
+def tool_key(tool: "ToolSpec") -> str:
+    return key_of(tool.name, tool.description, compact_json(tool.parameters))
+
+
+def message_key(message: "Message") -> str:
+    calls = [[call.id, call.name, call.arguments] for call in message.tool_calls]
+    parts = [part if isinstance(part, str) else [part.digest] for part in message.parts]
+    released = message.role, message.content, calls, message.call_id, message.is_error
+    return key_of(*released, message.native, parts=parts or None)
+
+
+def head_key(request: "Request") -> str:
+    """Of all that comes before the messages in the prompt."""
+    schema = request.output_schema and compact_json(request.output_schema)
+    return key_of(request.system, [tool.digest for tool in request.tools], schema)
+
+
+def request_key(request: "Request") -> str:
+    """Of what determines the reply, apart from the model and its settings."""
+    released = request.head, request.tools_forbidden, bool(request.wrap_up), request.logprobs
+    flags = key_of(*released, draw=request.draw or None)
+    history = "".join([message.digest for message in request.messages])
+    return hashlib.sha256((flags + history).encode()).hexdigest()
+
+
+def reply_key(identity: str, request: "Request") -> str:
+    return key_of(identity, request.digest)
+
+
+def escalation_key(identities: Sequence[str], identity: str, request: "Request") -> str:
+    """Of the failure of one of a cascade's models."""
+    return key_of(identities, identity, request.digest)
