@@ -1,0 +1,104 @@
+"""Rows whose labels stand in for a model, and the certified cascade's method run against them."""
+
+import csv
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from cascade_nb.batch.certified.method import LAST, OPEN, Method
+
+AGREE = CERTAINTY = 0.95
+
+
+class Case(NamedTuple):
+    texts: list
+    #: What the last model says of each text. None is a request that fails.
+    labels: dict
+    #: The same for each cheaper model.
+    drafts: tuple = ()
+
+
+class Run(NamedTuple):
+    method: Method
+    #: Requests to each model.
+    asked: Counter
+    agreement: float
+
+
+def read(path):
+    """Where a text comes twice, its first label stands."""
+    with open(path, encoding="utf-8", newline="") as file:
+        rows = [(row["text"], row["label"]) for row in csv.DictReader(file)]
+    return Case([text for text, _ in rows], dict(reversed(rows)))
+
+
+def invented(size, random, topics=4):
+    """Each text has common words, and a few of its topic's, of which some are rare."""
+    labels = {}
+    while len(labels) < size:
+        topic = random.integers(topics)
+        words = [f"{'abcdefghij'[topic] * 2}{n}" for n in random.zipf(1.5, 2) % 300]
+        words += [f"w{n}" for n in random.integers(200, size=4)]
+        labels[" ".join(words)] = f"topic {topic}"
+    return Case(list(labels), labels)
+
+
+def with_noise(case, share, random, names=None):
+    names = names or sorted(set(case.labels.values()))
+    labels = {
+        text: names[random.integers(len(names))] if random.random() < share else label
+        for text, label in case.labels.items()
+    }
+    return case._replace(labels=labels)
+
+
+def _repeated(case, random):
+    """Half the rows are copies, and one text alone is about a tenth of the frame."""
+    half = case.texts[: len(case.texts) // 2]
+    copies = [half[n % len(half)] for n in random.zipf(1.2, len(half))]
+    return with_noise(case, 0.03, random)._replace(texts=half + copies)
+
+
+def _with_cheaper_model(case, random):
+    noisy = with_noise(case, 0.2, random)
+    return noisy._replace(drafts=(with_noise(noisy, 0.05, random).labels,))
+
+
+HARD_CASES = {
+    "as they are": lambda case, random: case,
+    "5% of labels at random": lambda case, random: with_noise(case, 0.05, random),
+    "no signal": lambda case, random: with_noise(case, 1, random),
+    "no signal, 93% one label": lambda case, random: with_noise(
+        case, 1, random, "a" * 93 + "b" * 7
+    ),
+    "sorted by label": lambda case, random: case._replace(
+        texts=sorted(case.texts, key=case.labels.get)
+    ),
+    "duplicates": _repeated,
+    "a rare label, at random": lambda case, random: with_noise(case, 0.02, random, ["rare"]),
+    "1% of requests fail": lambda case, random: with_noise(case, 0.01, random, [None]),
+    "a cheaper model": _with_cheaper_model,
+}
+
+
+def run(case, seed, agree=AGREE, certainty=CERTAINTY, kind=Method):
+    method = kind(case.texts, agree, certainty, seed, [0.1] * len(case.drafts))
+    steps, answers, asked = method.steps(), None, Counter()
+    while True:
+        try:
+            ask = steps.send(answers)
+        except StopIteration:
+            break
+        model = case.labels if ask.tier == LAST else case.drafts[ask.tier]
+        labels = [model[case.texts[row]] for row in ask.rows]
+        answers = [None if label is None else (label,) for label in labels]
+        asked[ask.tier] += len(ask.rows)
+    codes = method.answers
+    if method.audits:
+        codes = np.where(codes == OPEN, method.audits[-1].codes, codes)
+    agrees = [
+        code >= 0 and method.labels[code] == (case.labels[text],)
+        for text, code in zip(case.texts, codes[method.prompt_of], strict=True)
+    ]
+    return Run(method, asked, float(np.mean(agrees)))
