@@ -12,7 +12,8 @@ from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.text import printable
 from cascade_nb.display import text as plain
-from cascade_nb.display.reports import BatchReport, Report, RunReport
+from cascade_nb.display.batch import BatchReport
+from cascade_nb.display.reports import Report, RunReport
 from cascade_nb.layers.approval import ask_by_input
 
 

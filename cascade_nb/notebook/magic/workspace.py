@@ -13,7 +13,8 @@ from cascade_nb.budget.session import Session
 from cascade_nb.core.context import process_wide_sessions
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.core.result import RunResult
-from cascade_nb.display.reports import BatchReport, RunReport
+from cascade_nb.display.batch import BatchReport
+from cascade_nb.display.reports import RunReport
 from cascade_nb.exceptions import CascadeError, OutputValidationError
 from cascade_nb.notebook.magic.chats import Chats
 from cascade_nb.notebook.magic.flags import MagicError, Options
