@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_nb.batch.certified.method import LAST, OPEN, Method
+from cascade_nb.batch.certified.method import LAST, Method
 
 AGREE = CERTAINTY = 0.95
 
@@ -94,11 +94,8 @@ def run(case, seed, agree=AGREE, certainty=CERTAINTY, kind=Method):
         labels = [model[case.texts[row]] for row in ask.rows]
         answers = [None if label is None else (label,) for label in labels]
         asked[ask.tier] += len(ask.rows)
-    codes = method.answers
-    if method.audits:
-        codes = np.where(codes == OPEN, method.audits[-1].codes, codes)
     agrees = [
         code >= 0 and method.labels[code] == (case.labels[text],)
-        for text, code in zip(case.texts, codes[method.prompt_of], strict=True)
+        for text, code in zip(case.texts, method.codes[method.prompt_of], strict=True)
     ]
     return Run(method, asked, float(np.mean(agrees)))

@@ -8,7 +8,7 @@
 import math
 from collections.abc import Generator, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from cascade_nb.batch.certified.bounds import (
     smallest_audit,
 )
 from cascade_nb.batch.certified.classifier import Classifier, Features, Floats, Ints, Label
+from cascade_nb.batch.certified.events import Stage
 from cascade_nb.batch.certified.planning import Plan, Risk, Search
 
 #: In place of a label's code: not asked yet, or asked with no label coming back.
@@ -40,8 +41,6 @@ MOST_LEARNT = 20_000
 #: A cheaper model is tried on so many rows of each round, and judged on its latest so many.
 TRIED_A_ROUND, TRIALS_KEPT = 60, 300
 
-Stage = Literal["learning", "routing", "auditing", "correcting", "asking all"]
-
 
 class Ask(NamedTuple):
     """Send back a label, or None, for each of these rows."""
@@ -49,6 +48,8 @@ class Ask(NamedTuple):
     rows: list[int]
     tier: int
     stage: Stage
+    #: In an audit, the labels that are being checked.
+    expected: Sequence[Label] = ()
 
 
 Steps: TypeAlias = Generator[Ask, Sequence[Label | None], None]
@@ -108,6 +109,12 @@ class Method:
     @property
     def open(self) -> Ints:
         return np.flatnonzero(self.answers == OPEN)
+
+    @property
+    def codes(self) -> Ints:
+        """Each prompt's place in `labels`: its answer, or else what the latest audit fixed."""
+        fixed = self.audits[-1].codes if self.audits else OPEN
+        return np.where(self.answers == OPEN, fixed, self.answers)
 
     @property
     def failed_rows(self) -> int:
@@ -240,7 +247,9 @@ class Method:
         # The labels and the audit's size are fixed before the draw. The proof needs no more.
         population, chance = int(self.copies[prompts].sum()), self._chances[len(self.audits)]
         drawn = self._draw(plan.audit_size)
-        yield from self._ask(np.unique(drawn), "auditing")
+        checked = np.unique(drawn)
+        expected = [self.labels[code] for code in codes[checked]]
+        yield from self._ask(checked, "auditing", expected=expected)
         wrong = int(np.sum(self.answers[drawn] != codes[drawn]))
         bound = most_wrong(population, len(drawn), wrong, chance)
         self.audits.append(Audit(codes, givers, population, drawn, chance, wrong, bound))
@@ -258,8 +267,10 @@ class Method:
         # Half the forecast, since another round costs no request and going too far does.
         return search.order[: int(length / 2) + 10].tolist() if length <= plan.cost else []
 
-    def _ask(self, prompts: Ints, stage: Stage, tier: int = LAST) -> Steps:
-        labels = yield Ask(self.first_row[prompts].tolist(), tier, stage)
+    def _ask(
+        self, prompts: Ints, stage: Stage, tier: int = LAST, expected: Sequence[Label] = ()
+    ) -> Steps:
+        labels = yield Ask(self.first_row[prompts].tolist(), tier, stage, expected)
         for label in labels:
             if label is not None and label not in self._codes:
                 self._codes[label] = len(self.labels)

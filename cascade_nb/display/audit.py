@@ -1,0 +1,168 @@
+"""The panel of a batch with `agree=`: who labelled the rows, the cost saved, and the audit."""
+
+import math
+from collections.abc import Sequence
+
+from cascade_nb.batch.certified.events import (
+    CLASSIFIER_NAME,
+    Certificate,
+    CertifiedProgress,
+    LabelResult,
+)
+from cascade_nb.core.money import format_dollars
+from cascade_nb.core.text import counted
+from cascade_nb.display.html.markup import (
+    AMBER,
+    BLUE,
+    GREEN,
+    GREY,
+    RED,
+    callout,
+    details,
+    escape,
+    muted,
+)
+
+_STAGES = {
+    "learning": "Teaching a classifier, on the rows that it is least sure of.",
+    "routing": "Passing doubtful rows to a cheaper model.",
+    "auditing": "Auditing random rows.",
+    "correcting": "Correcting the labels most likely to be wrong.",
+    "asking all": "Asking about every row.",
+}
+_PURPOSES = {"learning": "to learn", "auditing": "to audit", "correcting": "to correct"}
+_MOST_LABELS = 200
+
+#: A share of a bar, and its colour.
+Part = tuple[float, str]
+
+
+def panel_text(event: CertifiedProgress) -> str:
+    lines = [f"{name}: {text}" for name, text, _ in _lines(event)]
+    return "\n".join([_headline(event)[0], *lines])
+
+
+def panel_html(event: CertifiedProgress) -> str:
+    lines = "".join(
+        '<div style="margin:5px 0"><span style="display:inline-block;width:48px;font-size:12px;'
+        f'font-weight:600;vertical-align:top">{name}</span><span style="display:inline-block;'
+        f'width:85%;line-height:1.4">{_bar(parts)}{muted(text)}</span></div>'
+        for name, text, parts in _lines(event)
+    )
+    has_audit = event.stage == "done" and not event.so_far.note
+    return callout(*_headline(event)) + lines + (_labels(event.so_far.labels) if has_audit else "")
+
+
+def _headline(event: CertifiedProgress) -> tuple[str, str]:
+    now = event.so_far
+    if event.stage == "unfinished":
+        return "No certificate: the batch ended early, so no row has the classifier's label.", AMBER
+    if event.stage != "done":
+        return f"Not certified yet. {_STAGES[event.stage]}", BLUE
+    if now.note:
+        return now.note, AMBER if now.failed else GREY
+    return (
+        f"With {now.certainty * 100:g}% certainty, at least {_at_least(now.bound or 0)} of the "
+        f"{counted(now.rows, 'row')} have the label that {now.model} would give. "
+        f"It was asked about {now.asked / now.rows:.1%} of them."
+    ), GREEN
+
+
+def _at_least(share: float) -> str:
+    return f"{math.floor(round(share * 1000, 6)) / 10:g}%"
+
+
+def _lines(event: CertifiedProgress) -> list[tuple[str, str, list[Part]]]:
+    lines = {"Rows": _rows(event.so_far), "Cost": _cost(event), "Audit": _audit(event)}
+    return [(name, *line) for name, line in lines.items() if line and event.so_far.rows]
+
+
+def _rows(now: Certificate) -> tuple[str, list[Part]]:
+    purposes = [f"{n:,} {_PURPOSES[why]}" for why, n in now.asked_for.items() if why in _PURPOSES]
+    said = [f"{now.asked:,} asked" + (f" ({', '.join(purposes)})" if not now.note else "")]
+    parts: list[Part] = [(now.asked + now.copied, BLUE)]
+    if now.copied:
+        said.append(f"{now.copied:,} share the answer to an identical prompt")
+    for source, rows in now.sources.items():
+        if source != now.model:
+            is_learnt = source == CLASSIFIER_NAME
+            said.append(f"{rows:,} labelled by {'the ' * is_learnt}{source}")
+            parts.append((rows, GREEN if is_learnt else AMBER))
+    if now.failed:
+        said.append(f"{now.failed:,} failed")
+    said[0] = said[0].removesuffix(" ()")
+    return " · ".join(said), [(rows / max(now.rows, 1), colour) for rows, colour in parts]
+
+
+def _cost(event: CertifiedProgress) -> tuple[str, list[Part]] | None:
+    now = event.so_far
+    if now.cost is None or now.saved is None or not now.full_cost:
+        return None
+    spent = now.cost / now.full_cost
+    text = (
+        f"{format_dollars(now.cost)}, against about {format_dollars(now.full_cost)} for every row"
+    )
+    if event.stage != "done":
+        return text, [(spent, BLUE)]
+    outcome = f"about {format_dollars(now.saved)} saved" if now.saved > 0 else "nothing saved"
+    return f"{text}: {outcome}", [(spent, BLUE), (1 - spent, GREEN)]
+
+
+def _audit(event: CertifiedProgress) -> tuple[str, list[Part]] | None:
+    now = event.so_far
+    if event.checking:
+        size, checked, wrong = event.checking
+        text = f"{checked:,} of {size:,} random rows checked, {wrong:,} wrong so far"
+        return text, [((checked - wrong) / size, GREEN), (wrong / size, RED)]
+    if not now.audits or now.note or event.stage == "unfinished":
+        return None
+    audit = now.audits[-1]
+    earlier = f" (audit {len(now.audits)})" if len(now.audits) > 1 else ""
+    text = (
+        f"{audit.wrong:,} of {audit.drawn:,} random rows were wrong{earlier}, so at most "
+        f"{audit.most_wrong:,} of {audit.population:,} were. With {now.corrected:,} corrected, "
+        f"at least {_at_least(now.bound or 0)} agree; the target is {now.agree * 100:g}%"
+    )
+    wrong_share = audit.wrong / audit.drawn
+    return text, [(1 - wrong_share, GREEN), (wrong_share, RED)]
+
+
+def _bar(parts: Sequence[Part]) -> str:
+    pieces = "".join(
+        f'<span style="display:inline-block;height:8px;vertical-align:top;'
+        f'width:{math.floor(min(share, 1) * 1000) / 10}%;background-color:rgba({colour},0.85)">'
+        "</span>"
+        for share, colour in parts
+        if share > 0
+    )
+    return (
+        '<span style="display:block;height:8px;line-height:0;margin:5px 0 2px;border-radius:4px;'
+        f'overflow:hidden;white-space:nowrap;background-color:rgba({GREY},0.2)">{pieces}</span>'
+    )
+
+
+def _labels(labels: Sequence[LabelResult]) -> str:
+    def cells(tag: str, first: str, *others: str) -> str:
+        rest = "".join(f"<{tag}>{text}</{tag}>" for text in others)
+        return f'<tr><{tag} style="text-align:left">{escape(first)}</{tag}>{rest}</tr>'
+
+    worst_first = sorted(
+        labels,
+        key=lambda one: (not one.mostly_missed, one.agreed / one.audited if one.audited else 2),
+    )
+    rows = [
+        cells(
+            "td",
+            one.label + " (mostly missed)" * one.mostly_missed,
+            f"{one.rows:,}",
+            f"{one.guessed:,}",
+            f"{one.agreed} of {one.audited} ({one.agreed / one.audited:.0%})"
+            if one.audited
+            else "none drawn",
+        )
+        for one in worst_first[:_MOST_LABELS]
+    ]
+    head = cells("th", "label", "rows", "not asked", "agreed in the audit")
+    shown = f", the lowest {_MOST_LABELS}" if len(labels) > _MOST_LABELS else ""
+    table = f'<table style="margin:4px 0;font-size:12px">{head}{"".join(rows)}</table>'
+    return details(muted(f"Agreement for each label{shown}"), table)
