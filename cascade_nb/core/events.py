@@ -49,6 +49,13 @@ class RunStarted(Event):
 
 
 @dataclass(frozen=True)
+class ContextSent(Event):
+    """The whole of a prompt to which the magic added cells or a traceback."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class StepStarted(Event):
     """The loop is about to ask for a reply."""
 

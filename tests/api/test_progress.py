@@ -10,9 +10,9 @@ EMPTY, HALF = "\r[                    ]", "\r[##########          ]"
 class Downloading(ScriptedModel):
     failure = None
 
-    async def prepare(self, emit):
+    async def prepare(self, context):
         for step in [("Fetching", 0), ("Fetching", 0.5), ("Fetching", 0.51), ("Converting", 0.5)]:
-            emit(events.Progress(*step))
+            context.emit(events.Progress(*step))
             await asyncio.sleep(0)
         if self.failure:
             raise self.failure

@@ -3,23 +3,22 @@
 import shlex
 from collections.abc import Mapping
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from cascade_nb.budget.session import Session
 from cascade_nb.core.money import format_dollars, format_money
-from cascade_nb.core.text import counted, one_line
+from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.config import PRESETS, ModelConfig, parse_model, public_url
 from cascade_nb.models.credentials import find_key
 from cascade_nb.notebook.magic.defaults import Defaults
-from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options, read_flags, spelled
-from cascade_nb.notebook.magic.resolve import merged
-from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS
+from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options, merged, read_flags, spelled
+from cascade_nb.notebook.magic.replay_command import replay_command
+from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS, usage_error
 from cascade_nb.notebook.magic.workspace import Workspace
-from cascade_nb.replay.recording import export_recording, import_recording
-from cascade_nb.replay.store import store_at
 from cascade_nb.values.template import fill
+
+_NOTHING_YET = "Nothing has run yet. Ask a question with %%cascade first."
 
 
 def only_flags(text: str, namespace: Mapping[str, Any]) -> Options:
@@ -43,10 +42,6 @@ def spend_so_far(space: Workspace) -> str:
 
 def _table(rows: list[tuple[str, str]]) -> str:
     return "\n".join(f"  {left:<24} {right}" for left, right in rows)
-
-
-def _usage(name: str) -> MagicError:
-    return MagicError(f"Write it as: %cascade {name} {SUBCOMMANDS[name].usage}")
 
 
 def _words(name: str, text: str) -> list[str]:
@@ -112,13 +107,18 @@ class Commands:
     def _session(self) -> Session:
         if session := self._space.budget or self._space.last_session:
             return session
-        raise MagicError("Nothing has run yet. Ask a question with %%cascade first.")
+        raise MagicError(_NOTHING_YET)
 
     def summary(self, text: str) -> dict[str, Any]:
         return self._session().summary()
 
     def trace(self, text: str) -> list[dict[str, Any]]:
         return self._session().trace()
+
+    def show(self, text: str) -> None:
+        if self._space.show_last is None:
+            raise MagicError(_NOTHING_YET)
+        self._space.show_last()
 
     def panel(self, text: str) -> None:
         from cascade_nb.notebook.magic.panel import Panel
@@ -132,24 +132,7 @@ class Commands:
         self._panel = None
 
     def replay(self, text: str) -> str:
-        store = store_at(self._space.store_path)
-        match _words("replay", text):
-            case []:
-                counts = store.counts() if store.path.exists() else {}
-                replies, results = (
-                    counts.get("reply", 0),
-                    counted(counts.get("tool", 0), "tool result"),
-                )
-                return f"{store.path}: {replies:,} repl{'y' if replies == 1 else 'ies'}, {results}."
-            case ["clear"]:
-                store.clear()
-                return "The replay store is empty."
-            case ["export", file]:
-                return f"Wrote {export_recording(store, Path(file)):,} entries to {file}."
-            case ["import", file]:
-                import_recording(store, Path(file))
-                return f"The replies recorded in {file} will be replayed."
-        raise _usage("replay")
+        return replay_command(self._space.store_path, _words("replay", text))
 
     def mcp(self, text: str) -> str:
         servers, namespace = self._space.servers, self._space.shell.user_ns
@@ -163,13 +146,12 @@ class Commands:
             case ["remove", name]:
                 servers.remove(name)
                 return f"Removed {name}."
-        raise _usage("mcp")
+        raise usage_error("mcp")
 
     def reset(self, text: str) -> str:
         self._settings.set_defaults({})
         self._space.set_budget(None)
-        self._space.chats.clear()
-        self._space.unfinished = self._space.last_session = None
+        self._space.forget_runs()
         return "The defaults, the budget, the chats and the last run are forgotten."
 
     def help(self, text: str) -> str:

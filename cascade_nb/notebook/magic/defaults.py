@@ -5,8 +5,7 @@ from typing import Any
 import traitlets
 from traitlets.config import Configurable
 
-from cascade_nb.notebook.magic.flags import FLAGS, Flag, Options
-from cascade_nb.notebook.magic.resolve import merged
+from cascade_nb.notebook.magic.flags import FLAGS, Flag, Options, merged
 
 _LASTING = [flag for flag in FLAGS.values() if flag.lasting]
 

@@ -60,6 +60,9 @@ def _text(placeholder: str) -> Kind:
 DOLLARS = Kind("USD", "an amount of dollars, such as 0.05", _dollars)
 _VARIABLE = Kind("VAR", "a variable's name", lambda text: _checked(text, text.isidentifier()))
 _MODE = Kind("MODE", " or ".join(MODES), lambda text: _checked(text, text in MODES))
+_EFFORTS = ("none", "low", "medium", "high")
+_EFFORT = Kind("LEVEL", ", ".join(_EFFORTS), lambda text: _checked(text, text in _EFFORTS))
+_SHARE = Kind("P", "a share such as 0.95", lambda text: _checked(float(text), 0 < float(text) < 1))
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,9 @@ class Flag:
                 raise MagicError(f"{self.spelling} takes no value, or =false to turn it off.")
             return text.lower() == "true"
         try:
-            return None if text.lower() == "none" else self.kind.read(text)
+            # `--effort none` is a level, so that flag is taken away by `default`.
+            is_unset = text.lower() == ("default" if self.kind is _EFFORT else "none")
+            return None if is_unset else self.kind.read(text)
         except ValueError:
             shown = one_line(text, 60)
             raise MagicError(f"{self.spelling} takes {self.kind.wanted}, not {shown!r}.") from None
@@ -99,9 +104,14 @@ FLAGS = {
         ),
         Flag("max_tokens", _count(1), "the output limit of one reply"),
         Flag("temperature", Kind("T", "a number of at least 0", _number), "sampling temperature"),
+        Flag("effort", _EFFORT, "how much a model thinks: none, low, medium or high"),
         Flag("tools", _text("a,b"), "variables or MCP servers to offer (default: every tool)"),
         Flag("no_tools", None, "offer no tools"),
-        Flag("data", _text("a,b"), "let the model describe, query and plot these frames"),
+        Flag("data", _text("a,b"), "let the model describe, query and plot these tables"),
+        Flag("python", None, "let the model run Python on your variables, with your approval"),
+        Flag("trust", None, "run the model's Python without asking"),
+        Flag("vision", None, "send tools' figures and images to the model"),
+        Flag("cells", _count(1, 100), "send the source of the last N cells too"),
         Flag("agent", _VARIABLE, "start from this Agent"),
         Flag("system", _text("TEXT"), "instructions"),
         Flag("mode", _MODE, _MODE.wanted),
@@ -128,12 +138,56 @@ FLAGS = {
         Flag("map", _text("DF"), "run once for each row", lasting=False),
         Flag("concurrency", _count(1, 1000), "rows at a time (default 8)"),
         Flag("sample", _count(1), "run N rows and project the whole cost", lasting=False),
+        Flag("seed", _count(0), "make --sample a random one", lasting=False),
+        Flag("details", None, "add each row's prompt, reply, model and tokens"),
+        Flag("repeats", _count(1), "N independent draws for each row", lasting=False),
+        Flag("retry_failed", None, "ask again for the rows that failed", lasting=False),
+        Flag("flatten", None, "make a column of each nested field"),
+        Flag("agree", _SHARE, "ask only enough rows to certify this agreement", lasting=False),
+        Flag("certainty", _SHARE, "how sure that certificate is (default 0.95)", lasting=False),
+        Flag("truth", _text("COLUMN"), "score the answers against this column", lasting=False),
+        Flag("compare", _text("A,B"), "the models to score, with --truth", lasting=False),
         Flag("fresh", None, "ask again, and overwrite the stored replies"),
         Flag("no_replay", None, "neither read nor write the replay store"),
         Flag("raw", None, "do not fill {names} in the prompt"),
         Flag("quiet", None, "show the answer alone"),
     ]
 }
+
+_ENDPOINT = ["api_base", "api_key_name", "price"]
+# Giving a flag also sets these earlier ones aside. A key or a price must not pass to another model.
+_SUPERSEDES = {
+    "model": _ENDPOINT,
+    "agent": [
+        "model",
+        *_ENDPOINT,
+        "max_tokens",
+        "temperature",
+        "effort",
+        "tools",
+        "no_tools",
+        "system",
+        "mode",
+        "max_iterations",
+        "max_steps",
+    ],
+    "api_base": ["api_key_name"],
+    "tools": ["no_tools"],
+    "no_tools": ["tools"],
+    "max_iterations": ["max_steps"],
+    "fresh": ["no_replay"],
+    "map": ["tools", "data", "python", "chat", "cells"],
+}
+
+
+def merged(earlier: Options, later: Options) -> Options:
+    """`later` laid over `earlier`. None and False take a flag away."""
+    same = {name for name in ("model", "agent", "api_base") if later.get(name) == earlier.get(name)}
+    changed = [name for name, value in later.items() if value and name not in same]
+    dropped = {name for flag in changed for name in _SUPERSEDES.get(flag, ())}
+    options = {name: value for name, value in earlier.items() if name not in dropped} | later
+    return {name: v for name, v in options.items() if v is not None and v is not False}
+
 
 # One dash or a typographic one is read too, in order to say that it should be two.
 _FLAG = re.compile(r"\s*+(--|[-–—])([A-Za-z][\w-]*+)(=?)")

@@ -17,12 +17,19 @@ from IPython.core.magic import (
 
 from cascade_nb.core.text import printable
 from cascade_nb.notebook.kernel.transform import value_is_discarded
+from cascade_nb.notebook.magic.batches import check_resumable
 from cascade_nb.notebook.magic.commands import Commands, only_flags
 from cascade_nb.notebook.magic.defaults import Defaults
-from cascade_nb.notebook.magic.flags import MagicError, check_body, read_flags, read_question
-from cascade_nb.notebook.magic.resolve import merged
+from cascade_nb.notebook.magic.flags import (
+    MagicError,
+    check_body,
+    merged,
+    read_flags,
+    read_question,
+)
+from cascade_nb.notebook.magic.question import Question
 from cascade_nb.notebook.magic.subcommands import read_subcommand
-from cascade_nb.notebook.magic.workspace import Question, Workspace
+from cascade_nb.notebook.magic.workspace import Workspace
 
 
 @magics_class
@@ -80,16 +87,16 @@ class CascadeMagics(Magics, Defaults):
         """A `Question`, or else the value of a subcommand, which has then been carried out."""
         namespace = ChainMap(local, self.space.shell.user_ns)
         if cell and cell.strip():
-            options = merged(self.defaults, only_flags(line, namespace))
-            if "raw" not in options:
+            flags = only_flags(line, namespace)
+            if "raw" not in merged(self.defaults, flags):
                 check_body(cell)
-            return self.space.question(options, cell.strip("\n"), local)
+            return self.space.question(self.defaults, flags, cell.strip("\n"), local)
         if (cell is None or line.strip()) and (subcommand := read_subcommand(line)):
             name, text = subcommand
             value = self._resume(text) if name == "continue" else getattr(self.commands, name)(text)
             return print(printable(value)) if isinstance(value, str) else value
-        options, rest = read_flags(line, namespace)
-        return self.space.question(merged(self.defaults, options), read_question(rest), local)
+        flags, rest = read_flags(line, namespace)
+        return self.space.question(self.defaults, flags, read_question(rest), local)
 
     def _resume(self, text: str) -> Question | str:
         changes = only_flags(text, self.space.shell.user_ns)
@@ -98,13 +105,11 @@ class CascadeMagics(Magics, Defaults):
             if self.space.last_session is None:
                 raise MagicError("There is no run to continue. Ask a question with %%cascade.")
             return "The last run is complete, so there is nothing to continue."
-        options = merged(merged(question.options, {"sample": None}), changes)
-        if options.get("map") != question.options.get("map"):
+        if "map" in question.options:
+            check_resumable(question)
+        # The cell's flags go over today's defaults, but the run stays in the chat that it was in.
+        defaults = self.defaults | {"chat": question.options.get("chat")}
+        resumed = question.with_flags({"sample": None} | changes, defaults)
+        if resumed.options.get("map") != question.options.get("map"):
             raise MagicError("`continue` cannot change --map. Run the cell again instead.")
-        if "map" in options and "no_replay" in question.options:
-            raise MagicError(
-                "A batch goes on through the replay store, and this one ran with --no-replay. "
-                "Map the rows whose status is not 'completed' instead."
-            )
-        asked_at = time.time() if changes.get("fresh") else question.asked_at
-        return replace(question, options=options, asked_at=asked_at)
+        return replace(resumed, asked_at=time.time()) if changes.get("fresh") else resumed

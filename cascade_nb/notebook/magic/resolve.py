@@ -14,43 +14,15 @@ from cascade_nb.models.config import PRESETS, ModelConfig, parse_model
 from cascade_nb.models.custom import Model
 from cascade_nb.models.registry import ModelLike
 from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options
+from cascade_nb.notebook.magic.flags import merged as merged
 from cascade_nb.notebook.magic.mcp_servers import McpServers
+from cascade_nb.notebook.magic.passes import tools_on_offer
 from cascade_nb.replay.access import Replay
 from cascade_nb.toolkits.data.tools import data_tools
-from cascade_nb.tools.definition import FunctionTool, Tool, as_tools
+from cascade_nb.tools.definition import Tool, as_tools
 
 _ENDPOINT = {"api_base": "base_url", "api_key_name": "api_key_name", "price": "price"}
-_SETTINGS = {"max_tokens": "max_tokens", "temperature": "temperature"}
-# Giving a flag also sets these earlier ones aside. A key or a price must not pass to another model.
-_SUPERSEDES = {
-    "model": [*_ENDPOINT],
-    "agent": [
-        "model",
-        *_ENDPOINT,
-        *_SETTINGS,
-        "tools",
-        "no_tools",
-        "system",
-        "mode",
-        "max_iterations",
-        "max_steps",
-    ],
-    "api_base": ["api_key_name"],
-    "tools": ["no_tools"],
-    "no_tools": ["tools"],
-    "max_iterations": ["max_steps"],
-    "fresh": ["no_replay"],
-    "map": ["tools", "data", "chat"],
-}
-
-
-def merged(earlier: Options, later: Options) -> Options:
-    """`later` laid over `earlier`. None and False take a flag away."""
-    same = {name for name in ("model", "agent", "api_base") if later.get(name) == earlier.get(name)}
-    changed = [name for name, value in later.items() if value and name not in same]
-    dropped = {name for flag in changed for name in _SUPERSEDES.get(flag, ())}
-    options = {name: value for name, value in earlier.items() if name not in dropped} | later
-    return {name: v for name, v in options.items() if v is not None and v is not False}
+_SETTINGS = ("max_tokens", "temperature", "effort")
 
 
 def names(text: str) -> list[str]:
@@ -80,7 +52,7 @@ class Resolver:
         base = self.variable("agent", options["agent"]) if "agent" in options else None
         if "agent" in options and not isinstance(base, Agent):
             raise MagicError(f"--agent takes an Agent, not a {type(base).__name__}.")
-        models = self._models(options, base)
+        models = self.models(options, base)
         agent: Agent = base or Agent(model=models)
         execution = {key: options[key] for key in ("mode", "max_iterations") if key in options}
         return agent.replace(
@@ -90,6 +62,7 @@ class Resolver:
             tool_execution=replace(agent.tool_execution, **execution),
             replay=self._replay(options, agent.replay, asked_at),
             max_result_chars=options.get("max_result_chars", agent.max_result_chars),
+            vision=options.get("vision", agent.vision),
         )
 
     def _replay(self, options: Options, own: Any, asked_at: float) -> Replay | bool:
@@ -101,7 +74,7 @@ class Resolver:
         replay: Replay = replace(own, mode="auto", since=asked_at) if "fresh" in options else own
         return replay
 
-    def _models(self, options: Options, base: Agent | None) -> list[ModelLike]:
+    def models(self, options: Options, base: Agent | None = None) -> list[ModelLike]:
         given = options.get("model", base.model if base else "default")
         if "model" in options and isinstance(given, str):
             given = [self._model_named(name) for name in names(given)]
@@ -112,7 +85,9 @@ class Resolver:
                 f"{endpoint[0]} is for one model string. For a cascade, set it on a ModelConfig "
                 "for each tier, and name those variables in --model."
             )
-        changes = {to: options[at] for at, to in (_ENDPOINT | _SETTINGS).items() if at in options}
+        changes = {
+            _ENDPOINT.get(n, n): options[n] for n in (*_ENDPOINT, *_SETTINGS) if n in options
+        }
         return [_configured(model, changes) for model in models]
 
     def _model_named(self, name: str) -> Any:
@@ -124,15 +99,7 @@ class Resolver:
 
     def available_tools(self) -> dict[str, list[Tool]]:
         """What is offered by default, under the names that `--tools` takes."""
-        held = [
-            (value.serial, name, value)
-            for name, value in list(self._namespace.items())
-            if issubclass(type(value), Tool) and not name.startswith("_")
-            if not (isinstance(value, FunctionTool) and value.needs_instance)
-        ]
-        # The latest definition of a name wins. Sorting keeps a re-run's request the same.
-        latest = {tool.name: (name, tool) for _, name, tool in sorted(held, key=lambda h: h[0])}
-        variables = {name: [tool] for _, (name, tool) in sorted(latest.items())}
+        variables = {name: [tool] for name, tool in tools_on_offer(self._namespace).items()}
         return variables | {name: self._servers.tools(name) for name in self._servers.names()}
 
     def tools(self, options: Options, base: Agent | None = None) -> list[Tool]:

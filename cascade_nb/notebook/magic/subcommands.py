@@ -25,16 +25,17 @@ SUBCOMMANDS = {
         r"(?:[-+$.\d]\S*|off|none|nan|inf|\{\S+\})?",
     ),
     "continue": Subcommand("[flags]", "resume the last run", _FLAGS),
+    "show": Subcommand("", "show the last result again"),
     "tools": Subcommand("", "the tools on offer"),
     "models": Subcommand("", "the providers, and which have a key"),
     "summary": Subcommand("", "the totals of the last cell, or of `%cascade budget`"),
     "trace": Subcommand("", "the decisions behind those totals"),
     "panel": Subcommand("", "controls for the defaults"),
     "replay": Subcommand(
-        "[clear|export FILE|import FILE]",
-        "show or change the replay store",
-        r"(?:(\w+)(?:\s+(?:\S+|[\"'].*))?)?",
-        ("clear", "export", "import"),
+        "[why|clear|export FILE [--used]|import FILE [--overwrite]]",
+        "show or change the replay store, or say why a request was not replayed",
+        r"(?:(\w+)(?:\s+--\S+)*(?:\s+(?:\S+|[\"'].*))?(?:\s+--\S+)*)?",
+        ("why", "clear", "export", "import"),
     ),
     "mcp": Subcommand(
         "[list|add NAME COMMAND or URL|remove NAME]",
@@ -46,6 +47,10 @@ SUBCOMMANDS = {
     "help": Subcommand("", "this text"),
     "version": Subcommand("", "the installed version"),
 }
+
+
+def usage_error(name: str) -> MagicError:
+    return MagicError(f"Write it as: %cascade {name} {SUBCOMMANDS[name].usage}")
 
 
 def _nearest(word: str, choices: tuple[str, ...]) -> str | None:

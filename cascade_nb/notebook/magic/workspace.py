@@ -4,26 +4,34 @@ import asyncio
 import functools
 import time
 from collections import ChainMap
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from IPython.display import display
+
+from cascade_nb.api.agent import Agent
 from cascade_nb.budget.session import Session
 from cascade_nb.core.context import process_wide_sessions
-from cascade_nb.core.events import Emit, Notice
+from cascade_nb.core.events import ContextSent, Emit, Event, Notice
 from cascade_nb.core.result import RunResult
 from cascade_nb.display.batch import BatchReport
-from cascade_nb.display.reports import RunReport
+from cascade_nb.display.reports import Report, RunReport
 from cascade_nb.exceptions import CascadeError, OutputValidationError
+from cascade_nb.notebook.magic import batches
 from cascade_nb.notebook.magic.chats import Chats
-from cascade_nb.notebook.magic.flags import MagicError, Options
+from cascade_nb.notebook.magic.flags import MagicError, Options, merged
 from cascade_nb.notebook.magic.mcp_servers import McpServers
+from cascade_nb.notebook.magic.question import Question
 from cascade_nb.notebook.magic.resolve import Resolver
 from cascade_nb.notebook.magic.viewed_run import ViewedRun
 from cascade_nb.replay.store import FILE_NAME, FOLDER_NAME
-from cascade_nb.values.render import render
+from cascade_nb.values.prompt import Prompt, PromptValues, user_message
 from cascade_nb.values.template import CUT_REMEDY, fill
+
+_KEPT_IN_A_CHAT = ("data", "tools", "python")
 
 
 class RunStopped(CascadeError):
@@ -32,18 +40,6 @@ class RunStopped(CascadeError):
 
 class NoAnswer(CascadeError):
     """Raised when a run ends without an answer, so that Run All halts."""
-
-
-@dataclass(frozen=True)
-class Question:
-    options: Options
-    #: As typed. None resumes `after`.
-    prompt: str | None
-    after: RunResult | None = None
-    turn: Hashable = None
-    #: The variables of the function that the magic stands in.
-    local: dict[str, Any] = field(default_factory=dict)
-    asked_at: float = field(default_factory=time.time)
 
 
 class Workspace:
@@ -57,6 +53,9 @@ class Workspace:
         self.last_session: Session | None = None
         #: What `%cascade continue` would do, or None if there is nothing left to do.
         self.unfinished: Question | None = None
+        self.last_outcome: Any = None
+        self.show_last: Callable[[], object] | None = None
+        self._chat_flags: WeakKeyDictionary[RunResult, Options] = WeakKeyDictionary()
         self.spent = 0
         self.on_change: Callable[[], None] = lambda: None
 
@@ -70,58 +69,43 @@ class Workspace:
         process_wide_sessions.extend(filter(None, [self.budget]))
         self.on_change()
 
-    def question(self, options: Options, prompt: str, local: dict[str, Any]) -> Question:
+    def forget_runs(self) -> None:
+        self.chats.clear()
+        self.unfinished = self.last_session = self.last_outcome = self.show_last = None
+
+    def question(
+        self, defaults: Options, flags: Options, prompt: str, local: dict[str, Any]
+    ) -> Question:
         if not prompt.strip():
             raise MagicError("There is no question. Write it under the %%cascade line.")
-        if "sample" in options and "map" not in options:
-            raise MagicError("--sample needs --map DF.")
-        if "chat" not in options:
-            return Question(options, prompt, local=local)
-        if "map" in options:
-            raise MagicError("--map runs each row by itself, so it cannot be part of a --chat.")
+        question = Question(merged(defaults, flags), (flags,), prompt, local=local)
+        batches.check_batch_flags(question.options)
+        if "chat" not in question.options:
+            return question
         turn = self.chats.next_turn(prompt)
-        return Question(options, prompt, self.chats.history(options["chat"], turn), turn, local)
+        after = self.chats.history(question.options["chat"], turn)
+        kept = self._chat_flags.get(after, {}) if after else {}
+        return replace(question, typed=(kept,), after=after, turn=turn).with_flags(flags, defaults)
 
     def prepare(self, question: Question) -> ViewedRun:
         """Everything is checked here, before any request."""
         options, namespace = question.options, ChainMap(question.local, self.shell.user_ns)
         resolver = Resolver(namespace, self.servers, self.store_path)
         agent = resolver.agent(options, question.asked_at)
-        cuts: list[str] = []
-
-        def show(value: object) -> str:
-            text, portion = render(value, agent.max_result_chars)
-            if portion:
-                cuts.append(f"Of a value in the prompt, the model saw {portion}. {CUT_REMEDY}")
-            return text
-
-        prompt, is_batch = question.prompt, "map" in options
-        if "raw" not in options:
-            if "system" in options:
-                agent = agent.replace(instructions=fill(options["system"], namespace, show))
-            prompt = fill(prompt, namespace, show) if prompt and not is_batch else prompt
-        elif is_batch:
-            raise MagicError("--map fills {column} in the prompt, so it cannot be --raw.")
+        agent, prompt, notes = _filled(question, agent, namespace)
         shared: Options = {
             "max_steps": options.get("max_steps"),
             "output": resolver.output_type(options["output"]) if "output" in options else None,
         }
         start: Callable[..., Any] = functools.partial(agent.run, prompt, after=question.after)
-        if is_batch:
-            start = functools.partial(
-                agent.map,
-                resolver.variable("map", options["map"]),
-                prompt or "",
-                concurrency=options.get("concurrency", 8),
-                sample=options.get("sample"),
-                variables=namespace,
-            )
+        if is_batch := "map" in options:
+            start = batches.batch_start(question, agent, resolver, namespace)
         session = Session(*map(options.get, ("budget", "max_tool_calls", "max_seconds")))
 
         async def work(on_event: Emit) -> Any:
             self.last_session = session
-            for text in cuts:
-                on_event(Notice(text, warning=True))
+            for note in notes:
+                on_event(note)
             try:
                 with session:
                     return await start(on_event=on_event, **shared)
@@ -129,14 +113,19 @@ class Workspace:
                 self.spent += session.totals.spent
 
         report = BatchReport() if is_batch else RunReport()
+        self.last_outcome = None
+        self.show_last = lambda: self._show(report)
         return ViewedRun(self.shell, work, report, "quiet" in options, "step" in options)
+
+    def _show(self, report: Report) -> None:
+        if self.last_outcome is None:
+            raise MagicError("The last question ended before it ran, so there is nothing to show.")
+        display(report.bundle(self.last_outcome, False), raw=True)
 
     def conclude(self, question: Question, outcome: Any, error: BaseException | None) -> Any:
         """Keep the outcome, and raise if the cell should halt Run All."""
         if isinstance(error, OutputValidationError):  # `continue` must not replay those answers.
-            question = replace(
-                question, options=question.options | {"fresh": True}, asked_at=time.time()
-            )
+            question = replace(question.with_flags({"fresh": True}), asked_at=time.time())
         if outcome is not None:
             self._keep(question, outcome)
         self.on_change()
@@ -152,14 +141,40 @@ class Workspace:
         return outcome
 
     def _keep(self, question: Question, outcome: Any) -> None:
-        options = question.options
+        options, self.last_outcome = question.options, outcome
         if "out" in options:
             self.shell.user_ns[options["out"]] = outcome
         if isinstance(outcome, RunResult):
-            resumed = replace(question, prompt=None, after=outcome)
+            resumed = replace(question, prompt=None, after=outcome, context="")
             self.unfinished = None if outcome.status == "completed" else resumed
             if "chat" in options:
                 self.chats.record(options["chat"], question.turn, outcome)
+                typed = functools.reduce(merged, question.typed, Options())
+                self._chat_flags[outcome] = {n: typed[n] for n in _KEPT_IN_A_CHAT if n in typed}
         else:
-            is_done = outcome["status"].isin(["completed", "skipped"]).all()
-            self.unfinished = None if is_done and "sample" not in options else question
+            self.unfinished = None if batches.is_finished(question, outcome) else question
+
+
+def _filled(
+    question: Question, agent: Agent, namespace: Mapping[str, Any]
+) -> tuple[Agent, Prompt | None, list[Event]]:
+    """The agent and the prompt with their braces filled, and what the user should know of that."""
+    options, prompt = question.options, question.prompt
+    values = PromptValues(agent.max_result_chars)
+    if "raw" not in options:
+        if "system" in options:
+            agent = agent.replace(instructions=fill(options["system"], namespace, values.show))
+        if values.files:
+            raise MagicError("--system takes text alone. Name the image or PDF in the prompt.")
+        if prompt and "map" not in options:
+            prompt = fill(prompt, namespace, values.show)
+    notes: list[Event] = [
+        Notice(f"Of a value in the prompt, the model saw {portion}. {CUT_REMEDY}", warning=True)
+        for portion in values.portions
+    ]
+    if prompt and question.context:
+        prompt = f"{question.context}\n\n{prompt}"
+    filled = prompt and values.prompt(prompt)
+    if question.context and filled and (message := user_message(filled)):
+        notes.append(ContextSent(message.content))
+    return agent, filled, notes
