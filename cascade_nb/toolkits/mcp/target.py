@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from cascade_nb.core.text import counted
 from cascade_nb.exceptions import ToolConfigurationError
+from cascade_nb.toolkits.words import split_words
 
 Given = str | Sequence[str | os.PathLike[str]]
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
@@ -82,7 +82,7 @@ class McpTarget:
 def _words(given: Given) -> list[str]:
     try:
         if isinstance(given, str):
-            words = [given.strip()] if _URL.match(given.strip()) else shlex.split(given)
+            words = [given.strip()] if _URL.match(given.strip()) else split_words(given)
         else:
             words = [os.fspath(word) for word in given]
     except (TypeError, ValueError):
