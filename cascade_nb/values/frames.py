@@ -1,15 +1,70 @@
-"""A DataFrame or Series as the model sees it: shape, dtypes, then CSV."""
+"""A table of pandas, polars, Arrow or DuckDB as the model sees it: shape, dtypes, then CSV."""
 
 import csv
+import datetime
 import io
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from cascade_nb.core.text import counted
+from cascade_nb.values.libraries import is_instance
 
 SMALL_ROWS = 100
 LARGE_ROWS_SHOWN = 10
 MAX_COLUMNS = 60
+
+
+class Excerpt(NamedTuple):
+    """The first and last rows and columns of a table, whatever its library."""
+
+    #: The levels of a pandas index, each as its name and values. Other tables have none.
+    levels: list[tuple[str, Any]]
+    columns: list[tuple[str, Any]]
+    dtypes: list[str]
+    rows: int
+    #: None for a lazy table of over `SMALL_ROWS` rows, of which only the first were computed.
+    total_rows: int | None
+    total_columns: int
+
+    @property
+    def gap(self) -> int | None:
+        """How many of the rows come before those that were left out, if any were."""
+        if self.total_rows is None:
+            return self.rows
+        return self.rows - self.rows // 2 if self.rows < self.total_rows else None
+
+    def size(self, times: str = "x") -> str:
+        rows = counted(SMALL_ROWS if self.total_rows is None else self.total_rows, "row")
+        over = "over " * (self.total_rows is None)
+        return f"{over}{rows} {times} {counted(self.total_columns, 'column')}"
+
+    @property
+    def portion(self) -> str:
+        """How much of the table this is. Empty if it is all."""
+        parts = []
+        if self.gap is not None:
+            total = f"over {SMALL_ROWS}" if self.total_rows is None else f"{self.total_rows:,}"
+            parts.append(f"{self.rows:,} of {total} rows")
+        if len(self.columns) < self.total_columns:
+            parts.append(f"{len(self.columns):,} of {self.total_columns:,} columns")
+        return " and ".join(parts)
+
+
+def is_frame(value: object) -> bool:
+    """Whether this is a table or a column that is held in memory."""
+    return (
+        is_instance(value, "pandas", "DataFrame", "Series")
+        or is_instance(value, "polars", "DataFrame", "Series")
+        or is_instance(value, "pyarrow", "Table", "RecordBatch", "Array", "ChunkedArray")
+    )
+
+
+def is_lazy_frame(value: object) -> bool:
+    return (
+        is_instance(value, "polars", "LazyFrame")
+        or is_instance(value, "duckdb", "DuckDBPyRelation")
+        or is_instance(value, "pyarrow.dataset", "Dataset")
+    )
 
 
 def ends(total: int, shown: int) -> list[int]:
@@ -19,33 +74,52 @@ def ends(total: int, shown: int) -> list[int]:
     return [*range(shown - shown // 2), *range(total - shown // 2, total)]
 
 
+def excerpts(value: Any, columns: int) -> Callable[[int, int], Excerpt]:
+    """Gives `take(whole, shown)`: all rows if there are at most `whole`, else `shown` of them.
+
+    A lazy table's first rows are computed once, here. Only the cells taken are converted.
+    """
+    is_lazy = is_lazy_frame(value)
+    frame = frame_of(_first_rows(value, SMALL_ROWS + 1) if is_lazy else value)
+    rows, width = frame.shape
+    total = None if is_lazy and rows > SMALL_ROWS else rows
+    read = _read_pandas if is_instance(frame, "pandas", "DataFrame") else _read_columnar
+
+    def take(whole: int, shown: int) -> Excerpt:
+        taken = list(range(shown)) if total is None else ends(rows, shown if rows > whole else rows)
+        return Excerpt(*read(frame, taken, ends(width, columns)), len(taken), total, width)
+
+    return take
+
+
 def render_frame(
     value: Any, limit: int, render_cell: Callable[[object, int], str]
 ) -> tuple[str, str | None]:
     """The text, and how much of the frame it holds if not all."""
-    frame = frame_of(value)
-    rows, columns = frame.shape
-    shape = f"{type(value).__name__}: {counted(rows, 'row')} x {counted(columns, 'column')}"
-    for shown in (rows if rows <= SMALL_ROWS else LARGE_ROWS_SHOWN, LARGE_ROWS_SHOWN, 2):
-        part = frame.iloc[ends(rows, shown)].iloc[:, ends(columns, MAX_COLUMNS)]
-        portion = " and ".join(
-            f"{some:,} of {total:,} {noun}"
-            for some, total, noun in zip(part.shape, frame.shape, ("rows", "columns"), strict=True)
-            if some < total
-        )
-        dtypes = ", ".join(f"{label_of(name)} {dtype}" for name, dtype in part.dtypes.items())
-        note = f" (cut to the first and last: {portion})" if portion else ""
-        text = (
-            f"{shape}{note}\ndtypes: {dtypes}\n{_csv(part, len(part) < rows, limit, render_cell)}"
-        )
+    take = excerpts(value, MAX_COLUMNS)
+    for whole, shown in ((SMALL_ROWS, LARGE_ROWS_SHOWN), (0, LARGE_ROWS_SHOWN), (0, 2)):
+        part = take(whole, shown)
+        kept = "first" if part.total_rows is None else "first and last"
+        note = f" (cut to the {kept}: {part.portion})" if part.portion else ""
+        names = (name for name, _ in part.columns)
+        dtypes = ", ".join(map(" ".join, zip(names, part.dtypes, strict=True)))
+        heading = f"{type(value).__name__}: {part.size()}{note}"
+        text = f"{heading}\ndtypes: {dtypes}\n{_csv(part, limit, render_cell)}"
         if len(text) <= limit:
             break
-    return text, portion or None
+    return text, part.portion or None
 
 
 def frame_of(value: Any) -> Any:
-    if value.ndim == 1:
+    """A column as a table of its own library."""
+    if is_instance(value, "pandas", "Series"):
         return value.to_frame("value" if value.name is None else value.name)
+    if is_instance(value, "polars", "Series"):
+        return value.to_frame(value.name or "value")
+    if is_instance(value, "pyarrow", "Array", "ChunkedArray"):
+        import pyarrow
+
+        return pyarrow.table({"value": value})
     return value
 
 
@@ -58,32 +132,86 @@ def index_levels(frame: Any) -> list[Any]:
 
 
 def cell_text(value: Any, render: Callable[[object], str], digits: int = 13) -> str:
-    import pandas as pd
-
-    if value is pd.NA or value is pd.NaT or value is None:
+    if _is_missing(value):
         return "NA"
     if isinstance(value, float):
         # Noise in the last digits is dropped, but never a digit of the dollars or the cents.
         precision = min(17, max(digits, len(f"{abs(value):.2f}") - 1))
         return "NA" if value != value else f"{value:.{precision}g}"
     text = render(value)
-    return text.removesuffix("T00:00:00") if isinstance(value, pd.Timestamp) else text
+    return text.removesuffix("T00:00:00") if is_instance(value, "pandas", "Timestamp") else text
 
 
-def _csv(part: Any, has_gap: bool, limit: int, render_cell: Callable[[object, int], str]) -> str:
-    room = max(200, limit // max(1, len(part)))
-    labelled = any(part.index.names) or list(part.index) != list(range(len(part)))
-    levels = index_levels(part) if labelled else []
-    header = [label_of(level.name or "index") for level in levels] + list(
-        map(label_of, part.columns)
+def _first_rows(lazy: Any, rows: int) -> Any:
+    if is_instance(lazy, "duckdb", "DuckDBPyRelation"):
+        return lazy.limit(rows).to_arrow_table()
+    head = lazy.head(rows)
+    return head.collect() if is_lazy_frame(head) else head
+
+
+def _read_pandas(frame: Any, rows: list[int], columns: list[int]) -> tuple[Any, Any, list[str]]:
+    part = frame.iloc[rows].iloc[:, columns]
+    return (
+        [(_level_name(level.name), level) for level in index_levels(part)],
+        [(label_of(name), column.array) for name, column in part.items()],
+        list(map(str, part.dtypes)),
     )
-    columns = [*levels, *(column.array for _, column in part.items())]
+
+
+def _level_name(name: object) -> str:
+    return "" if _is_missing(name) or not name else label_of(name)
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or is_instance(value, "pandas.api.typing", "NAType", "NaTType")
+
+
+def _read_columnar(frame: Any, rows: list[int], columns: list[int]) -> tuple[Any, Any, list[str]]:
+    is_polars = is_instance(frame, "polars", "DataFrame")
+    names = frame.columns if is_polars else frame.column_names
+    cells, dtypes = [], []
+    for position in columns:
+        if is_polars:
+            column = frame.to_series(position)
+            dtype, values = str(column.dtype.base_type()).lower(), column[rows].to_list()
+        else:
+            column = frame.column(position)
+            dtype, values = str(column.type).partition("<")[0], [column[r].as_py() for r in rows]
+        cells.append((names[position], [_as_in_pandas(value, dtype) for value in values]))
+        dtypes.append(dtype)
+    return [], cells, dtypes
+
+
+def _as_in_pandas(value: Any, dtype: str) -> Any:
+    if isinstance(value, float) and dtype in ("float32", "float"):
+        import numpy
+
+        return float(str(numpy.float32(value)))  # 0.1 stays 0.1
+    if type(value) is datetime.datetime:
+        return value.isoformat().removesuffix("T00:00:00")
+    return value
+
+
+def _csv(part: Excerpt, limit: int, render_cell: Callable[[object, int], str]) -> str:
+    room = max(200, limit // max(1, part.rows))
+    levels = [] if _is_row_number(part) else [(name or "index", v) for name, v in part.levels]
+    columns = [*levels, *part.columns]
     lines = [
-        [cell_text(column[row], lambda cell: render_cell(cell, room)) for column in columns]
-        for row in range(len(part))
+        [cell_text(values[row], lambda cell: render_cell(cell, room)) for _, values in columns]
+        for row in range(part.rows)
     ]
-    if has_gap:
-        lines.insert(len(lines) - len(lines) // 2, ["..."])
+    if part.gap is not None:
+        lines.insert(part.gap, ["..."])
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([header, *lines])
+    csv.writer(text, lineterminator="\n").writerows([[name for name, _ in columns], *lines])
     return text.getvalue().rstrip("\n")
+
+
+def _is_row_number(part: Excerpt) -> bool:
+    if any(name for name, _ in part.levels):
+        return False
+    return not (part.rows and part.levels) or (
+        len(part.levels) == 1
+        and not part.levels[0][1].hasnans
+        and list(part.levels[0][1]) == list(range(part.rows))
+    )

@@ -6,8 +6,8 @@ import enum
 import heapq
 import itertools
 import json
+import math
 import re
-import sys
 import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Reversible, Set
 from decimal import Decimal
@@ -15,10 +15,14 @@ from pathlib import PurePath
 from typing import Any, NamedTuple, cast
 
 from cascade_nb.core.text import compact_json, cut_middle
-from cascade_nb.values.frames import render_frame
+from cascade_nb.values.frames import is_frame as is_frame
+from cascade_nb.values.frames import is_lazy_frame, render_frame
+from cascade_nb.values.libraries import is_instance as is_instance
 
 DEFAULT_LIMIT = 20_000
 _MAX_DEPTH = 40
+# Python may refuse to print a whole number of more bits than this.
+_PRINTABLE_BITS = 2_000
 
 
 class Rendered(NamedTuple):
@@ -27,14 +31,18 @@ class Rendered(NamedTuple):
     portion: str | None = None
 
 
-def is_instance(value: object, module: str, *names: str) -> bool:
-    """`isinstance` for a library that may not be imported, in which case no value is from it."""
-    loaded = sys.modules.get(module)
-    return isinstance(value, tuple(getattr(loaded, name, ()) for name in names))
+class _Part(str):
+    """Text that stands for only a portion of a value."""
+
+    portion: str
 
 
-def is_frame(value: object) -> bool:
-    return is_instance(value, "pandas", "DataFrame", "Series")
+def _part(text: str, portion: str | None) -> str:
+    if portion is None:
+        return text
+    part = _Part(text)
+    part.portion = portion
+    return part
 
 
 def figure_of(value: Any) -> Any:
@@ -46,17 +54,19 @@ def figure_of(value: Any) -> Any:
 
 
 def render(value: object, limit: int = DEFAULT_LIMIT) -> Rendered:
-    if is_frame(value):
-        text, portion = render_frame(value, limit, lambda cell, room: render(cell, room).text)
-        return Rendered(cut_middle(text, limit), portion or _portion(text, limit))
+    if _is_table(value):
+        return _render_table(value, limit)
     if picture := _describe_picture(value):
         return Rendered(picture, "a description of the picture")
     plain = _plain(value, limit)
     if isinstance(plain, str):
+        if isinstance(plain, _Part):
+            return Rendered(cut_middle(str(plain), limit), plain.portion)
         return Rendered(cut_middle(plain, limit), _portion(plain, limit))
-    head = "".join(_take(_pieces(plain, limit), limit))
-    if len(head) <= limit:
-        return Rendered(head)
+    pieces = _take(_pieces(plain, limit), limit)
+    if len(head := "".join(pieces)) <= limit:
+        inner = (f"{piece.portion} of an item" for piece in pieces if isinstance(piece, _Part))
+        return Rendered(head, next(inner, None))
     if isinstance(plain, Iterator):
         marker = "\n[... cut: the iterator has more, and was not read further ...]"
         return Rendered(head[: max(0, limit - len(marker))] + marker, "the first items")
@@ -66,6 +76,36 @@ def render(value: object, limit: int = DEFAULT_LIMIT) -> Rendered:
     tail = "".join(reversed(_take(_pieces(plain, limit, backwards=True), keep // 3)))
     text = head[: keep - keep // 3] + marker + tail[-(keep // 3) :]
     return Rendered(text, f"the start and end{size}")
+
+
+def _is_table(value: object) -> bool:
+    return is_frame(value) or is_lazy_frame(value) or _is_styler(value)
+
+
+def _is_styler(value: object) -> bool:
+    return is_instance(value, "pandas.io.formats.style", "Styler")
+
+
+def _render_table(table: Any, limit: int) -> Rendered:
+    if _is_styler(table):  # What it hides from the user is hidden from the model.
+        rows, columns = (
+            sorted(set(range(size)).difference(hidden))
+            for size, hidden in zip(
+                table.data.shape, (table.hidden_rows, table.hidden_columns), strict=True
+            )
+        )
+        table = table.data.iloc[rows, columns]
+    has_cut_cell = False
+
+    def render_cell(cell: object, room: int) -> str:
+        nonlocal has_cut_cell
+        text, portion = render(cell, room)
+        has_cut_cell |= portion is not None
+        return text
+
+    text, portion = render_frame(table, limit, render_cell)
+    cells = "part of the long cells" if has_cut_cell else None
+    return Rendered(cut_middle(text, limit), portion or _portion(text, limit) or cells)
 
 
 def _portion(text: str, limit: int) -> str | None:
@@ -86,7 +126,8 @@ def _take(pieces: Iterable[str], limit: int) -> list[str]:
 def _pieces(value: Any, limit: int, backwards: bool = False, depth: int = 0) -> Iterator[str]:
     """The JSON of a `_plain` value, lazily, from either end."""
     if isinstance(value, str):
-        yield compact_json(cut_middle(value, limit + 1))
+        portion = value.portion if isinstance(value, _Part) else None
+        yield _part(compact_json(cut_middle(value, limit + 1)), portion)
     elif isinstance(value, Decimal):
         yield str(value)
     elif not isinstance(value, Iterable):
@@ -124,6 +165,8 @@ def _items(value: Any, limit: int, backwards: bool) -> Iterable[Any]:
 
 def _plain(value: Any, limit: int) -> Any:
     """One level of a value as text, a number, None, a mapping or some other iterable."""
+    if type(value) is int and value.bit_length() > _PRINTABLE_BITS:
+        return _long_number(value, limit)
     if type(value) in (str, int, float, bool, list, dict, Decimal) or value is None:
         return value
     if isinstance(value, enum.Enum):
@@ -138,8 +181,10 @@ def _plain(value: Any, limit: int) -> Any:
         return str(value)
     if is_instance(value, "numpy", "generic"):
         return _plain(value.item(), limit)
-    if is_frame(value) or _describe_picture(value):
-        return render(value, limit).text
+    if _is_table(value):
+        return _part(*_render_table(value, limit))
+    if picture := _describe_picture(value):
+        return picture
     if is_instance(value, "pandas", "Index") or is_instance(value, "pandas", "Categorical"):
         return value.to_numpy()
     if is_instance(value, "pandas.api.extensions", "ExtensionArray"):
@@ -154,7 +199,25 @@ def _plain(value: Any, limit: int) -> Any:
         return _plain(fields, limit)
     if isinstance(value, str | int | float | Mapping | Iterator | Set | Reversible):
         return value
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    return _printed(value)
+
+
+def _long_number(number: int, limit: int) -> Decimal | str:
+    exponent, fraction = divmod(math.log10(abs(number)), 1)
+    if exponent < max(limit, 4_300):
+        return Decimal(number)
+    text = f"about {'-' * (number < 0)}{10**fraction:.4f}e+{exponent:.0f}"
+    return _part(text, "the size of the number, not its digits")
+
+
+def _printed(value: object) -> str:
+    try:
+        text = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    except Exception:  # The call that gave the value still succeeded.
+        return _part(f"<a {type(value).__name__} that cannot be printed>", "the name of its type")
+    # The tables and arrays of other libraries print a few of their values, or none.
+    is_table = any(hasattr(type(value), name) for name in ("shape", "columns", "column_names"))
+    return _part(text, "the summary that its library prints" if is_table else None)
 
 
 def _fields(value: Any) -> Any:
