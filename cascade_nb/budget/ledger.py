@@ -22,6 +22,9 @@ _RECHECK_SECONDS = 0.5
 @dataclass(eq=False)
 class Ledger:
     budget: int
+    #: What a message calls it, and the command that sets it to `{dollars}`.
+    name: str
+    raise_with: str
     #: Paid, assumed and replayed.
     used: int = 0
     #: A server billed beyond the bound, so no bound can be trusted.

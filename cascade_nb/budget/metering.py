@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from cascade_nb.budget.fitting import Fitter, input_bound
 from cascade_nb.budget.ledger import Account, Plan
+from cascade_nb.budget.refusal import refusal
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import Charged, Emit, Notice, RequestSent
-from cascade_nb.core.messages import Anchor, Reply, Request, Status, Usage
-from cascade_nb.core.money import PER_DOLLAR, Price, format_money, to_dollars
-from cascade_nb.core.protocols import LimitReached, Provider
+from cascade_nb.core.messages import Anchor, Reply, Request, Usage
+from cascade_nb.core.money import Price, format_money, to_dollars
+from cascade_nb.core.protocols import Provider
 from cascade_nb.exceptions import ProviderConfigurationError, ProviderExecutionError
 
 
@@ -45,7 +46,7 @@ class Budgeted:
         plan = None
         if fitter:
             if not (plan := await self.account.reserve(fitter.fit)):
-                raise self._refusal(request, fitter)
+                raise refusal(self.account, request, fitter.least())
             request, left = plan.request, self.account.tightest.left
         limit = request.max_tokens or provider.max_tokens
         try:
@@ -75,7 +76,7 @@ class Budgeted:
         fitter = Fitter(request, self.provider, price, self.cheapest)
         room = self.account.room()
         if fitter.least() > room and not fitter.fit(room):
-            raise self._refusal(request, fitter)
+            raise refusal(self.account, request, fitter.least())
         return fitter
 
     def _settle(
@@ -109,22 +110,3 @@ class Budgeted:
             paid, bound_cost = format_money(cost or 0), format_money(plan.reservation)
             text = f"{label} billed {paid} for a request bounded at {bound_cost}."
             emit(Notice(f"{text} Nothing more is sent under this budget.", warning=True))
-
-    def _refusal(self, request: Request, fitter: Fitter) -> LimitReached:
-        ledger = self.account.tightest
-        if ledger.breached:
-            reason = "A server billed beyond its bound, so nothing more is sent under this budget."
-            return LimitReached(Status.BUDGET, reason)
-        if not request.may_call_tools:
-            what = "No request"
-        elif request.messages[-1].role == "user":
-            what = "No tool call"
-        else:
-            what = "No further iteration"
-        step = PER_DOLLAR // 10_000
-        needed = ledger.budget - min(self.account.room(), ledger.left) + fitter.least()
-        return LimitReached(
-            Status.BUDGET,
-            f"{what} was affordable within the budget of {format_money(ledger.budget)}; "
-            f"it would take a budget of {format_money(-(-needed // step) * step)}.",
-        )

@@ -23,17 +23,21 @@ class Session:
         budget: float | None = None,
         max_tool_calls: int | None = None,
         max_seconds: float | None = None,
+        *,
+        name: str = "the session's budget",
+        raise_with: str = "cascade_nb.run(budget={dollars})",
     ) -> None:
+        """`name` and `raise_with` tell the user which budget ran out, and how to raise it."""
         limits = {"budget": budget, "max_tool_calls": max_tool_calls, "max_seconds": max_seconds}
-        for name, value in limits.items():
-            whole = name == "max_tool_calls"
+        for limit, value in limits.items():
+            whole = limit == "max_tool_calls"
             if value is not None and not (is_number(value) and (not whole or value == int(value))):
                 raise WorkflowConfigurationError(
-                    f"{name} must be a {'whole' if whole else 'finite'} number of at least 0, "
+                    f"{limit} must be a {'whole' if whole else 'finite'} number of at least 0, "
                     f"or None for no limit, not {value!r}."
                 )
         self.run_id = uuid.uuid4().hex[:12]
-        self.ledger = None if budget is None else Ledger(from_dollars(budget))
+        self.ledger = None if budget is None else Ledger(from_dollars(budget), name, raise_with)
         self.allowance = None if max_tool_calls is None else Allowance(int(max_tool_calls))
         self.totals = Totals()
         self._max_seconds = max_seconds

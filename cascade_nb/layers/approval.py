@@ -1,84 +1,143 @@
-"""Asking before a tool runs."""
+"""Asking before a tool runs. Whatever goes wrong here ends in a question or a denial."""
 
 import asyncio
 import inspect
+import numbers
+import re
 import sys
+import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
+from enum import Enum
+from typing import Final
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import Approver, RunContext
+from cascade_nb.core.events import Notice
 from cascade_nb.core.history import describe_call
 from cascade_nb.core.protocols import Executor
-from cascade_nb.core.text import printable
+from cascade_nb.core.text import one_line, printable
 from cascade_nb.runtime.clock import waiting_for_user
 from cascade_nb.runtime.signals import on_caller_thread
 from cascade_nb.tools.definition import Tool
+from cascade_nb.tools.predicate import Doubtful, needs_approval, resolved
+from cascade_nb.tools.readings import sole_reading
+
+
+class Answer(Enum):
+    REST = "rest"
+
+
+#: An approver's answer: run this call, and every later one of the same run, without asking again.
+APPROVE_REST: Final = Answer.REST
 
 
 class NobodyToAsk(Exception):
     pass
 
 
-async def ask_by_input(call: ToolCall) -> bool:
+async def ask_by_input(call: ToolCall) -> bool | Answer:
     # A kernel replaces the built-in `input` with one that asks its front end.
     if inspect.isbuiltin(input) and not (sys.stdin and sys.stdin.isatty()):
         raise NobodyToAsk
-    question = f"Run {printable(describe_call(call, limit=None))}? [y/N] "
+    question = printable(_question(call))
     try:
-        answer = await on_caller_thread(lambda: input(question))
+        return _read_answer(await on_caller_thread(lambda: input(question)))
     except (EOFError, NotImplementedError):
         raise NobodyToAsk from None
-    return answer.strip().lower() in ("y", "yes")
+
+
+def _question(call: ToolCall) -> str:
+    """Code stands on its own lines, indented so that none of it can pass for the question."""
+    blocks = {
+        name: value
+        for name, value in call.arguments.items()
+        if isinstance(value, str) and (name == "code" or "\n" in value)
+    }
+    if not blocks:
+        return f"Run {describe_call(call, limit=None)}? [y/N] "
+    others = {name: value for name, value in call.arguments.items() if name not in blocks}
+    shown = "".join(
+        f"{one_line(name, 80)}:\n{textwrap.indent(text.rstrip(), '    ')}\n"
+        for name, text in blocks.items()
+    )
+    heading = describe_call(replace(call, arguments=others), limit=None) if others else call.name
+    return f"{heading} with {shown}Run it? Type all to approve the rest of this run. [y/N] "
+
+
+def _read_answer(answer: object) -> bool | Answer:
+    """Being true is not enough: so are the text "no", an error, and a function left uncalled."""
+    if isinstance(answer, str):
+        word = answer.strip().lower()
+        return APPROVE_REST if word == "all" else word in ("y", "yes")
+    if answer is APPROVE_REST:
+        return APPROVE_REST
+    if not answer or isinstance(answer, re.Match):
+        return bool(answer)
+    if isinstance(answer, numbers.Integral) or type(answer).__name__ in ("bool", "bool_"):
+        return answer == 1  # numpy's bool is no Integral.
+    raise TypeError(f"The answer was a {type(answer).__name__}. Return True or False.")
 
 
 class Approved:
+    """Each run has its own, so "the rest of this run" reaches no other."""
+
     def __init__(
         self, inner: Executor, tools: Mapping[str, Tool], approve: Approver | None
     ) -> None:
         self._inner = inner
         self._tools = tools
         self._approve = approve
+        self._approved_the_rest: list[Approver] = []
         # Every call passes through, so one that needs no approval cannot overtake one that does.
         self._in_order = asyncio.Lock()
 
     async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
+        tool, refusal = self._tools[call.name], None
         async with self._in_order:
-            refusal = await self._refusal(call, context)
+            if tool.approval is not False or context.stepping:
+                # An approver that looks for 500 must not be passed by "500".
+                call = replace(call, arguments=sole_reading(call.arguments, tool.input_schema))
+                refusal = await self._refusal(tool, call, context)
         if refusal:
             return ToolResult.failure(call, "denied", refusal)
         return await self._inner.execute(call, context)
 
-    async def _refusal(self, call: ToolCall, context: RunContext) -> str | None:
+    async def _refusal(self, tool: Tool, call: ToolCall, context: RunContext) -> str | None:
         ask_user = context.ask_user or ask_by_input
         approvers = [ask_user] if context.stepping else []
         try:
-            if _needs_approval(self._tools[call.name], call) and (self._approve or not approvers):
+            if await _must_ask(tool, call, context) and (self._approve or not approvers):
                 approvers.insert(0, self._approve or ask_user)
             for approver in approvers:
-                if not await _answer(approver, call):
+                if not await self._agrees(approver, call):
                     return "The user denied this call, so it was not run."
         except NobodyToAsk:
             return "This call was denied: it needs approval, and there was nobody to ask."
-        except Exception as error:
-            return f"This call was denied: its approval check raised {error!r}."
+        except (Exception, SystemExit) as error:
+            problem = f"its approval check raised {one_line(repr(error), 300)}."
+            context.emit(Notice(f"A call to {call.name!r} was denied: {problem}", warning=True))
+            return f"This call was denied: {problem}"
         return None
 
+    async def _agrees(self, approver: Approver, call: ToolCall) -> bool:
+        if approver in self._approved_the_rest:
+            return True
+        with waiting_for_user():
+            if inspect.iscoroutinefunction(approver):
+                given: object = approver(call)
+            else:
+                given = await on_caller_thread(lambda: approver(call))  # It may call input().
+            answer = _read_answer(await resolved(given))
+        if answer is APPROVE_REST:
+            self._approved_the_rest.append(approver)
+        return bool(answer)
 
-async def _answer(approver: Approver, call: ToolCall) -> object:
-    with waiting_for_user():
-        if inspect.iscoroutinefunction(approver):
-            return await approver(call)
-        answer = await on_caller_thread(lambda: approver(call))  # It may call input().
-        return await answer if inspect.isawaitable(answer) else answer
 
-
-def _needs_approval(tool: Tool, call: ToolCall) -> bool:
-    if isinstance(tool.approval, bool):
-        return tool.approval
-    arguments = tool.validate(call.arguments)
-    wanted = inspect.signature(tool.approval).parameters
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values()):
-        return bool(tool.approval(**arguments))
-    if len(wanted) == 1 and not wanted.keys() <= tool.input_schema["properties"].keys():
-        return bool(tool.approval(arguments))
-    return bool(tool.approval(**{name: arguments[name] for name in wanted if name in arguments}))
+async def _must_ask(tool: Tool, call: ToolCall, context: RunContext) -> bool:
+    try:
+        return await needs_approval(tool, call.arguments)
+    except Doubtful as doubt:
+        text = f"A call to {tool.name!r} needs approval, because its approval= {doubt}"
+        context.emit(Notice(text, warning=True))
+        return True

@@ -59,6 +59,10 @@ class Tool:
         """The arguments as the handler gets them. A ValueError tells the model what is wrong."""
         return self._given.validate(arguments)
 
+    def with_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Validated arguments, with what the handler takes for those that were left out."""
+        return arguments
+
     def bind(self, arguments: dict[str, Any]) -> Callable[[], Any]:
         """The call to make with validated arguments. It holds no more than a worker needs."""
         return functools.partial(self.handler, arguments)
@@ -103,9 +107,12 @@ class ToolConfig(Tool):
             parameters = list(inspect.signature(self.handler).parameters.values())
         except ValueError:  # Some built-ins have no signature.
             parameters = []
-        optional = [p.name for p in parameters if p.default is not p.empty]
-        self._given = GivenSchema(self.name, expand_shorthand(self.name, given, optional))
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._given = GivenSchema(self.name, expand_shorthand(self.name, given, self._defaults))
         return self._given.schema
+
+    def with_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._defaults | arguments
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         arguments = super().validate(arguments)
@@ -139,6 +146,7 @@ class FunctionTool(Tool, Generic[P, R]):
                 f"@tool takes a function, not {function!r}. To name it, write @tool(name=...)."
             )
         name = _name_of(function) if name is None else name
+        options.setdefault("approval", _wraps_a_guarded_tool(function))
         self._signature = Signature(function, name, scope or {})
         if description is None:
             description = self._signature.description
@@ -195,8 +203,10 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     scope = frame.f_back.f_locals if frame and frame.f_back else {}
 
     def decorate(function: Any) -> FunctionTool[..., Any]:
-        handler = function.handler if isinstance(function, FunctionTool) else function
-        return FunctionTool(handler, scope=scope, **options)
+        if not isinstance(function, FunctionTool):
+            return FunctionTool(function, scope=scope, **options)
+        guarded = {"approval": function.approval} | options
+        return FunctionTool(function.handler, scope=scope, **guarded)
 
     return decorate if function is None else decorate(function)
 
@@ -231,6 +241,17 @@ def _flatten(given: object) -> Iterable[Tool]:
         raise ToolConfigurationError(
             f"A {type(given).__name__} is not a tool. Pass a function, a tool or a list of them."
         )
+
+
+def _wraps_a_guarded_tool(function: Any) -> bool:
+    """Calling a tool as a function skips its approval, so a partial or a decorator must ask."""
+    while not isinstance(function, Tool):
+        function = inspect.unwrap(function, stop=lambda one: isinstance(one, Tool))
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif not isinstance(function, Tool):
+            return False
+    return function.approval is not False
 
 
 def _name_of(function: Callable[..., Any]) -> str:
