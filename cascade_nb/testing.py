@@ -33,6 +33,7 @@ class ScriptedModel(Provider):
     """
 
     caption = "scripted, not a real model"
+    is_live = False
     replayable = False  # The store could not tell when the script changes.
 
     def __init__(

@@ -8,6 +8,7 @@ from cascade_nb.assembly.broadcast import Broadcast
 from cascade_nb.assembly.eager import plan_eagerly
 from cascade_nb.assembly.ending import Ending
 from cascade_nb.assembly.plan import RunPlan
+from cascade_nb.assembly.stack import model_stack, tool_stack
 from cascade_nb.budget.ledger import Account
 from cascade_nb.budget.session import under_all_sessions
 from cascade_nb.core import events as ev
@@ -46,12 +47,12 @@ async def perform_run(
     around = under_all_sessions(current_context())
     ledgers = [session.ledger for session in around.sessions if session.ledger]
     account = Account(ledgers, may_wait_for_holds=not (around.parents or around.from_stray_thread))
-    model, budget = plan.model_stack(account)
+    model, budget = model_stack(plan, account)
     tools, calls = plan_eagerly(plan.tools, messages) if plan.eager else (plan.tools, [])
     broadcast = Broadcast(around, on_event)
     context = around._replace(run_id=new_run_id(), row=row, emit=broadcast, account=account)
     state = RunState(plan.opening(messages), context)
-    executor, ending = plan.tool_stack(tools), Ending(budget.check)
+    executor, ending = tool_stack(plan, tools), Ending(budget.check)
     loop = Loop(state, model, executor, plan.max_iterations, ending, plan.raise_tool_errors)
     start = describe_start(plan, context, messages[-1])
     try:

@@ -113,6 +113,8 @@ class Replayed(Event):
     money: int
     usage: Usage | None
     key: str
+    #: The reply was one that another row or run had just asked for.
+    shared: bool = False
 
 
 @dataclass(frozen=True)

@@ -162,6 +162,8 @@ class Reply:
 
     #: The model as the server named it, often with a date.
     served_as: str = field(default="", repr=False, kw_only=True)
+    #: Tool results were shortened for the context window.
+    fitted_to_window: bool = field(default=False, repr=False, kw_only=True)
     #: The money that the server says it charged, where it says so.
     billed: int | None = field(default=None, repr=False, kw_only=True)
 

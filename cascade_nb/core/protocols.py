@@ -39,6 +39,10 @@ class Provider(ABC):
     label: str
     #: A hash of the endpoint, the model and its settings. It never depends on a key.
     identity: str
+    #: The identity without `max_tokens`, for replies that ended within any limit.
+    identity_at_any_limit: str = ""
+    #: False for a stand-in that asks no model.
+    is_live: bool = True
     max_tokens: int = 4096
     retries: int = 0
     context_window: int | None = None

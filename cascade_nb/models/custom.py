@@ -48,8 +48,9 @@ class CustomProvider(Provider):
         self.label, self.max_tokens = model.label, model.max_tokens
         self.vision, self.retries = model.vision, model.retries
         self.replayable = model.version is not None
-        kind = type(model).__qualname__
-        self.identity = key_of("custom", kind, model.label, str(model.version), model.max_tokens)
+        about = "custom", type(model).__qualname__, model.label, str(model.version)
+        self.identity = key_of(*about, model.max_tokens)
+        self.identity_at_any_limit = key_of(*about)
         self._price = None if model.price is None else Price.flat(*model.price)
 
     @property

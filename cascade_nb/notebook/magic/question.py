@@ -24,6 +24,8 @@ class Question:
     local: dict[str, Any] = field(default_factory=dict)
     #: Cells and tracebacks that go with the prompt. No braces are filled in them.
     context: str = ""
+    #: What the view should say of how the question was put together.
+    notes: tuple[str, ...] = ()
     asked_at: float = field(default_factory=time.time)
 
     def with_flags(self, flags: Options, defaults: Options | None = None) -> "Question":

@@ -145,7 +145,7 @@ class Workspace:
         if "out" in options:
             self.shell.user_ns[options["out"]] = outcome
         if isinstance(outcome, RunResult):
-            resumed = replace(question, prompt=None, after=outcome, context="")
+            resumed = replace(question, prompt=None, after=outcome, context="", notes=())
             self.unfinished = None if outcome.status == "completed" else resumed
             if "chat" in options:
                 self.chats.record(options["chat"], question.turn, outcome)
@@ -172,6 +172,7 @@ def _filled(
         Notice(f"Of a value in the prompt, the model saw {portion}. {CUT_REMEDY}", warning=True)
         for portion in values.portions
     ]
+    notes += map(Notice, question.notes)
     if prompt and question.context:
         prompt = f"{question.context}\n\n{prompt}"
     filled = prompt and values.prompt(prompt)
