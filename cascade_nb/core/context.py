@@ -42,6 +42,10 @@ class RunContext(NamedTuple):
     stepping: bool = False
     #: A view shows the run's progress and warnings, so they need not be printed.
     has_view: bool = False
+    #: Called with a tool's value as soon as it returns, so that a view can collect its figures.
+    after_tool: Callable[[Any], None] | None = None
+    #: The names that the model's Python has made in this run or chat.
+    variables: dict[str, Any] | None = None
 
     #: The listeners of the runs whose tools this code is inside, outermost first.
     parents: tuple[Emit, ...] = ()

@@ -115,6 +115,8 @@ class Replayed(Event):
     key: str
     #: The reply was one that another row or run had just asked for.
     shared: bool = False
+    #: When the reply was first given, as a Unix time.
+    recorded_at: float = 0
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The subcommands, apart from `continue`, which is a run."""
 
-import shlex
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
@@ -16,6 +15,7 @@ from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options, merged, 
 from cascade_nb.notebook.magic.replay_command import replay_command
 from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS, usage_error
 from cascade_nb.notebook.magic.workspace import Workspace
+from cascade_nb.toolkits.words import split_words
 from cascade_nb.values.template import fill
 
 _NOTHING_YET = "Nothing has run yet. Ask a question with %%cascade first."
@@ -46,7 +46,7 @@ def _table(rows: list[tuple[str, str]]) -> str:
 
 def _words(name: str, text: str) -> list[str]:
     try:
-        return shlex.split(text)
+        return split_words(text)
     except ValueError:
         raise MagicError(f"A quote in `%cascade {name}` is not closed.") from None
 
