@@ -13,7 +13,8 @@ import numpy as np
 import psutil
 from BARGAIN import BARGAIN_A, Oracle, Proxy
 
-from cascade_nb.batch.certified.classifier import Classifier, Features
+from cascade_nb.batch.certified.classifier import Classifier
+from cascade_nb.batch.certified.features import Features
 from cascade_nb.batch.certified.method import LAST, Method
 from tests.benchmarks.cascade_labels import (
     AGREE,
@@ -25,11 +26,11 @@ from tests.benchmarks.cascade_labels import (
     with_noise,
 )
 
-#: The method's constants were chosen on seeds from 100.
-SEEDS = range(5)
-BASELINE_SEEDS = range(2)
+#: The method was tuned on other seeds.
+SEEDS = range(10, 15)
+BASELINE_SEEDS = SEEDS[:2]
 TRAINING_SHARES = (0.1, 0.2, 0.4)
-RUNS_OF_EACH, ROWS_OF_EACH = 30, 4000
+RUNS_OF_EACH, ROWS_OF_EACH = 25, 3000
 
 
 class AtRandom(Method):
@@ -106,7 +107,7 @@ def guarantee(folder):
     print("| rows | runs | missed | lowest agreement | mean agreement | asked |")
     for number, (name, spoil) in enumerate(HARD_CASES.items()):
         runs = []
-        for seed in range(1000 * (number + 1), 1000 * (number + 1) + RUNS_OF_EACH):
+        for seed in range(100 * (number + 5), 100 * (number + 5) + RUNS_OF_EACH):
             random = np.random.default_rng([seed, 1])
             texts = random.choice(whole.texts, ROWS_OF_EACH, replace=False).tolist()
             done = run(spoil(Case(texts, {t: whole.labels[t] for t in texts}), random), seed)

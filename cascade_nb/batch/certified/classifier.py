@@ -1,94 +1,23 @@
-"""The free tier: a linear SVM on TF-IDF of words, pairs of words, and pieces of words."""
+"""The free tier: a linear SVM."""
 
-import re
 import threading
 import warnings
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import pairwise
-from os.path import commonprefix
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
 from sklearn.svm import LinearSVC
 
-Ints = NDArray[np.intp]
-Floats = NDArray[np.float64]
+from cascade_nb.batch.certified.features import Features, Floats, Ints
+
 #: One value for each field of the output.
 Label = tuple[Hashable, ...]
 
 #: The lead of a label that has no rival, and less that of a label never learnt.
 CLEAR_LEAD = 3.0
-_CHUNK = 4096
-_WORD = re.compile(r"\w+|[^\w\s]")
 # liblinear has one random generator for the process, so two fits at once would not repeat.
 _FITTING = threading.Lock()
-
-
-def _words(text: str) -> list[str]:
-    return _WORD.findall(text.casefold()) or [""]
-
-
-def _words_and_pairs(text: str) -> list[str]:
-    words = _words(text)
-    return words + list(map(" ".join, pairwise(words)))
-
-
-def _pieces(term: str) -> list[str]:
-    if " " in term:
-        return []
-    word = f" {term} "
-    return [word[at : at + size] for size in range(2, 6) for at in range(len(word) - size + 1)]
-
-
-def _own_parts(texts: Sequence[str]) -> Iterator[str]:
-    """Each text without the words that all of them open and close with: the template's."""
-    opening = commonprefix(texts)
-    closing = commonprefix([text[: -len(texts[0]) - 1 : -1] for text in texts])
-    start, end = (len(re.sub(r"(?<!\w)\w+\Z", "", shared)) for shared in (opening, closing))
-    return (text[start : len(text) - end] for text in texts)
-
-
-def _chunks(rows: Ints) -> Iterator[Ints]:
-    return (rows[at : at + _CHUNK] for at in range(0, len(rows), _CHUNK))
-
-
-class Features:
-    """A text's pieces are its words times each word's pieces. That product is ten times the size
-    of its factors, so it is only ever formed for a few rows."""
-
-    def __init__(self, texts: Sequence[str]) -> None:
-        counter = CountVectorizer(analyzer=_words_and_pairs, dtype=np.float32)
-        counts = counter.fit_transform(_own_parts(texts))
-        self._terms = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
-        terms = sorted(counter.vocabulary_)
-        pieces = CountVectorizer(analyzer=_pieces, dtype=np.float32).fit_transform(terms)
-        texts_with = pieces.sign().T @ np.bincount(counts.indices, minlength=len(terms))
-        rarity = 1 + np.log((1 + len(texts)) / (1 + np.minimum(texts_with, len(texts))))
-        self._pieces = pieces.multiply(rarity.astype(np.float32)).tocsr()
-        words = counts.sign() @ sparse.diags(np.float32(1) * (pieces.getnnz(axis=1) > 0))
-        lengths = [
-            sparse.linalg.norm(words[rows] @ self._pieces, axis=1)
-            for rows in _chunks(np.arange(len(texts)))
-        ]
-        self._words = (sparse.diags(1 / np.concatenate(lengths)) @ words).tocsr()
-
-    def of(self, rows: Ints) -> Any:
-        return sparse.hstack([self._terms[rows], self._words[rows] @ self._pieces], format="csr")
-
-    def scores(self, rows: Ints, columns: Ints, weights: Floats) -> Iterator[Floats]:
-        """`self.of(rows)[:, columns] @ weights`, a chunk of rows at a time."""
-        term_count = self._terms.shape[1]
-        split = np.searchsorted(columns, term_count)
-        pieces = self._pieces[:, columns[split:] - term_count]
-        words = np.flatnonzero(pieces.getnnz(axis=1))
-        of_words = pieces[words] @ weights[split:]
-        by_term, by_word = self._terms[:, columns[:split]], self._words[:, words]
-        for chunk in _chunks(rows):
-            yield by_term[chunk] @ weights[:split] + by_word[chunk] @ of_words
 
 
 class Classifier:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import binom
 
-from cascade_nb.batch.certified.classifier import Ints
 from cascade_nb.batch.certified.events import LabelResult
+from cascade_nb.batch.certified.features import Ints
 from cascade_nb.batch.certified.method import OPEN, Method
 from cascade_nb.batch.certified.outputs import Field
 

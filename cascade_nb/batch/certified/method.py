@@ -18,9 +18,10 @@ from cascade_nb.batch.certified.bounds import (
     most_wrong,
     smallest_audit,
 )
-from cascade_nb.batch.certified.classifier import Classifier, Features, Floats, Ints, Label
+from cascade_nb.batch.certified.classifier import Classifier, Label
 from cascade_nb.batch.certified.events import Stage
-from cascade_nb.batch.certified.planning import Plan, Risk, Search
+from cascade_nb.batch.certified.features import Features, Floats, Ints
+from cascade_nb.batch.certified.planning import Plan, Risk, Search, varied
 
 #: In place of a label's code: not asked yet, or asked with no label coming back.
 OPEN, FAILED = -1, -2
@@ -34,8 +35,6 @@ GROWTH = 0.2
 EXPLORED = 0.15
 #: Learning ends once finishing would cost at most this share of the rows asked so far.
 FINISH_SHARE = 0.8
-#: What was seen of a classifier with half the examples counts for a half to this power.
-FORGETTING = 2
 #: The classifier learns from no more rows than this, which bounds the time of a fit.
 MOST_LEARNT = 20_000
 #: A cheaper model is tried on so many rows of each round, and judged on its latest so many.
@@ -143,7 +142,7 @@ class Method:
         if not self.is_too_small:
             yield from self._ask(self._explore(SMALLEST_ROUND), "learning")
             if self._can_go_on():
-                yield from self._rounds(Features(list(map(str, self._prompts))))
+                yield from self._rounds()
         if len(self.open) and not self._is_certified():
             yield from self._ask(self.open, "asking all")
 
@@ -151,14 +150,15 @@ class Method:
         has_room = self.failed_rows <= self.allowed and len(self.open) > 0
         return has_room and bool(self.labels) and not self._is_certified()
 
-    def _rounds(self, features: Features) -> Steps:
+    def _rounds(self) -> Steps:
+        self._features = features = Features(list(map(str, self._prompts)))
         learnt = 0
         while self._can_go_on():
             asked = np.array(self._asked)
             examples = asked[self.answers[asked] >= 0][:MOST_LEARNT]
             if len(examples) > learnt:
                 classifier = Classifier(features, examples, self.answers[examples], self.labels)
-                self._risk.fade((learnt / len(examples)) ** FORGETTING)
+                self._risk.fade(learnt / len(examples))
                 learnt = len(examples)
             yield from self._round(classifier)
 
@@ -183,7 +183,8 @@ class Method:
     def _learn(self, prompts: Ints, leads: Floats, risks: Floats, size: int) -> Steps:
         explored = self._explore(math.ceil(EXPLORED * size))
         doubtful = prompts[np.lexsort((leads, -risks * self.copies[prompts]))]
-        chosen = np.append(explored, doubtful[~np.isin(doubtful, explored)])[:size]
+        doubtful = doubtful[~np.isin(doubtful, explored)]
+        chosen = np.append(explored, varied(doubtful, size - len(explored), self._features.themes))
         yield from self._ask(chosen, "learning")
         for tier in range(len(self._drafts)):
             if self._tier_risk(tier) <= 0.5:

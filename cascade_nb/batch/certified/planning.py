@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtri
 
-from cascade_nb.batch.certified.classifier import CLEAR_LEAD, Floats, Ints
+from cascade_nb.batch.certified.classifier import CLEAR_LEAD
+from cascade_nb.batch.certified.features import Floats, Ints
 
 _LEADS = np.linspace(-CLEAR_LEAD, CLEAR_LEAD, 121)
 # Every curve from which `Risk` chooses: a logistic fall, to a floor for labels that are noise.
@@ -22,8 +23,11 @@ _CURVES = (_FLOOR + (1 - _FLOOR) * expit(_HEIGHT - _SLOPE * _LEADS)).clip(max=0.
 _LOG_WRONG, _LOG_RIGHT = np.log(_CURVES), np.log1p(-_CURVES)
 # Hopeful, since an early audit shows a floor that is there, and a late one wastes rows.
 _LOG_PRIOR = -np.log(_FLOOR.ravel())
+# Mistakes with a clear lead are mostly noise in the labels, which no learning removes.
+_FORGETTING = np.interp(_LEADS, [0.4, 1.0], [2.5, 0])
 #: An audit's luck, in standard deviations: the middles of five equally likely ranges.
 _LUCK = ndtri(np.linspace(0.1, 0.9, 5))
+_LARGEST_POOL, _RANK_WEIGHT = 8000, 0.4
 
 
 class Risk:
@@ -32,8 +36,9 @@ class Risk:
     def __init__(self) -> None:
         self._wrong, self._right = np.zeros(len(_LEADS)), np.zeros(len(_LEADS))
 
-    def fade(self, kept: float) -> None:
-        """What an earlier classifier did says less about this one."""
+    def fade(self, examples_share: float) -> None:
+        """What a classifier with a share of the examples did says less about this one."""
+        kept = examples_share**_FORGETTING
         self._wrong *= kept
         self._right *= kept
 
@@ -47,6 +52,21 @@ class Risk:
         belief = np.exp(fit - fit.max())
         curve = (belief @ _CURVES / belief.sum()).round(4)
         return np.asarray(np.interp(leads, _LEADS, curve))
+
+
+def varied(ranked: Ints, size: int, themes: np.ndarray) -> Ints:
+    """So many from near the top of a ranking, passing over those like one already taken."""
+    pool = ranked[: 4 * size]
+    if not size < len(pool) <= _LARGEST_POOL:
+        return ranked[:size]
+    places = np.rint(themes[pool] * 1000).astype(np.float64)  # Whole, so every sum is exact.
+    handicap = np.linspace(0, _RANK_WEIGHT * 1000**2, len(pool))
+    likeness, taken = np.zeros(len(pool)), []
+    for _ in range(size):
+        taken.append(best := np.argmin(likeness + handicap))
+        likeness = np.maximum(likeness, places @ places[best])
+        likeness[best] = np.inf
+    return pool[taken]
 
 
 class Search:

@@ -3,7 +3,8 @@ import pytest
 
 from cascade_nb.batch.certified import method as module
 from cascade_nb.batch.certified.bounds import AUDIT_SHARES
-from cascade_nb.batch.certified.classifier import Classifier, Features
+from cascade_nb.batch.certified.classifier import Classifier
+from cascade_nb.batch.certified.features import Features
 from cascade_nb.batch.certified.method import LAST, OPEN, Method
 from tests.benchmarks.cascade_labels import HARD_CASES, Case, invented, run, with_noise
 
