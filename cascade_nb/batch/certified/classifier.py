@@ -29,7 +29,8 @@ class Classifier:
         examples = features.of(rows)
         self._columns = np.unique(examples.indices)
         examples = examples[:, self._columns]
-        weights, offsets = [], []
+        weights: list[Floats] = []
+        offsets: list[Floats] = []
         # For each field, the column of scores that belongs to each label's value.
         self._places: list[Ints] = []
         for values in zip(*(labels[code] for code in self._codes), strict=True):

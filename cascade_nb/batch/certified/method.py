@@ -195,7 +195,8 @@ class Method:
     def _draw(self, size: int) -> Ints:
         """The prompts of so many open rows, drawn uniformly without replacement."""
         rows = np.flatnonzero(self.answers[self.prompt_of] == OPEN)
-        drawn = self.prompt_of[self._random.choice(rows, min(size, len(rows)), replace=False)]
+        rows = self._random.choice(rows, min(size, len(rows)), replace=False)
+        drawn: Ints = self.prompt_of[rows]
         self.sampled += drawn.tolist()
         return drawn
 
