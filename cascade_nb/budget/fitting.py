@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cascade_nb.budget.ledger import Plan
 from cascade_nb.core.history import SHORTEST_RESULT, shortened
-from cascade_nb.core.messages import WRAP_UP_NOTE, Request
+from cascade_nb.core.messages import WRAP_UP_NOTE, Message, Request
 from cascade_nb.core.money import Price
 from cascade_nb.core.protocols import Provider
 
@@ -25,10 +25,32 @@ def input_bound(provider: Provider, request: Request) -> int:
             reply, *later = messages[index:]
             if reply.native:  # Thinking is in the reported output, and far larger as bytes.
                 reply = replace(reply, native=None)
-            added = provider.size_of([reply, *later]) + len(WRAP_UP_NOTE) * bool(request.wrap_up)
-            bound = anchor.tokens + added
+            bound = anchor.tokens + provider.size_of([reply, *later])
+            if request.tools and request.tools_forbidden:
+                bound += len(WRAP_UP_NOTE) + format_size(provider, request)
             return MARGIN + (min(bound, provider.size(request)) if request.shortened else bound)
     return MARGIN + provider.size(request)
+
+
+def format_size(provider: Provider, request: Request) -> int:
+    """What forbidding tools adds, where a protocol takes a response format only without them."""
+    if not request.output_schema:
+        return 0
+    bare = replace(request, messages=(Message("user", "."),), wrap_up=None)
+
+    def of_format(tools_forbidden: bool) -> int:
+        typed = replace(bare, tools_forbidden=tools_forbidden)
+        return provider.size(typed) - provider.size(replace(typed, output_schema=None))
+
+    return max(0, of_format(True) - of_format(False))
+
+
+def is_anchor(request: Request) -> bool:
+    """Whether the usage of this request covers all that a later one will repeat of it.
+
+    One that forbids its tools may have been sent without them.
+    """
+    return not request.shortened and not (request.tools and request.tools_forbidden)
 
 
 class Fitter:
@@ -45,6 +67,8 @@ class Fitter:
         self._wrap_up_output = min(cheapest.least_output, cheapest.max_tokens)
         is_own = cheapest is provider or not self._wrap_up_price
         self._wrap_up_bound = self._bound if is_own else input_bound(cheapest, request)
+        if self._wrap_up_price:
+            self._wrap_up_bound += format_size(cheapest, request)
 
     def hold(self, output_tokens: int) -> int:
         if not self._wrap_up_price:
@@ -71,10 +95,14 @@ class Fitter:
     def _plan(self, request: Request, bound: int, room: int) -> Plan:
         for_input = self._price.worst(bound, 0)
 
+        # At most half of the room, so that one broken stream cannot use up the budget. But a
+        # thinking model that is cut short says nothing at all, so its last request gets it all.
+        thinks = self._provider.least_output > Provider.least_output
+        most = room if thinks and not request.may_call_tools else room // 2
+
         def too_dear(tokens: int) -> bool:
-            # At most half of the room, so that one broken stream cannot use up the budget.
             for_output = self._price.worst(bound, tokens) - for_input
-            return 2 * for_output > room or self._total(bound, tokens) > room
+            return for_output > most or self._total(bound, tokens) > room
 
         limit = self.ceiling
         if too_dear(limit):

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cascade_nb.core.messages import Request
+from cascade_nb.core.money import format_money
 from cascade_nb.runtime.clock import is_blocked
 
 lock = threading.RLock()
@@ -34,6 +35,9 @@ class Ledger:
     #: Stored replies that are already counted.
     counted: set[str] = field(default_factory=set)
     waiting: dict["_Claim", None] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.name} of {format_money(self.budget)}"
 
     @property
     def left(self) -> int:

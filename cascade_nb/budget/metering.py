@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from cascade_nb.budget.fitting import Fitter, input_bound
+from cascade_nb.budget.fitting import Fitter, input_bound, is_anchor
 from cascade_nb.budget.ledger import Account, Plan
 from cascade_nb.budget.refusal import refusal
 from cascade_nb.core.context import RunContext
@@ -62,7 +62,7 @@ class Budgeted:
         self._settle(request, price, plan, reply.usage, hold, context.emit, reply.billed)
 
         anchor = squeezed_at = None
-        if reply.usage and not request.shortened:
+        if reply.usage and is_anchor(request):
             anchor = Anchor(provider.identity, request.head, sum(reply.usage[:2]))
         if fitter and plan:
             cut_short = reply.finish == "length" and limit < fitter.ceiling

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from cascade_nb.budget.ledger import Account
+from cascade_nb.budget.ledger import Account, Ledger
 from cascade_nb.core.messages import Request, Status
 from cascade_nb.core.money import PER_DOLLAR, format_money
 from cascade_nb.core.protocols import LimitReached
@@ -25,16 +25,19 @@ def refusal(account: Account, request: Request, least: int) -> LimitReached:
         what = "No further iteration"
     taken = ledger.budget - min(account.room(), ledger.left)
     needed = _rounded_up(taken + least, digits=3)
-    ample = _rounded_up(taken + least * SUGGESTED_REQUESTS, digits=2)
-    command = ledger.raise_with.format(dollars=f"{Decimal(ample) / PER_DOLLAR:f}")
+    command = how_to_raise(ledger, taken + least * SUGGESTED_REQUESTS)
     others = [one for one in account.ledgers if one is not ledger and one.left < least]
     return LimitReached(
         Status.BUDGET,
-        f"{what} was affordable within {ledger.name} of {format_money(ledger.budget)}; it would "
-        f"take a budget of {format_money(needed)} for one more request alone. "
-        f"`{command}` leaves room for about {SUGGESTED_REQUESTS} of this size."
-        + "".join(f" Raise {one.name} of {format_money(one.budget)} too." for one in others),
+        f"{what} was affordable within {ledger}; it would take a budget of {format_money(needed)} "
+        f"for one more request alone. {command} leaves room for {SUGGESTED_REQUESTS} of this size."
+        + "".join(f" Raise {one} too." for one in others),
     )
+
+
+def how_to_raise(ledger: Ledger, money: int) -> str:
+    dollars = Decimal(_rounded_up(money, digits=2)) / PER_DOLLAR
+    return f"`{ledger.raise_with.format(dollars=format(dollars, 'f'))}`"
 
 
 def _rounded_up(money: int, digits: int) -> int:

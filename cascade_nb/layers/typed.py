@@ -1,5 +1,6 @@
 """`output=`: an answer that is an instance of the user's type."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.core.protocols import Responder
 from cascade_nb.core.text import compact_json, describe_errors, one_line, unfenced
 from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.tools.readings import named_choice, sole_reading
 
 REPAIRS = 2
 
@@ -26,7 +28,7 @@ class OutputType:
                 f"or list[str], not {one_line(repr(kind), 80)} ({type(error).__name__})."
             ) from None
         self.kind = kind
-        self._wrapper = None
+        self._wrapper, self._bare_schema = None, self.schema
         if "properties" not in self.schema:  # Providers constrain only an object at the top.
             self._wrapper = pydantic.create_model("Answer", value=(kind, ...))
             self.schema = self._wrapper.model_json_schema()
@@ -39,12 +41,32 @@ class OutputType:
     def read(self, text: str) -> tuple[Any, str | None]:
         """The value, or else what is wrong with the text."""
         text = unfenced(text)
+        value, problem = self._validate(text)
+        if problem and (reading := self._sole_reading(text)):
+            value, still_wrong = self._validate(reading)
+            problem = still_wrong and problem
+        return value, problem
+
+    def _is_wrapped(self, text: str) -> bool:
+        return bool(self._wrapper) and text[:1] == "{" and text[1:].lstrip().startswith('"value"')
+
+    def _validate(self, text: str) -> tuple[Any, str | None]:
         try:
-            if self._wrapper and text.startswith("{") and text[1:].lstrip().startswith('"value"'):
-                return self._wrapper.model_validate_json(text).value, None  # type: ignore[attr-defined]
+            if self._is_wrapped(text):
+                return self._wrapper.model_validate_json(text).value, None  # type: ignore[union-attr]
             return self._adapter.validate_json(text), None
         except Exception as error:  # A user's own validator can raise anything.
             return None, describe_errors(error)
+
+    def _sole_reading(self, text: str) -> str | None:
+        schema = self.schema if self._is_wrapped(text) else self._bare_schema
+        try:
+            given = json.loads(text)
+        except (ValueError, RecursionError):
+            choice = named_choice(text, schema)
+            return None if choice is None else compact_json(choice)
+        reading = sole_reading(given, schema)
+        return None if reading is given else compact_json(reading)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from cascade_nb.core.context import current_context, set_context
-from cascade_nb.runtime.clock import blocking, is_blocked
+from cascade_nb.runtime.clock import blocking, declare_stuck, is_blocked
 from cascade_nb.runtime.signals import Abort
 
 T = TypeVar("T")
@@ -41,15 +41,20 @@ class _Caller:
         self.is_main = threading.current_thread() is threading.main_thread()
         self.value: Any = None
         self.error: BaseException | None = None
+        #: How many tools the waiting code is inside.
+        self.depth = len(current_context().parents)
+        self.work_so_far: Callable[[], Any] = lambda: None
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
         self._jobs = queue.SimpleQueue()
-        self._done = False
+        self._done = self._has_left = False
         self._in_job = False
         self._interrupts = 0
 
     def submit(self, job: Callable[[], Any]) -> Future[Any]:
         future: Future[Any] = Future()
         self._jobs.put((job, future))
+        if self._has_left:
+            future.cancel()
         return future
 
     def start(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
@@ -90,7 +95,9 @@ class _Caller:
                     self._run_job(*item)
 
     def _run_job(self, job: Callable[[], Any], future: Future[Any]) -> None:
-        if self._interrupts or not future.set_running_or_notify_cancel():
+        if self._interrupts:  # A batch may go on to collect its replies, but no tool begins.
+            future.cancel()
+        if not future.set_running_or_notify_cancel():
             return
         try:
             try:
@@ -107,6 +114,20 @@ class _Caller:
         else:
             future.set_result(result)
 
+    def leave(self) -> None:
+        """Stop waiting. Work that has not ended is cancelled again, and gets no more jobs run."""
+        if self._done:
+            return
+        self._has_left = True
+        self.cancel()
+        declare_stuck(self._loop)
+        while not self._jobs.empty():
+            if item := self._jobs.get():
+                item[1].cancel()
+
+    def partial(self) -> Any:
+        return getattr(self.error, "partial", self.value) if self._done else self.work_so_far()
+
     @property
     def interrupted(self) -> bool:
         return self._interrupts > 0
@@ -116,8 +137,19 @@ class _Interrupted(Abort):
     pass
 
 
+def offer_work_so_far(snapshot: Callable[[], Any]) -> None:
+    """Say how the waiting thread can get the work so far, should the loop be stuck at a stop."""
+    context = current_context()
+    caller = context.caller
+    if isinstance(caller, _Caller) and len(context.parents) == caller.depth and context.row is None:
+        caller.work_so_far = snapshot
+
+
 def run_blocking(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    """An interrupt stops the work, and is then raised with what was done as `.partial`."""
+    """An interrupt stops the work, and is then raised with what was done as `.partial`.
+
+    Each interrupt cancels the work once. The third does not wait for it to end.
+    """
     caller = _Caller()
     previous = signal.getsignal(signal.SIGINT) if caller.is_main else None
     try:
@@ -135,11 +167,12 @@ def run_blocking(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
             finally:
                 if callable(previous):
                     signal.signal(signal.SIGINT, previous)
+                caller.leave()
         if caller.interrupted and callable(previous):
             previous(signal.SIGINT, None)  # Python's own handler raises KeyboardInterrupt here.
             raise asyncio.CancelledError
     except (KeyboardInterrupt, asyncio.CancelledError) as stop:
-        stop.partial = getattr(caller.error, "partial", caller.value)  # type: ignore[union-attr]
+        stop.partial = caller.partial()  # type: ignore[union-attr]
         raise
     if caller.error:
         raise caller.error

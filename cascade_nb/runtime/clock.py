@@ -31,8 +31,19 @@ def blocking() -> Iterator[None]:
     try:
         yield
     finally:
-        seconds = time.monotonic() - _blocked_since.pop(loop)
-        _blocked_seconds[loop] = _blocked_seconds.get(loop, 0.0) + seconds
+        _unblock(loop)
+
+
+def declare_stuck(loop: asyncio.AbstractEventLoop) -> None:
+    """Count another thread's loop as blocked until it next turns, so that nothing waits for it."""
+    if not is_blocked(loop):
+        _blocked_since[loop] = time.monotonic()
+        loop.call_soon_threadsafe(_unblock, loop)
+
+
+def _unblock(loop: asyncio.AbstractEventLoop) -> None:
+    now = time.monotonic()
+    _blocked_seconds[loop] = _blocked_seconds.get(loop, 0.0) + now - _blocked_since.pop(loop, now)
 
 
 class Countdown:

@@ -8,11 +8,19 @@ import uuid
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cascade_nb.runtime.clock import Countdown
-from cascade_nb.runtime.signals import Abort, own_context, see_through
+from cascade_nb.runtime.signals import (
+    Abort,
+    call_with_alarm,
+    on_caller_thread,
+    own_context,
+    see_through,
+    signals_reach_caller,
+)
 
+T = TypeVar("T")
 STOP_GRACE_SECONDS = 0.2
 
 
@@ -85,6 +93,21 @@ def on_thread(job: Callable[[], Any]) -> Work:
     thread = threading.Thread(target=run, name="cascade-tool", daemon=True)
     thread.start()
     return Work(asyncio.wrap_future(future), interrupt)
+
+
+async def within(seconds: float, job: Callable[[], T]) -> T | None:
+    """The result of sync code that raises nothing, or None if it had to be ended."""
+    if signals_reach_caller():
+        return await on_caller_thread(
+            lambda: call_with_alarm(job, Countdown(seconds, None).left, lambda: None)
+        )
+    work = on_thread(job)
+    try:
+        in_time = await work.wait(Countdown(seconds, asyncio.get_running_loop()))
+        return work.future.result() if in_time else None
+    finally:
+        if not work.future.done():
+            await work.stop()
 
 
 def in_pool(pool: Executor, job: Callable[[], Any]) -> Work:

@@ -80,6 +80,10 @@ class Tool:
         candidates = (self.handler, type(self.handler).__call__)
         return any(map(inspect.iscoroutinefunction, candidates))
 
+    @property
+    def may_validate_slowly(self) -> bool:
+        return self._given.may_backtrack
+
     def __repr__(self) -> str:
         return f"<tool {self.name}({', '.join(self.input_schema['properties'])})>"
 
@@ -173,6 +177,10 @@ class FunctionTool(Tool, Generic[P, R]):
         bound: FunctionTool[..., R] = object.__new__(type(self))
         vars(bound).update(vars(self), handler=self.handler.__get__(instance, owner))
         return bound
+
+    @property
+    def may_validate_slowly(self) -> bool:
+        return self._signature.may_validate_slowly
 
     @property
     def needs_instance(self) -> bool:

@@ -28,6 +28,18 @@ def sole_reading(value: Any, schema: dict[str, Any]) -> Any:
         return value
 
 
+def named_choice(text: str, schema: dict[str, Any]) -> Any:
+    """The label or truth value that a bare word names, as `**Positive**` does, or else None."""
+    # Where any text fits, an excuse would pass for an answer.
+    if _Reader(schema).read("\0", schema).fits:
+        return None
+    for word in (text, text.strip(" \n*`'\"").removesuffix(".").strip("*`'\"")):
+        choice, fits = _Reader(schema).read(word, schema)
+        if fits and isinstance(choice, str | bool):
+            return choice
+    return None
+
+
 class _Reading(NamedTuple):
     value: Any
     #: By type and choices alone.

@@ -2,17 +2,18 @@
 
 import asyncio
 import inspect
+import itertools
 import math
 import pickle
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Executor as Pool
 from dataclasses import replace
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext, current_context, using
-from cascade_nb.core.events import Emit, Notice, ToolStarted
+from cascade_nb.core.events import Notice, ToolStarted
 from cascade_nb.core.text import cut_middle
 from cascade_nb.runtime.clock import tool_time_out
 from cascade_nb.runtime.signals import (
@@ -23,12 +24,15 @@ from cascade_nb.runtime.signals import (
 )
 from cascade_nb.runtime.workers import Work, in_pool, in_task, on_thread
 from cascade_nb.tools.definition import Tool
+from cascade_nb.values.frames import is_lazy_frame
+from cascade_nb.values.printed import Printed
 from cascade_nb.values.render import render
 
 _NESTED_LOOP_HINT = (
     " A sync tool shares the kernel's event loop. Make the tool async, give it thread=True, "
     "or set %config CascadeMagics.nest_asyncio = True."
 )
+_MOST_PARTS_SEARCHED = 200
 #: Makes a finished future a result. None stands for a thread that was ended.
 _Read = Callable[[asyncio.Future[Any]], ToolResult | None]
 
@@ -43,7 +47,7 @@ class Runner:
     async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
         """When cancelled, the error's `partial` is the result that the call ended with."""
         tool = self._tools[call.name]
-        attempt = _Attempt(tool, call, context.emit, self._max_chars)
+        attempt = _Attempt(tool, call, context, self._max_chars)
         inside = context._replace(
             parents=(*context.parents, context.emit),
             outermost_call=context.outermost_call or (call, context.emit),
@@ -65,57 +69,67 @@ class Runner:
         elif self._pool:
             await attempt.run_in_pool(self._pool)
         elif tool.thread:
-            await attempt.run_on_thread()
+            await attempt.run_on_thread(attempt.begin())
         else:
             async with self._in_order:
-                await attempt.run_in_turn()
+                await attempt.run_in_turn(attempt.begin())
         while attempt.unawaited:
             await attempt.run_async(attempt.unawaited.pop)
+        if attempt.unread:
+            async with self._in_order:
+                await attempt.run_in_turn(attempt.unread.pop)
 
 
 class _Attempt:
     """One call on its way. `result` always says how it would end if it were stopped now."""
 
-    def __init__(self, tool: Tool, call: ToolCall, emit: Emit, max_chars: int) -> None:
-        self._tool, self._call, self._emit, self._max_chars = tool, call, emit, max_chars
+    def __init__(self, tool: Tool, call: ToolCall, context: RunContext, max_chars: int) -> None:
+        self._tool, self._call, self._max_chars = tool, call, max_chars
+        self._emit, self._after_tool = context.emit, context.after_tool
+        #: What is left of the time-out, which covers every stage of the call.
+        self._seconds = tool.timeout_seconds
         self._started: float | None = None
         self.result = ToolResult.unstarted(call)
         #: What the tool returned in place of a value, as a lambda or a decorator may.
         self.unawaited: list[Any] = []
+        #: A value that came back to the loop, where no time-out could end the reading of it.
+        self.unread: list[Any] = []
 
     def begin(self) -> Callable[[], Any]:
         self._emit(ToolStarted(self._call))
         self._started = time.monotonic()
+        tool, arguments = self._tool, self._call.arguments
+        return tool.bind(tool.validate(arguments))
+
+    def _under_way(self) -> None:
         self.result = ToolResult.failure(
             self._call, "stopped", "The run was stopped before this call finished."
         )
-        tool, arguments = self._tool, self._call.arguments
-        return tool.bind(tool.validate(arguments))
 
     def finished(self) -> ToolResult:
         seconds = time.monotonic() - self._started if self._started else 0.0
         return replace(self.result, duration_ms=seconds * 1000)
 
-    async def run_in_turn(self) -> None:
-        deadline, timeout = current_context().deadline, self._tool.timeout_seconds
-        if not signals_reach_caller() and (deadline or timeout):
-            await self.run_on_thread()
+    async def run_in_turn(self, job: Callable[[], Any]) -> None:
+        deadline = current_context().deadline
+        if not signals_reach_caller() and (deadline or self._seconds is not None):
+            await self.run_on_thread(job)
             return
-        job = self.begin()
         await asyncio.sleep(0)  # Lets a pending stop in before the loop stands still.
 
         def run() -> None:
-            with tool_time_out(timeout, loop=None) as countdown:
+            self._under_way()
+            with tool_time_out(self._seconds, loop=None) as countdown:
                 self.result = call_with_alarm(
                     lambda: self._outcome(job),
                     lambda: min(countdown.left(), (deadline or math.inf) - time.monotonic()),
                     lambda: self.result if countdown.left() > 0 else self._timed_out(),
                 )
+            self._seconds = self._seconds and countdown.left()
 
         await on_caller_thread(run)
 
-    async def run_on_thread(self) -> None:
-        job = self.begin()
+    async def run_on_thread(self, job: Callable[[], Any]) -> None:
         await self._watch(lambda: on_thread(lambda: self._outcome(job)), asyncio.Future.result)
 
     async def run_async(self, job: Callable[[], Awaitable[Any]]) -> None:
@@ -123,15 +137,17 @@ class _Attempt:
             try:
                 value = await job()
             except (Exception, SystemExit) as error:
-                return self._raised(error)
-            return self._outcome(lambda: value)
+                return self._ended(None, self._raised(error))
+            return self._outcome(lambda: value, on_loop=True)
 
         await self._watch(lambda: in_task(run()), asyncio.Future.result)
 
     async def run_in_pool(self, pool: Pool) -> None:
         job = self.begin()
         try:
-            await self._watch(lambda: in_pool(pool, job), lambda done: self._outcome(done.result))
+            await self._watch(
+                lambda: in_pool(pool, job), lambda done: self._outcome(done.result, on_loop=True)
+            )
         except (pickle.PicklingError, TypeError) as error:
             self.result = self._raised(
                 error.__cause__ or error,
@@ -142,7 +158,8 @@ class _Attempt:
             self.result = self._raised(error, " The pool did not take the call.")
 
     async def _watch(self, start: Callable[[], Work], read: _Read) -> None:
-        with tool_time_out(self._tool.timeout_seconds, asyncio.get_running_loop()) as countdown:
+        self._under_way()
+        with tool_time_out(self._seconds, asyncio.get_running_loop()) as countdown:
             work = start()
         try:
             if not await work.wait(countdown):
@@ -150,6 +167,7 @@ class _Attempt:
             elif work.future.cancelled():
                 self.result = self._raised(RuntimeError("The tool's work was cancelled."))
         finally:
+            self._seconds = self._seconds and countdown.left()
             if not work.future.done():
                 await self._stop(work, read)
             elif not work.future.cancelled():
@@ -169,20 +187,33 @@ class _Attempt:
                 late = read(work.future)
                 self.result = late if late and late.state == "ok" else self.result
 
-    def _outcome(self, job: Callable[[], Any]) -> ToolResult:
+    def _outcome(self, job: Callable[[], Any], on_loop: bool = False) -> ToolResult:
         """Rendering is inside the time-out, because a generator or a `repr` is the tool's code."""
         try:
             value = job()
             if inspect.isawaitable(value):
                 self.unawaited.append(value)
                 return self.result
-            text, portion = render(value, self._max_chars)
+            if on_loop and _is_lazy(value):
+                self.unread.append(value)
+                return self.result
+            if isinstance(value, Printed):
+                (text, portion), value = value.rendered(self._max_chars), value.value
+            else:
+                text, portion = render(value, self._max_chars)
         except (Abort, KeyboardInterrupt):
             raise
         except BaseException as error:
-            return self._raised(error)
+            return self._ended(None, self._raised(error))
         seen = text if text.strip() else "(empty text)"
-        return ToolResult.of(self._call, result=value, seen=seen, portion=portion)
+        return self._ended(
+            value, ToolResult.of(self._call, result=value, seen=seen, portion=portion)
+        )
+
+    def _ended(self, value: Any, result: ToolResult) -> ToolResult:
+        if self._after_tool:
+            self._after_tool(value)
+        return result
 
     def _raised(self, error: BaseException, hint: str = "") -> ToolResult:
         try:
@@ -200,3 +231,17 @@ class _Attempt:
     def _timed_out(self) -> ToolResult:
         text = f"Tool {self._call.name!r} timed out after {self._tool.timeout_seconds:g} seconds."
         return ToolResult.failure(self._call, "timeout", text)
+
+
+def _is_lazy(value: object) -> bool:
+    """Whether rendering it would do more of the tool's work, as for a generator."""
+    parts = [value]
+    for part in itertools.islice(parts, _MOST_PARTS_SEARCHED):
+        if isinstance(part, str | int | float | None):
+            continue
+        if isinstance(part, dict | list | tuple):
+            members = part.values() if isinstance(part, dict) else part
+            parts += itertools.islice(members, max(0, _MOST_PARTS_SEARCHED - len(parts)))
+        elif isinstance(part, Iterator) or is_lazy_frame(part):
+            return True
+    return False

@@ -1,9 +1,11 @@
 """JSON Schemas that users write themselves."""
 
 import copy
+import functools
 import itertools
 import json
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from cascade_nb.core.text import MAX_PROBLEMS_SHOWN, one_line
@@ -31,6 +33,27 @@ def expand_shorthand(name: str, given: object, optional: Collection[str]) -> dic
     return {"type": "object", **given, "properties": given.get("properties", {})}
 
 
+@functools.lru_cache(maxsize=256)
+def _linear_search(pattern: str) -> Callable[[str], bool] | None:
+    """pydantic's engine, which cannot backtrack. None for a pattern that needs to."""
+    from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+    try:
+        return SchemaValidator(core_schema.str_schema(pattern=pattern)).isinstance_python
+    except SchemaError:
+        return None
+
+
+def _check_pattern(validator: Any, pattern: str, text: object, schema: Any) -> Iterator[Exception]:
+    """Python's engine takes years to refuse one long word for `^(\\w+\\s?)*$`."""
+    import jsonschema
+
+    if isinstance(text, str):
+        search = _linear_search(pattern) or re.compile(pattern).search
+        if not search(text):
+            yield jsonschema.ValidationError(f"{text!r} does not match {pattern!r}")
+
+
 class GivenSchema:
     def __init__(self, name: str, schema: dict[str, Any]) -> None:
         import jsonschema
@@ -45,6 +68,9 @@ class GivenSchema:
             raise ToolConfigurationError(
                 f"Tool {name!r}: the schema is not valid JSON Schema ({problem}). Correct it."
             ) from None
+        self.may_backtrack = '"pattern' in json.dumps(self.schema)
+        if self.may_backtrack:
+            kind = jsonschema.validators.extend(kind, {"pattern": _check_pattern})
         # An empty registry keeps a remote $ref from being fetched.
         self._validator = kind(self.schema, registry=referencing.Registry())
 

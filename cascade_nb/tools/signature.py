@@ -3,6 +3,7 @@
 import copy
 import functools
 import inspect
+import re
 import sys
 import typing
 import warnings
@@ -114,6 +115,12 @@ class Signature:
             schema = model.model_json_schema(schema_generator=LeanSchema)
         del schema["title"]
         return model, schema
+
+    @functools.cached_property
+    def may_validate_slowly(self) -> bool:
+        """It runs the user's validators, or a compiled pattern. pydantic's own take linear time."""
+        steps = repr(self._model.__pydantic_core_schema__)
+        return bool(re.search(r"'function-(before|after|wrap|plain)'|re\.compile\(", steps))
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
         arguments = copy.deepcopy(arguments)  # A tool that changes them must not change history.

@@ -4,12 +4,14 @@ import sqlite3
 import sys
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
+from typing import Annotated
 
+import pydantic
 import pytest
 
-from cascade_nb import Agent, ScriptedModel, ToolCall, ToolExecutor, tool
+from cascade_nb import Agent, ScriptedModel, ToolCall, ToolConfig, ToolExecutor, tool
 from cascade_nb.testing import call
 from tests.support.kernel import wait_for
 from tests.support.server import Say, in_turn
@@ -90,6 +92,64 @@ def slow_generator():
 async def test_time_outs(function):
     result = await run(function, timeout_seconds=0.05)
     assert result.error == "Tool 'f' timed out after 0.05 seconds."
+
+
+async def returns_a_slow_generator():
+    return {"rows": slow_generator()}
+
+
+@pytest.mark.parametrize("blocking", [False, True])
+@pytest.mark.parametrize("function", [returns_a_slow_generator, slow_generator])
+async def test_reading_a_generator_is_inside_the_time_out(function, blocking):
+    made = tool(name="f", timeout_seconds=0.1)(function)
+    agent = Agent(model=ScriptedModel([call("f"), "Done."]))
+    with ThreadPoolExecutor(1) as pool:
+        options = {"tool_executor": ToolExecutor([made], pool)}
+        result = agent.run_sync("Go", **options) if blocking else await agent.run("Go", **options)
+    assert result.tool_results[0].state == "timeout"
+
+
+async def test_an_async_tool_may_return_a_generator():
+    async def squares():
+        return (n * n for n in range(3))
+
+    assert (await run(squares)).seen == "[0,1,4]"
+
+
+WORDS = r"^(\w+\s?)*$"
+
+
+def annotated(check):
+    def f(text: Annotated[str, check]):
+        return text
+
+    return tool(f, timeout_seconds=0.3)
+
+
+def with_schema(text, **others):
+    schema = {"type": "object", "properties": {"text": text}, **others}
+    return ToolConfig("f", "", schema, lambda text, **_: text, timeout_seconds=0.3)
+
+
+@pytest.mark.parametrize("blocking", [False, True])
+@pytest.mark.parametrize(
+    ("made", "error"),
+    [
+        (with_schema({"pattern": WORDS}), "does not match"),
+        (with_schema({"pattern": f"(?!x){WORDS}"}), "timed out"),
+        (with_schema({}, patternProperties={WORDS: {}}), "timed out"),
+        (annotated(pydantic.Field(pattern=WORDS)), "should match"),
+        (annotated(pydantic.Field(pattern=re.compile(WORDS))), "timed out"),
+        (annotated(pydantic.AfterValidator(lambda t: time.sleep(60 * ("!" in t)) or t)), "timed"),
+    ],
+)
+async def test_checking_arguments_is_inside_the_time_out(made, error, blocking):
+    hard = "a" * 60 + "!"
+    extra = {hard: 1} if "patternProperties" in made.input_schema else {}
+    script = [[call("f", text=hard, **extra), call("f", text="two words")], "Done."]
+    agent = Agent(model=ScriptedModel(script), tools=[made])
+    refused, taken = (agent.run_sync("Go") if blocking else await agent.run("Go")).tool_results
+    assert (refused.state, taken.result) == ("invalid", "two words") and error in refused.error
 
 
 async def test_a_thread_is_really_stopped():
