@@ -97,7 +97,8 @@ class Approved:
         async with self._in_order:
             if tool.approval is not False or context.stepping:
                 # An approver that looks for 500 must not be passed by "500".
-                call = replace(call, arguments=sole_reading(call.arguments, tool.input_schema))
+                arguments = sole_reading(call.arguments, tool.input_schema, numbers_as_text=True)
+                call = replace(call, arguments=arguments)
                 refusal = await self._refusal(tool, call, context)
         if refusal:
             return ToolResult.failure(call, "denied", refusal)

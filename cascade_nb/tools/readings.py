@@ -17,13 +17,14 @@ _TYPES: dict[str, tuple[type, ...]] = {
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 
 
-def sole_reading(value: Any, schema: dict[str, Any]) -> Any:
+def sole_reading(value: Any, schema: dict[str, Any], numbers_as_text: bool = False) -> Any:
     """`value`, with each part that misses the JSON Schema replaced by its only possible reading.
 
-    A part with no reading, or with several, stays as it is, for a validator to refuse.
+    A part with no reading, or with several, stays as it is, for a validator to refuse. A
+    number in place of text may have lost digits, as 007 has, so it is not read unless asked.
     """
     try:
-        return _Reader(schema).read(value, schema).value
+        return _Reader(schema, numbers_as_text).read(value, schema).value
     except RecursionError:
         return value
 
@@ -47,8 +48,8 @@ class _Reading(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, root: dict[str, Any]) -> None:
-        self._root = root
+    def __init__(self, root: dict[str, Any], numbers_as_text: bool = False) -> None:
+        self._root, self._numbers_as_text = root, numbers_as_text
         # Nested unions would otherwise take exponential time. Keeping the value keeps its id.
         self._known: dict[tuple[int, int], tuple[Any, _Reading]] = {}
 
@@ -63,6 +64,8 @@ class _Reader:
     def _read(self, value: Any, schema: dict[str, Any]) -> _Reading:
         if "enum" in schema or "const" in schema:
             return _choose(value, schema.get("enum") or [schema.get("const")])
+        if self._numbers_as_text and schema.get("type") == "string" and type(value) in (int, float):
+            return _Reading(str(value), True)
         value, fits = _as_type(value, schema["type"]) if "type" in schema else (value, True)
         also = [self._target(schema["$ref"])] if "$ref" in schema else []
         for part in (*also, *schema.get("allOf", ())):
@@ -128,8 +131,6 @@ def _as_type(value: Any, names: Any) -> _Reading:
     kinds = [kind for name in names for kind in _TYPES.get(str(name), ())]
     if type(value) in kinds or (int in kinds and type(value) is float and value.is_integer()):
         return _Reading(value, True)
-    if type(value) is int and str in kinds:
-        return _Reading(str(value), True)
     if not isinstance(value, str):
         return _Reading(value, False)
     if bool in kinds and (word := value.strip().casefold()) in _TRUTHS:

@@ -49,12 +49,16 @@ async def cancels_itself():
         (lambda: sys.exit(3), "SystemExit: 3"),
         (exits, "SystemExit: 3"),
         (cancels_itself, "cancelled"),
-        (lambda: BadRepr(), "no repr"),
     ],
 )
 async def test_failures_come_back_as_errors(function, error, thread):
     result = await run(function, thread=thread)
     assert error in result.error and result.seen.startswith("Error:")
+
+
+async def test_a_value_that_cannot_be_shown_is_still_the_result():
+    result = await run(lambda: BadRepr())
+    assert isinstance(result.result, BadRepr) and "BadRepr" in result.seen
 
 
 async def test_an_unknown_tool(ping):
@@ -113,7 +117,7 @@ async def test_an_async_tool_may_return_a_generator():
     async def squares():
         return (n * n for n in range(3))
 
-    assert (await run(squares)).seen == "[0,1,4]"
+    assert (await run(squares)).seen == "[0, 1, 4]"
 
 
 WORDS = r"^(\w+\s?)*$"
