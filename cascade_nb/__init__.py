@@ -5,6 +5,7 @@ from typing import Any
 from cascade_nb import testing
 from cascade_nb.api.agent import Agent, CascadeAgent, ToolExecutionConfig
 from cascade_nb.api.executor import ToolExecutor
+from cascade_nb.api.tracing import instrument
 from cascade_nb.api.workflow import Workflow, WorkflowResult
 from cascade_nb.budget.session import Session, run
 from cascade_nb.core import events
@@ -33,6 +34,7 @@ from cascade_nb.testing import ScriptedModel
 from cascade_nb.toolkits.common import CommonTools
 from cascade_nb.toolkits.data.tools import data_tools
 from cascade_nb.toolkits.mcp.tools import mcp_tools
+from cascade_nb.toolkits.python.tool import python_tool
 from cascade_nb.tools.definition import Tool, ToolConfig, tool
 
 __all__ = [
@@ -73,7 +75,9 @@ __all__ = [
     "WorkflowResult",
     "data_tools",
     "events",
+    "instrument",
     "mcp_tools",
+    "python_tool",
     "run",
     "testing",
     "tool",

@@ -193,7 +193,7 @@ class Agent:
         )
         messages = opening_messages(prompt, after)
         return await perform_run(
-            self.plan(tools, tool_executor, max_steps, output), messages, on_event
+            self.plan(tools, tool_executor, max_steps, output), messages, on_event, after=after
         )
 
     def run_sync(self, prompt: Prompt | None = None, *args: Any, **kwargs: Any) -> RunResult:

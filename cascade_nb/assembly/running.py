@@ -7,6 +7,7 @@ import time
 from cascade_nb.assembly.broadcast import Broadcast
 from cascade_nb.assembly.eager import plan_eagerly
 from cascade_nb.assembly.ending import Ending
+from cascade_nb.assembly.lineage import Script, variables_after
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.stack import model_stack, tool_stack
 from cascade_nb.budget.ledger import Account
@@ -40,7 +41,11 @@ def opening_messages(prompt: Prompt | None, after: RunResult | None) -> tuple[Me
 
 
 async def perform_run(
-    plan: RunPlan, messages: tuple[Message, ...], on_event: ev.Emit | None, row: int | None = None
+    plan: RunPlan,
+    messages: tuple[Message, ...],
+    on_event: ev.Emit | None,
+    row: int | None = None,
+    after: RunResult | None = None,
 ) -> RunResult:
     notice_interrupts()
     plan.check_sight(messages)
@@ -50,8 +55,15 @@ async def perform_run(
     model, budget = model_stack(plan, account)
     tools, calls = plan_eagerly(plan.tools, messages) if plan.eager else (plan.tools, [])
     broadcast = Broadcast(around, on_event)
-    context = around._replace(run_id=new_run_id(), row=row, emit=broadcast, account=account)
+    context = around._replace(
+        run_id=new_run_id(),
+        row=row,
+        emit=broadcast,
+        account=account,
+        variables=variables_after(after),
+    )
     state = RunState(plan.opening(messages), context)
+    state.script = Script(after, tools, state.events)
     executor, ending = tool_stack(plan, tools), Ending(budget.check)
     loop = Loop(state, model, executor, plan.max_iterations, ending, plan.raise_tool_errors)
     start = describe_start(plan, context, messages[-1])

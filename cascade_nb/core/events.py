@@ -163,6 +163,13 @@ class ToolOutput(Event):
 
 
 @dataclass(frozen=True)
+class CodePartlyRan(Event):
+    """The model's Python did not finish, but these first lines of it did."""
+
+    source: str
+
+
+@dataclass(frozen=True)
 class ToolFinished(Event):
     result: ToolResult
 

@@ -37,14 +37,19 @@ class Loop:
             if eager_calls:
                 planned = self.state.add_reply(Reply(tool_calls=tuple(eager_calls)))
                 self._review(await self.state.run_tools(self.executor, planned.tool_calls, 1))
+            elif unstarted := self.state.take_unstarted():
+                await self._iterate(unstarted)
             while (reply := await self._ask()).tool_calls:
-                self._review(await self.state.run_tools(self.executor, reply.tool_calls))
-                if self.state.iterations >= self.max_iterations:
-                    limit = counted(self.max_iterations, "iteration")
-                    raise LimitReached(Status.MAX_ITERATIONS, f"The limit of {limit} was reached.")
+                await self._iterate(reply.tool_calls)
         except LimitReached as limit:
             return await self._wrap_up(limit)
         return self.state.finish(*self.referee.verdict(reply, None), reply)
+
+    async def _iterate(self, calls: Sequence[ToolCall]) -> None:
+        self._review(await self.state.run_tools(self.executor, calls))
+        if self.state.iterations >= self.max_iterations:
+            limit = counted(self.max_iterations, "iteration")
+            raise LimitReached(Status.MAX_ITERATIONS, f"The limit of {limit} was reached.")
 
     async def _ask(self, wrap_up: Status | None = None) -> Reply:
         if (deadline := self.state.context.deadline) is not None and time.monotonic() >= deadline:

@@ -74,6 +74,8 @@ class Message:
     anchor: Anchor | None = field(default=None, repr=False)
     #: How a tool's call ended.
     state: CallState | None = field(default=None, repr=False)
+    #: The call never began, so a resumed run makes it.
+    unstarted: bool = field(default=False, repr=False)
     #: Text and files in order, if there are files. `content` then has a mark for each file.
     parts: tuple[Part, ...] = field(default=(), repr=False)
 

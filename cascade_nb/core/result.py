@@ -82,6 +82,10 @@ class RunResult:
     latency_ms: float = field(repr=False)
     run_id: str = field(repr=False)
     events: list[ev.Event] = field(repr=False)
+    #: The names that the model's Python made or changed, in this run and those that it follows.
+    variables: dict[str, Any] = field(default_factory=dict, repr=False)
+    #: Gives `code` as its text.
+    script: object = field(default="", repr=False)
 
     #: Makes the MIME bundle. The package sets it, since the engine knows no display code.
     display_with: ClassVar[Callable[["RunResult"], dict[str, str]]]
@@ -91,6 +95,11 @@ class RunResult:
 
     def __str__(self) -> str:
         return self.content or f"No answer ({self.status}): {self.reason}"
+
+    @cached_property
+    def code(self) -> str:
+        """The calls that succeeded, in this run and those that it follows, as plain Python."""
+        return str(self.script)
 
     @cached_property
     def totals(self) -> Totals:

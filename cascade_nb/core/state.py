@@ -21,6 +21,7 @@ class RunState:
         self.iterations = 0
         self.tool_results: list[ToolResult] = []
         self.events: list[Event] = []
+        self.script: object = ""
         self._opening = opening
         self._messages = list(opening.messages)
         self._call_ids = {call.id for message in self._messages for call in message.tool_calls}
@@ -63,6 +64,22 @@ class RunState:
             self._call_ids.add(call.id)
             yield call
 
+    def take_unstarted(self) -> list[ToolCall]:
+        """The last round's calls that a stop kept from beginning. Their results are withdrawn."""
+        start = self._start_of_results()
+        unstarted = {m.call_id for m in self._messages[start:] if m.unstarted}
+        calls = [call for call in self._messages[start - 1].tool_calls if call.id in unstarted]
+        if calls:
+            self._messages[start:] = [m for m in self._messages[start:] if not m.unstarted]
+            self.emit(Replied(Reply(tool_calls=tuple(calls))))
+        return calls
+
+    def _start_of_results(self) -> int:
+        start = len(self._messages)
+        while self._messages[start - 1].role == "tool":
+            start -= 1
+        return start
+
     async def run_tools(
         self, executor: Executor, calls: Sequence[ToolCall], max_parallel: int = MAX_PARALLEL
     ) -> list[ToolResult]:
@@ -72,17 +89,10 @@ class RunState:
             await run_round(executor, calls, results, self.context, max_parallel)
         finally:
             self.tool_results += results
-            self._messages += [
-                Message.of(
-                    "tool",
-                    (result.seen, *result.files),
-                    call_id=result.call_id,
-                    is_error=result.error is not None,
-                    unfinished=result.state in ("stopped", "capped"),
-                    state=result.state,
-                )
-                for result in results
-            ]
+            start = self._start_of_results()
+            # In call order, also where some of the round's results date from before a stop.
+            ended = {m.call_id: m for m in [*self._messages[start:], *map(_as_message, results)]}
+            self._messages[start:] = [ended[c.id] for c in self._messages[start - 1].tool_calls]
         return results
 
     def finish(self, status: Status, reason: str | None, answer: Reply | None = None) -> RunResult:
@@ -101,4 +111,18 @@ class RunState:
             latency_ms=(time.monotonic() - self._started) * 1000,
             run_id=self.context.run_id,
             events=self.events,
+            variables=self.context.variables or {},
+            script=self.script,
         )
+
+
+def _as_message(result: ToolResult) -> Message:
+    return Message.of(
+        "tool",
+        (result.seen, *result.files),
+        call_id=result.call_id,
+        is_error=result.error is not None,
+        unfinished=result.state in ("stopped", "capped"),
+        state=result.state,
+        unstarted=result.state == "stopped" and not result.duration_ms,
+    )

@@ -32,8 +32,12 @@ def load(shell: Any) -> None:
     ):
         hooks.insert(0, hook)
         undo.callback(hooks.remove, hook)
-    shell.events.register("pre_run_cell", magics.space.chats.on_cell)
-    undo.callback(shell.events.unregister, "pre_run_cell", magics.space.chats.on_cell)
+    for event, listener in (
+        ("pre_run_cell", magics.space.chats.on_cell),
+        ("post_run_cell", magics.space.failed_cells.on_cell_end),
+    ):
+        shell.events.register(event, listener)
+        undo.callback(shell.events.unregister, event, listener)
 
     undo.callback(magics.space.servers.close)
     undo.callback(magics.space.set_budget, None)

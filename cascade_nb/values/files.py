@@ -16,12 +16,14 @@ def as_file(value: Any) -> File | None:
         return File(value)
     if is_instance(value, "IPython.core.display", "Image") and isinstance(value.data, bytes):
         return File(value.data)
-    if (figure := figure_of(value)) is None:
-        return None
+    return None if (figure := figure_of(value)) is None else File(png_of(figure))
+
+
+def png_of(figure: Any) -> bytes:
     png = io.BytesIO()
     # Without matplotlib's version in it, the same picture has the same key.
     figure.savefig(png, format="png", dpi=100, bbox_inches="tight", metadata={"Software": None})
-    return File(png.getvalue())
+    return png.getvalue()
 
 
 def files_in(value: Any) -> list[File]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from cascade_nb.budget.session import Session
 from cascade_nb.core.money import format_dollars, format_money
+from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.config import PRESETS, ModelConfig, parse_model, public_url
@@ -114,6 +115,15 @@ class Commands:
 
     def trace(self, text: str) -> list[dict[str, Any]]:
         return self._session().trace()
+
+    def code(self, text: str) -> str:
+        result = self._space.last_outcome
+        if not isinstance(result, RunResult):
+            raise MagicError("There is no run to write as code. Ask a question without --map.")
+        if not result.code:
+            raise MagicError("No tool call succeeded in the last run, so it has no code.")
+        self._space.shell.set_next_input(result.code.rstrip())
+        return "The code is in a new cell below."
 
     def show(self, text: str) -> None:
         if self._space.show_last is None:

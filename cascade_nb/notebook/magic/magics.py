@@ -18,6 +18,7 @@ from IPython.core.magic import (
 from cascade_nb.core.text import printable
 from cascade_nb.notebook.kernel.transform import value_is_discarded
 from cascade_nb.notebook.magic.batches import check_resumable
+from cascade_nb.notebook.magic.cells import FIX_PROMPT
 from cascade_nb.notebook.magic.commands import Commands, only_flags
 from cascade_nb.notebook.magic.defaults import Defaults
 from cascade_nb.notebook.magic.flags import (
@@ -93,10 +94,23 @@ class CascadeMagics(Magics, Defaults):
             return self.space.question(self.defaults, flags, cell.strip("\n"), local)
         if (cell is None or line.strip()) and (subcommand := read_subcommand(line)):
             name, text = subcommand
-            value = self._resume(text) if name == "continue" else getattr(self.commands, name)(text)
+            asking = {"continue": self._resume, "fix": self._fix}
+            value = (asking.get(name) or getattr(self.commands, name))(text)
             return print(printable(value)) if isinstance(value, str) else value
         flags, rest = read_flags(line, namespace)
         return self.space.question(self.defaults, flags, read_question(rest), local)
+
+    def _fix(self, text: str) -> Question:
+        namespace = self.space.shell.user_ns
+        flags = only_flags(text, namespace)
+        if "map" in flags:
+            raise MagicError("`fix` asks one question, so it cannot take --map.")
+        context = self.space.failed_cells.context(namespace)
+        # A tool or a chat would send values, so the defaults bring neither.
+        private = dict.fromkeys(("data", "python", "chat"))
+        offered = {} if flags.keys() & {"tools", "agent"} else {"no_tools": True}
+        question = self.space.question(self.defaults, private | offered | flags, FIX_PROMPT, {})
+        return replace(question, context=f"{question.context}\n\n{context}".strip())
 
     def _resume(self, text: str) -> Question | str:
         changes = only_flags(text, self.space.shell.user_ns)

@@ -19,6 +19,7 @@ from cascade_nb.notebook.magic.mcp_servers import McpServers
 from cascade_nb.notebook.magic.passes import tools_on_offer
 from cascade_nb.replay.access import Replay
 from cascade_nb.toolkits.data.tools import data_tools
+from cascade_nb.toolkits.python.tool import TIMEOUT_SECONDS, PythonTool
 from cascade_nb.tools.definition import Tool, as_tools
 
 _ENDPOINT = {"api_base": "base_url", "api_key_name": "api_key_name", "price": "price"}
@@ -111,9 +112,24 @@ class Resolver:
         elif not options.keys() & {"no_tools", "map"}:
             chosen = list(self.available_tools().values())
         if "data" in options:
-            frames = {name: self.variable("data", name) for name in names(options["data"])}
-            chosen.append(data_tools(**frames))
+            chosen.append(data_tools(**self._tables(names(options["data"]))))
+        if "python" in options:
+            chosen.append(PythonTool(self._namespace, "trust" not in options, TIMEOUT_SECONDS))
         return list(as_tools(chosen).values())
+
+    def _tables(self, given: list[str]) -> dict[str, Any]:
+        tables = dict(map(self._table_named, given))
+        if len(tables) < len(set(given)):
+            raise MagicError("Two of --data's tables would share a name. Put a path in a variable.")
+        return tables
+
+    def _table_named(self, name: str) -> tuple[str, Any]:
+        """A variable, or else a Parquet path, whose table is named after its file or folder."""
+        if not re.search(r"[/\\*]|\.parquet$", name, re.IGNORECASE):
+            return name, self.variable("data", name)
+        stems = [re.sub(r"[*?\[=.].*", "", part) for part in reversed(Path(name).parts)]
+        words = (re.sub(r"\W+", "_", stem).strip("_") for stem in stems)
+        return next(filter(None, words), "data"), name
 
     def _tools_named(self, name: str) -> Any:
         if name in self._servers.names():

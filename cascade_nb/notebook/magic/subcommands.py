@@ -25,6 +25,8 @@ SUBCOMMANDS = {
         r"(?:[-+$.\d]\S*|off|none|nan|inf|\{\S+\})?",
     ),
     "continue": Subcommand("[flags]", "resume the last run", _FLAGS),
+    "fix": Subcommand("[flags]", "ask why the last failed cell failed", _FLAGS),
+    "code": Subcommand("", "put the last run's calls in a new cell, as plain Python"),
     "show": Subcommand("", "show the last result again"),
     "tools": Subcommand("", "the tools on offer"),
     "models": Subcommand("", "the providers, and which have a key"),

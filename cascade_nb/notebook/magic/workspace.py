@@ -21,6 +21,7 @@ from cascade_nb.display.batch import BatchReport
 from cascade_nb.display.reports import Report, RunReport
 from cascade_nb.exceptions import CascadeError, OutputValidationError
 from cascade_nb.notebook.magic import batches
+from cascade_nb.notebook.magic.cells import FailedCells, recent_cells
 from cascade_nb.notebook.magic.chats import Chats
 from cascade_nb.notebook.magic.flags import MagicError, Options, merged
 from cascade_nb.notebook.magic.mcp_servers import McpServers
@@ -49,6 +50,7 @@ class Workspace:
         self.servers = McpServers()
         self.resolver = Resolver(shell.user_ns, self.servers, self.store_path)
         self.chats = Chats()
+        self.failed_cells = FailedCells(shell.last_execution_result)
         self.budget: Session | None = None
         self.last_session: Session | None = None
         #: What `%cascade continue` would do, or None if there is nothing left to do.
@@ -80,6 +82,11 @@ class Workspace:
             raise MagicError("There is no question. Write it under the %%cascade line.")
         question = Question(merged(defaults, flags), (flags,), prompt, local=local)
         batches.check_batch_flags(question.options)
+        if count := question.options.get("cells"):
+            if "map" in question.options:
+                raise MagicError("--map sends each row by itself, so it cannot take --cells.")
+            history = self.shell.history_manager.input_hist_raw
+            question = replace(question, context=recent_cells(history, count))
         if "chat" not in question.options:
             return question
         turn = self.chats.next_turn(prompt)

@@ -1,0 +1,1 @@
+"""Running the Python that a model writes, and writing a run as Python."""
