@@ -45,7 +45,7 @@ class _Tracer:
 
     def __call__(self, event: ev.Event) -> None:
         if isinstance(event, ev.RunStarted):
-            about = {"gen_ai.agent.name": event.agent, **_model(event.models[-1])}
+            about: dict[str, Any] = {"gen_ai.agent.name": event.agent, **_model(event.models[-1])}
             span = self._start(None, event, "invoke_agent", event.agent, about)
             self._add_content(span, "gen_ai.input.messages", _messages("user", event.prompt))
             self._runs[event.run_id] = _Run(span)
@@ -61,7 +61,8 @@ class _Tracer:
         match event:
             case ev.RequestSent() | ev.Replayed():
                 self._end_chat(run, event)
-                about = _model(event.model) | {"cascade_nb.replayed": type(event) is ev.Replayed}
+                about = _model(event.model)
+                about["cascade_nb.replayed"] = isinstance(event, ev.Replayed)
                 run.chat = self._start(run, event, "chat", about["gen_ai.request.model"], about)
             case ev.Charged(usage=usage) if run.chat:
                 run.chat_ended = event.time

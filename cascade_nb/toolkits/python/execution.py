@@ -138,7 +138,7 @@ class _Printed:
         # Warnings and progress bars hold paths and times, and warnings come only once.
         out, err = _Stream(sys.stdout, self, True), _Stream(sys.stderr, self, False)
         try:
-            with redirect_stdout(out), redirect_stderr(err):  # type: ignore[type-var]
+            with redirect_stdout(out), redirect_stderr(err):
                 yield
         finally:
             self._thread = 0  # A logging handler may have kept one of the streams.

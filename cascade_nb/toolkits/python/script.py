@@ -53,7 +53,7 @@ def _steps(
 def _step(tool: Tool, result: ToolResult, drew: bool, definitions: Definitions) -> str:
     try:
         if as_code := getattr(tool, "as_code", None):
-            source = as_code(result.arguments)
+            source: str = as_code(result.arguments)
             definitions.cover(source, getattr(tool, "namespace", {}))
         else:
             source = _call(tool, result, definitions)

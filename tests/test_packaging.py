@@ -1,0 +1,49 @@
+"""Every import is a declared dependency, and a plain import stays light."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+
+from tests.support.kernel import ROOT
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+#: Imported only to serve a value or a host that the user has brought.
+BROUGHT_BY_THE_USER = {"polars", "google"}
+
+
+def normalised(requirement):
+    return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
+
+
+def imported_libraries():
+    for file in (ROOT / "cascade_nb").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name.partition(".")[0] for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module.partition(".")[0]
+
+
+def test_every_import_is_declared():
+    extras = PROJECT["optional-dependencies"]
+    for_users = [one for name in extras.keys() - {"test", "bench", "docs"} for one in extras[name]]
+    declared = set(map(normalised, PROJECT["dependencies"] + for_users))
+    providers = packages_distributions()
+    libraries = set(imported_libraries()) - sys.stdlib_module_names - {"cascade_nb"}
+    undeclared = {
+        library
+        for library in libraries - BROUGHT_BY_THE_USER
+        if not declared & set(map(normalised, providers.get(library, [library])))
+    }
+    assert undeclared == set()
+    assert "pydantic" in libraries
+
+
+def test_importing_the_package_loads_no_other_library():
+    code = "import sys; old = set(sys.modules); import cascade_nb; print(*set(sys.modules) - old)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    libraries = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
+    assert {name for name in libraries if not name.startswith("_")} == {"cascade_nb"}
