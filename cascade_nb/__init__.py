@@ -27,6 +27,7 @@ from cascade_nb.exceptions import (
     ToolExecutionError,
     WorkflowConfigurationError,
 )
+from cascade_nb.layers.approval import APPROVE_REST
 from cascade_nb.models.config import ModelConfig
 from cascade_nb.models.custom import Model
 from cascade_nb.replay.access import Replay
@@ -38,6 +39,7 @@ from cascade_nb.toolkits.python.tool import python_tool
 from cascade_nb.tools.definition import Tool, ToolConfig, tool
 
 __all__ = [
+    "APPROVE_REST",
     "Agent",
     "CascadeAgent",
     "CascadeError",

@@ -7,6 +7,9 @@ import sys
 import tomllib
 from importlib.metadata import packages_distributions
 
+import pytest
+from packaging.requirements import Requirement
+
 from tests.support.kernel import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -47,3 +50,23 @@ def test_importing_the_package_loads_no_other_library():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     libraries = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
     assert {name for name in libraries if not name.startswith("_")} == {"cascade_nb"}
+
+
+@pytest.mark.parametrize(
+    ("platform", "machine", "version", "has_wheel"),
+    [
+        ("linux", "x86_64", "#1 SMP Debian 6.1.0-18", True),
+        ("linux", "aarch64", "", True),
+        ("linux", "armv7l", "", False),
+        ("win32", "AMD64", "10.0.22631", True),
+        ("win32", "ARM64", "10.0.22631", False),
+        ("darwin", "arm64", "Darwin Kernel Version 22.1.0: Sun Oct  9", True),
+        ("darwin", "x86_64", "Darwin Kernel Version 21.6.0: Mon Aug 22", False),
+        ("darwin", "x86_64", "Darwin Kernel Version 19.6.0: Tue Jun 21", False),
+        ("freebsd14", "amd64", "", False),
+    ],
+)
+def test_the_runtime_is_required_only_where_it_has_a_wheel(platform, machine, version, has_wheel):
+    [runtime] = [Requirement(one) for one in PROJECT["dependencies"] if "xllamacpp" in one]
+    where = {"sys_platform": platform, "platform_machine": machine, "platform_version": version}
+    assert runtime.marker.evaluate(where) == has_wheel

@@ -20,6 +20,7 @@ from cascade_nb.core.money import to_dollars
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.state import RunState
 from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.runtime.bridge import offer_work_so_far
 from cascade_nb.runtime.signals import notice_interrupts
 from cascade_nb.values.prompt import Prompt, user_message
 
@@ -69,6 +70,7 @@ async def perform_run(
     start = describe_start(plan, context, messages[-1])
     try:
         with using(state.context):
+            offer_work_so_far(state.so_far)
             state.emit(start)
             async with asyncio.timeout(start.max_seconds):
                 return await loop.run(calls)

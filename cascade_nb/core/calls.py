@@ -11,6 +11,7 @@ from cascade_nb.core.content import File
 from cascade_nb.core.text import compact_json, one_line, unfenced
 
 MAX_ARGUMENT_DEPTH = 32
+_NEVER_BEGAN = "The run was stopped before this call began."
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # "invalid" is the model's own mistake; "capped" is a call over max_tool_calls.
@@ -116,4 +117,8 @@ class ToolResult:
 
     @classmethod
     def unstarted(cls, call: ToolCall) -> "ToolResult":
-        return cls.failure(call, "stopped", "The run was stopped before this call began.")
+        return cls.failure(call, "stopped", _NEVER_BEGAN)
+
+    @property
+    def never_began(self) -> bool:
+        return self.state == "stopped" and self.error == _NEVER_BEGAN

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from weakref import WeakKeyDictionary
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.events import Emit, ignore
@@ -70,6 +71,8 @@ _current: ContextVar[RunContext | None] = ContextVar("cascade_nb", default=None)
 _TOP_LEVEL = RunContext()
 _open_for_main: dict["using", RunContext] = {}
 
+#: Where a plain thread, or the pool job that it is running, came from. See `runtime/threads.py`.
+started_in: WeakKeyDictionary[threading.Thread, RunContext] = WeakKeyDictionary()
 #: Sessions around every run in the process: `%cascade budget`. Context does not outlive a cell.
 process_wide_sessions: list["Session"] = []
 
@@ -80,19 +83,26 @@ def current_context() -> RunContext:
     return _TOP_LEVEL if threading.current_thread() is threading.main_thread() else _adopted()
 
 
+def known_context() -> RunContext | None:
+    """The context that this code is in for certain."""
+    return _current.get() or started_in.get(threading.current_thread())
+
+
 def _adopted() -> RunContext:
-    """A plain thread inherits no context, so it cannot know what it was started inside.
+    """A plain thread is inside what started it, but work can reach it in ways that nobody sees.
 
     Taking it to be inside all that the main thread has under way errs on the side of the limits.
     """
-    under_way = list(_open_for_main.copy().values())
+    origin = started_in.get(threading.current_thread(), _TOP_LEVEL)
+    under_way = [*_open_for_main.copy().values(), origin]
     sessions = tuple(dict.fromkeys(one for context in under_way for one in context.sessions))
-    latest = max(reversed(under_way), key=lambda c: bool(c.parents), default=_TOP_LEVEL)
+    latest = max(reversed(under_way), key=lambda c: (bool(c.parents), c is not _TOP_LEVEL))
     return RunContext(
         sessions=sessions,
         ask_user=latest.ask_user,
         stepping=latest.stepping,
         parents=latest.parents,
+        time_outs=origin.time_outs,
         began_on_main=False,
         from_stray_thread=bool(sessions or process_wide_sessions),
     )

@@ -1,5 +1,6 @@
 """One run's growing history, and the result that it would give at any moment."""
 
+import copy
 import itertools
 import time
 from collections.abc import Iterable, Sequence
@@ -7,7 +8,7 @@ from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Event, Replied, RunFinished
+from cascade_nb.core.events import Event, Replied, RunFinished, ToolFinished, ToolStarted, ignore
 from cascade_nb.core.messages import Message, Reply, Request, Status
 from cascade_nb.core.protocols import Executor
 from cascade_nb.core.result import RunResult
@@ -23,6 +24,7 @@ class RunState:
         self.events: list[Event] = []
         self.script: object = ""
         self._opening = opening
+        self._round: Sequence[ToolCall] = ()
         self._messages = list(opening.messages)
         self._call_ids = {call.id for message in self._messages for call in message.tool_calls}
         self._listener = context.emit
@@ -84,16 +86,37 @@ class RunState:
         self, executor: Executor, calls: Sequence[ToolCall], max_parallel: int = MAX_PARALLEL
     ) -> list[ToolResult]:
         self.iterations += 1
+        self._round = calls
         results: list[ToolResult] = []
         try:
             await run_round(executor, calls, results, self.context, max_parallel)
         finally:
-            self.tool_results += results
-            start = self._start_of_results()
-            # In call order, also where some of the round's results date from before a stop.
-            ended = {m.call_id: m for m in [*self._messages[start:], *map(_as_message, results)]}
-            self._messages[start:] = [ended[c.id] for c in self._messages[start - 1].tool_calls]
+            self._add_results(results)
         return results
+
+    def _add_results(self, results: list[ToolResult]) -> None:
+        self._round = ()
+        self.tool_results += results
+        start = self._start_of_results()
+        # In call order, also where some of the round's results date from before a stop.
+        ended = {m.call_id: m for m in [*self._messages[start:], *map(_as_message, results)]}
+        self._messages[start:] = [ended[c.id] for c in self._messages[start - 1].tool_calls]
+
+    def so_far(self) -> RunResult:
+        """What a stop would leave, for when a tool holds the loop and the run cannot end."""
+        twin = copy.copy(self)
+        twin._listener, twin.events = ignore, list(self.events)
+        twin._messages, twin.tool_results = list(self._messages), list(self.tool_results)
+        results = {call.id: ToolResult.unstarted(call) for call in self._round}
+        for event in twin.events:
+            if isinstance(event, ToolStarted) and event.call.id in results:
+                text = "The run was stopped before this call finished."
+                results[event.call.id] = ToolResult.failure(event.call, "stopped", text)
+            elif isinstance(event, ToolFinished) and event.result.call_id in results:
+                results[event.result.call_id] = event.result
+        if results:
+            twin._add_results(list(results.values()))
+        return twin.finish(Status.STOPPED, "The run was stopped. A tool may still be running.")
 
     def finish(self, status: Status, reason: str | None, answer: Reply | None = None) -> RunResult:
         self.emit(RunFinished(status, reason))
@@ -124,5 +147,5 @@ def _as_message(result: ToolResult) -> Message:
         is_error=result.error is not None,
         unfinished=result.state in ("stopped", "capped"),
         state=result.state,
-        unstarted=result.state == "stopped" and not result.duration_ms,
+        unstarted=result.never_began,
     )

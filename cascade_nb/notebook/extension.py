@@ -5,8 +5,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from cascade_nb.budget.session import Session
+from cascade_nb.notebook.kernel.loading_cell import questions_taken_for_help
 from cascade_nb.notebook.kernel.transform import Transformer
-from cascade_nb.notebook.magic.completion import complete
+from cascade_nb.notebook.magic.completion import Matcher
 from cascade_nb.notebook.magic.flags import Options
 from cascade_nb.notebook.magic.magics import CascadeMagics
 from cascade_nb.tools.definition import tool
@@ -28,7 +29,7 @@ def load(shell: Any) -> None:
 
     for hooks, hook in (
         (shell.input_transformers_cleanup, Transformer(shell)),
-        (shell.Completer.custom_matchers, complete),
+        (shell.Completer.custom_matchers, Matcher(shell.Completer)),
     ):
         hooks.insert(0, hook)
         undo.callback(hooks.remove, hook)
@@ -47,6 +48,7 @@ def load(shell: Any) -> None:
         magics.set_defaults(defaults)
         magics.space.put_under(budget)
     undo.callback(lambda: _carried.update({shell: (magics.defaults, magics.space.budget)}))
+    undo.enter_context(questions_taken_for_help(shell))
     shell.user_ns.setdefault("tool", tool)
 
 

@@ -29,13 +29,13 @@ def tree(spans):
 
 @pytest.mark.parametrize("content", [False, True])
 async def test_a_loop_gives_the_conventions_spans(traced, server, content):
-    def salary(name: str):
-        if name == "Ada":
+    def salary(who: str):
+        if who == "Ada":
             raise LookupError("private error")
 
     traced()  # Calling it again must not double the spans.
     spans = traced(content=content)
-    server.script = call_then_echo("salary", name="Ada")
+    server.script = call_then_echo("salary", who="Ada")
     result = await Agent("hr", model=server.model(), tools=[salary]).run("private question")
     agent = "invoke_agent hr"
     children = ["chat test", "execute_tool salary", "chat test"]

@@ -338,3 +338,15 @@ def test_a_terminal_waits_for_the_lines_of_a_cell(server):
     printed = subprocess.run(command, input=typed, text=True, capture_output=True).stdout
     assert [asked.prompt for asked in server.asked] == ["What's up?\nTell me."]
     assert "Hello." in printed
+
+
+@pytest.mark.parametrize("as_script", [False, True])
+def test_a_question_in_the_cell_that_loads_the_extension(server, tmp_path, as_script):
+    questions = ["How many are left?", "Who has left?", "Really??", "Is it df.shape?"]
+    code = f"%load_ext cascade_nb\n%cascade config {server.flags}\n"
+    code += "".join(f"%cascade {question}\n" for question in questions)
+    (tmp_path / "script.ipy").write_text(code)
+    with Kernel(tmp_path, load=False) as kernel:
+        kernel.run("%run script.ipy" if as_script else code)
+        assert "not found" in kernel.run("left?").text
+    assert [asked.prompt for asked in server.asked] == questions

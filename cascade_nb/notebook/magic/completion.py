@@ -3,8 +3,6 @@
 import re
 from typing import Any
 
-from IPython.core.completer import SimpleCompletion, context_matcher
-
 from cascade_nb.api.agent import MODES
 from cascade_nb.notebook.magic.flags import FLAGS
 from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS
@@ -29,8 +27,21 @@ def candidates(line: str) -> list[str]:
     return [choice for choice in choices if choice.startswith(word)]
 
 
-@context_matcher(identifier="cascade_nb", priority=100)  # type: ignore[untyped-decorator]
-def complete(context: Any) -> Any:
-    found = candidates(context.text_until_cursor)
-    completions = [SimpleCompletion(text, type="param") for text in found]
-    return {"completions": completions, "suppress": bool(found)}
+class Matcher:
+    # IPython reads these from 8.6 on, and then calls with a context. Colab's 7.34 passes the word.
+    matcher_api_version = 2
+    matcher_identifier = "cascade_nb"
+    matcher_priority = 100
+
+    def __init__(self, completer: Any) -> None:
+        self._completer = completer
+        self.__qualname__ = self.matcher_identifier
+
+    def __call__(self, context: Any) -> Any:
+        if isinstance(context, str):
+            return candidates(self._completer.text_until_cursor)
+        from IPython.core.completer import SimpleCompletion
+
+        found = candidates(context.text_until_cursor)
+        completions = [SimpleCompletion(text, type="param") for text in found]
+        return {"completions": completions, "suppress": bool(found)}

@@ -62,7 +62,9 @@ class Workspace:
         self.on_change: Callable[[], None] = lambda: None
 
     def set_budget(self, dollars: float | None) -> None:
-        self.put_under(None if dollars is None else Session(dollars))
+        command = "%cascade budget {dollars}"
+        named = functools.partial(Session, name="the notebook's budget", raise_with=command)
+        self.put_under(None if dollars is None else named(dollars))
 
     def put_under(self, budget: Session | None) -> None:
         if self.budget:
@@ -107,7 +109,11 @@ class Workspace:
         start: Callable[..., Any] = functools.partial(agent.run, prompt, after=question.after)
         if is_batch := "map" in options:
             start = batches.batch_start(question, agent, resolver, namespace)
-        session = Session(*map(options.get, ("budget", "max_tool_calls", "max_seconds")))
+        session = Session(
+            *map(options.get, ("budget", "max_tool_calls", "max_seconds")),
+            name="the cell's budget",
+            raise_with="%cascade continue --budget {dollars}",
+        )
 
         async def work(on_event: Emit) -> Any:
             self.last_session = session
