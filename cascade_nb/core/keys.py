@@ -52,3 +52,28 @@ def reply_key(identity: str, request: "Request") -> str:
 def escalation_key(identities: Sequence[str], identity: str, request: "Request") -> str:
     """Of the failure of one of a cascade's models."""
     return key_of(identities, identity, request.digest)
+
+
+def refusal_key(identity: str, request: "Request") -> str:
+    """Of a budget's refusal to send a request."""
+    return key_of("refusal", identity, request.digest)
+
+
+def step_key(question: "Message", messages_since: int, draw: int) -> str:
+    """Shared by the requests at one step of one question, whatever the model, tools or results."""
+    return key_of("step", question.digest, messages_since, draw)
+
+
+def tool_result_key(
+    tool: "ToolSpec",
+    code: str,
+    plain_inputs: str,
+    max_chars: int,
+    *,
+    held: str | None,
+    surroundings: str | None,
+    vision: bool,
+) -> str:
+    """Of a `cache=True` call. `held` and `surroundings` are digests of what else the tool reads."""
+    released = "tool", tool.digest, code, plain_inputs, max_chars
+    return key_of(*released, held=held, surroundings=surroundings, vision=vision or None)

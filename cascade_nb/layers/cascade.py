@@ -5,17 +5,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from cascade_nb.budget.ledger import Account
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Compared, Escalated, Replayed
-from cascade_nb.core.keys import escalation_key
+from cascade_nb.core.events import Compared, Escalated, Notice
 from cascade_nb.core.messages import Message, Reply, Request, Status
 from cascade_nb.core.protocols import LimitReached, Provider, Responder
-from cascade_nb.exceptions import ProviderExecutionError, WorkflowConfigurationError
+from cascade_nb.exceptions import (
+    ProviderAccessError,
+    ProviderExecutionError,
+    WorkflowConfigurationError,
+)
 from cascade_nb.layers.typed import OutputType
-from cascade_nb.replay.access import StoreAccess
-from cascade_nb.replay.replies import SpendCounter
+from cascade_nb.replay.spend import SpendCounter
 
 
 class Tier(NamedTuple):
@@ -75,17 +76,35 @@ def _failed_before(call: ToolCall, messages: Sequence[Message]) -> bool:
     return False
 
 
-class _Failure(NamedTuple):
-    reason: str
-    cost: int
+@dataclass
+class SkippedOnceRefused:
+    """Around a cheaper model. A refused key or name fails every request, so one is enough."""
+
+    inner: Responder
+    provider: Provider
+    #: The identities of such models, for all the steps of a run and the rows of a batch.
+    refused: set[str]
+
+    async def complete(self, request: Request, context: RunContext) -> Reply:
+        label, identity = self.provider.label, self.provider.identity
+        if identity in self.refused:
+            raise ProviderAccessError(f"{label} refused an earlier request, and was not asked.")
+        try:
+            return await self.inner.complete(request, context)
+        except ProviderAccessError as error:
+            # A 403 may be a filter's verdict on one row, so it is told of once and no more.
+            is_final = error.status_code != 403
+            if (mark := identity if is_final else f"{identity} 403") not in self.refused:
+                self.refused.add(mark)
+                then = "It is skipped from here on, so its" if is_final else "Such"
+                context.emit(Notice(f"{error} {then} requests go to a dearer model.", warning=True))
+            raise
 
 
 @dataclass
 class Cascade:
     tiers: Sequence[Tier]
     judge: Judge
-    account: Account
-    access: StoreAccess | None
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
         spend, saved = SpendCounter(context.emit), 0
@@ -100,48 +119,25 @@ class Cascade:
             context.emit(Compared(None if spend.unpriced else saved - spend.paid))
 
     async def _climb(self, request: Request, context: RunContext) -> Reply:
-        failures: dict[str, _Failure] = {}
+        for_draft = replace(request, logprobs=self.judge.min_confidence is not None)
         usable: Reply | None = None
         for tier, higher in zip(self.tiers, [*self.tiers[1:], None], strict=True):
             try:
-                if higher is None:
-                    reply = await tier.model.complete(request, context)
-                    break
-                outcome = await self._draft(tier, request, failures, context)
+                reply = await tier.model.complete(for_draft if higher else request, context)
             except LimitReached:
                 if usable and request.wrap_up:  # A doubtful answer is better than none.
                     return usable
                 raise
-            if isinstance(outcome, _Failure):
-                context.emit(Escalated(tier.provider.label, higher.provider.label, outcome.reason))
+            except ProviderExecutionError as error:
+                if higher is None:
+                    raise
+                context.emit(Escalated(tier.provider.label, higher.provider.label, str(error)))
                 continue
-            reply = outcome
+            if higher is None:
+                break
             usable = usable or (reply if reply.content.strip() else None)
             is_last_resort = usable and request.wrap_up == Status.BUDGET
             if is_last_resort or not (objection := await self.judge.objection(reply, request)):
                 break
             context.emit(Escalated(tier.provider.label, higher.provider.label, objection, reply))
-        for key, failure in failures.items():
-            if self.access:  # So that a replay of the accepted reply asks no cheaper model first.
-                await self.access.keep(key, "escalation", failure._asdict(), context.emit)
         return reply
-
-    async def _draft(
-        self, tier: Tier, request: Request, failures: dict[str, _Failure], context: RunContext
-    ) -> Reply | _Failure:
-        request = replace(request, logprobs=self.judge.min_confidence is not None)
-        key = ""
-        if self.access:
-            identities = [one.provider.identity for one in self.tiers]
-            key = escalation_key(identities, tier.provider.identity, request)
-            if known := await self.access.recall(key, lambda e: _Failure(**e.value), context.emit):
-                self.account.count_stored(key, known.cost)
-                context.emit(Replayed(tier.provider.label, known.cost, None, key))
-                return known
-        spend = SpendCounter(context.emit)
-        try:
-            return await tier.model.complete(request, context.with_emit(spend))
-        except ProviderExecutionError as error:
-            self.account.count_stored(key, 0)
-            failures[key] = _Failure(str(error), spend.paid)
-            return failures[key]

@@ -1,14 +1,18 @@
-"""One run's access to the replay store, in the mode that the user chose."""
+"""The access of one run or batch to the replay store, in the mode that the user chose."""
 
 import math
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from cascade_nb.budget.session import under_all_sessions
+from cascade_nb.core.context import current_context
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.exceptions import ReplayStoreError, WorkflowConfigurationError
+from cascade_nb.replay.records import BatchFunds
 from cascade_nb.replay.store import FILE_NAME, FOLDER_NAME, Entry, Store, StoreUnavailable, store_at
 
 MODES = ("auto", "fresh", "only", "off")
@@ -17,7 +21,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Replay:
-    """Where replies are stored. `mode` overrides `CASCADE_REPLAY`.
+    """Where replies are stored. `mode` overrides `CASCADE_REPLAY`, unless that is `only`.
 
     Entries made before `since`, a Unix time, are asked again and overwritten.
     """
@@ -27,11 +31,25 @@ class Replay:
     since: float = 0
 
 
+def _mode_of_process() -> str:
+    return os.environ.get("CASCADE_REPLAY", "").strip().lower() or "auto"
+
+
+def live_requests_are_forbidden() -> bool:
+    return _mode_of_process() == "only"
+
+
 @dataclass(frozen=True)
 class StoreAccess:
     store: Store
     mode: str
-    since: float
+    #: Entries made before this Unix time are passed over.
+    oldest_accepted: float
+    #: The user asked for new replies, and `CASCADE_REPLAY=only` went before that.
+    fresh_was_overruled: bool = False
+    funds: BatchFunds | None = None
+    #: The keys of the replies that were handed out, by which a shared one is known.
+    delivered: set[str] = field(default_factory=set)
 
     @classmethod
     def open(cls, replay: bool | str | os.PathLike[str] | Replay | None) -> "StoreAccess | None":
@@ -39,27 +57,64 @@ class StoreAccess:
             return None
         if not isinstance(replay, Replay):
             replay = Replay() if replay is True else Replay(replay)
-        mode = replay.mode or os.environ.get("CASCADE_REPLAY", "").strip().lower() or "auto"
+        mode = replay.mode or _mode_of_process()
         if mode not in MODES:
             raise WorkflowConfigurationError(
                 f"The replay mode (CASCADE_REPLAY) is {mode!r}. Use one of: {', '.join(MODES)}."
             )
-        since = math.inf if mode == "fresh" else replay.since
-        return None if mode == "off" else cls(store_at(replay.path), mode, since)
-
-    async def recall(self, key: str, read: Callable[[Entry], T], emit: Emit) -> T | None:
-        try:
-            entry = await self.store.get(key)  # Also when fresh, to find damage before paying.
-        except StoreUnavailable as error:
-            emit(Notice(str(error), warning=True))
+        if mode == "off":
             return None
-        try:
-            return read(entry) if entry and entry.created >= self.since else None
-        except (KeyError, TypeError, ValueError) as error:
-            raise self.store.damaged(f"an entry cannot be read: {error!r}") from None
+        store, oldest = store_at(replay.path), math.inf if mode == "fresh" else replay.since
+        if live_requests_are_forbidden():
+            return cls(store, "only", 0, fresh_was_overruled=bool(oldest))
+        return cls(store, mode, oldest)
+
+    @property
+    def replay_only(self) -> bool:
+        """A request that has no stored reply is an error."""
+        return self.mode == "only"
+
+    def afresh(self) -> "StoreAccess":
+        """A copy that asks again for whatever was stored before now, if it may ask at all."""
+        if self.replay_only:
+            return self
+        return replace(self, oldest_accepted=max(self.oldest_accepted, time.time()))
+
+    def for_batch(self, rows: int) -> "StoreAccess":
+        """A copy for a batch that begins now, under the budgets of the current context."""
+        sessions = under_all_sessions(current_context()).sessions
+        money = [session.ledger.left for session in sessions if session.ledger]
+        return replace(self, funds=BatchFunds(rows, min(money)) if money else None)
+
+    async def recall(self, keys: Sequence[str], read: Callable[[Entry], T], emit: Emit) -> T | None:
+        """The entry under the first of these keys that has one."""
+        # The store is read even when no entry would be accepted, to find damage before paying.
+        found = await self._accepted(self.store.get(keys), emit)
+        if not found:
+            return None
+        self.store.used.add(found[0].key)
+        return self._read(found[0], read)
+
+    async def recall_step(self, step: str, read: Callable[[Entry], T], emit: Emit) -> list[T]:
+        """The latest replies to one step of a question."""
+        found = await self._accepted(self.store.at_step(step), emit)
+        return [self._read(entry, read) for entry in found]
 
     async def keep(self, key: str, kind: str, value: Any, emit: Emit) -> None:
         try:
             await self.store.put(key, kind, value)
         except ReplayStoreError as error:  # What was paid for must still reach the user.
             emit(Notice(str(error), warning=True))
+
+    async def _accepted(self, reading: Awaitable[list[Entry]], emit: Emit) -> list[Entry]:
+        try:
+            return [entry for entry in await reading if entry.created >= self.oldest_accepted]
+        except StoreUnavailable as error:
+            emit(Notice(str(error), warning=True))
+            return []
+
+    def _read(self, entry: Entry, read: Callable[[Entry], T]) -> T:
+        try:
+            return read(entry)
+        except (KeyError, TypeError, ValueError) as error:
+            raise self.store.damaged(f"an entry cannot be read: {error!r}") from None

@@ -1,62 +1,19 @@
 """Answering a request from the store when the same one was answered before."""
 
 import asyncio
+import time
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
 
-from cascade_nb.budget.metering import Budgeted
-from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Charged, Emit, Event, Replayed
+from cascade_nb.core.events import Emit, Notice, Replayed
 from cascade_nb.core.keys import reply_key
-from cascade_nb.core.messages import Anchor, Native, Reply, Request, Status, Usage
+from cascade_nb.core.messages import Reply, Request
 from cascade_nb.core.protocols import LimitReached, Provider, Responder
-from cascade_nb.exceptions import ReplayMissError
-from cascade_nb.replay.access import StoreAccess
-from cascade_nb.replay.store import Entry, Store
-
-
-class SpendCounter:
-    """Passes events on, and adds up what they say was paid."""
-
-    def __init__(self, emit: Emit) -> None:
-        self._emit = emit
-        self.paid = 0
-        self.unpriced = False
-
-    def __call__(self, event: Event) -> None:
-        if isinstance(event, Charged):
-            self.paid += event.money or 0
-            self.unpriced |= event.money is None
-        self._emit(event)
-
-
-class Record(NamedTuple):
-    reply: Reply
-    #: All that it took to get the reply, broken attempts included.
-    cost: int
-
-    def to_json(self) -> dict[str, Any]:
-        reply = self.reply
-        calls = [[c.id, c.name, c.arguments, c.problem] for c in reply.tool_calls]
-        return {name: getattr(reply, name) for name in _PLAIN + tuple(_TUPLES)} | {
-            "tool_calls": calls,
-            "cost": self.cost,
-            "served_as": reply.served_as,
-        }
-
-    @classmethod
-    def from_entry(cls, entry: Entry) -> "Record":
-        value = entry.value
-        fields = {name: value[name] for name in _PLAIN}
-        fields |= {name: value[name] and kind(*value[name]) for name, kind in _TUPLES.items()}
-        fields["served_as"] = value.get("served_as", "")
-        calls = tuple(ToolCall(*call) for call in value["tool_calls"])
-        return cls(Reply(tool_calls=calls, **fields), int(value["cost"]))
-
-
-_PLAIN = ("content", "finish", "confidence", "model", "squeezed_at")
-_TUPLES: dict[str, Any] = {"usage": Usage, "native": Native, "anchor": Anchor}
+from cascade_nb.replay.budgeting import ReplayBudget
+from cascade_nb.replay.lookup import Found, Lookup
+from cascade_nb.replay.records import Record
+from cascade_nb.replay.spend import SpendCounter
+from cascade_nb.replay.store import Store
 
 # Shared only within a loop, since another loop may be blocked on this one.
 _in_flight: dict[tuple[asyncio.AbstractEventLoop, Store, str], asyncio.Future[Record | None]] = {}
@@ -65,85 +22,80 @@ _in_flight: dict[tuple[asyncio.AbstractEventLoop, Store, str], asyncio.Future[Re
 @dataclass
 class Replaying:
     inner: Responder
-    budget: Budgeted
-    access: StoreAccess
+    provider: Provider
+    lookup: Lookup
+    budget: ReplayBudget
     #: No other model follows, so an empty reply fails the run.
     is_last: bool
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
-        account, loop = self.budget.account, asyncio.get_running_loop()
-        key = reply_key(self.budget.provider.identity, request)
-        flight = loop, self.access.store, key
-        # The request in flight may be waiting for money that this run, or its caller, holds.
-        while flight in _in_flight and (account.may_wait_for_holds or not account.ledgers):
-            account.release()
-            record = await asyncio.shield(_in_flight[flight])
-            if record and self._still_holds(record):
-                return self._replay(key, request, record, context.emit)
+        loop, emit = asyncio.get_running_loop(), context.emit
+        key = reply_key(self.provider.identity, self.lookup.steady(request))
+        flight = loop, self.lookup.access.store, key
+        while flight in _in_flight and self.budget.make_way():
+            shared = await asyncio.shield(_in_flight[flight])
+            if shared and not self._flaw(shared, request):
+                return self._replay(request, shared, emit)
 
         mine = loop.create_future()
         _in_flight.setdefault(flight, mine)
-        record = None
+        paid = None
         try:
-            found = await self._recall(self.budget.provider, request, context.emit)
-            if found and self._still_holds(found):
-                await self._end_where_it_ended(key, request, context.emit)
-                record = found
-                return self._replay(key, request, record, context.emit)
-            record = await self._ask(request, context)
-            account.count_stored(key, 0)  # It was counted as it was paid.
-            if not self._fails_the_run(request, record.reply):
-                await self.access.keep(key, "reply", record.to_json(), context.emit)
-            return record.reply
+            found = await self.lookup.find(self.provider, request, emit)
+            if found.record and not self._flaw(found.record, request):
+                await self.budget.end_where_it_ended(request, found.record, emit)
+                return self._replay(request, found.record, emit)
+            paid = await self._ask(key, request, found, context)
+            self.budget.count_paid(paid)
+            self.lookup.access.delivered.add(key)
+            if not self._fails_the_run(request, paid.reply):
+                await self.lookup.access.keep(key, "reply", paid.to_json(), emit)
+            return paid.reply
         finally:
             if _in_flight.get(flight) is mine:
                 del _in_flight[flight]
-            mine.set_result(record)
+            mine.set_result(paid)
 
-    async def _recall(self, provider: Provider, request: Request, emit: Emit) -> Record | None:
-        for identity in (provider.identity, *provider.earlier_identities):
-            key = reply_key(identity, request)
-            if record := await self.access.recall(key, Record.from_entry, emit):
-                return record
+    def _flaw(self, record: Record, request: Request) -> str | None:
+        """Why a stored reply to this very request no longer stands, if it does not."""
+        if self.budget.has_more_for(record):
+            return "a budget cut the stored reply, and there is more money now"
+        if record.rests_on_shortened_results and self._has_more_room(record.window, request):
+            return "the stored reply rests on shortened results, and the context window has grown"
         return None
 
-    async def _ask(self, request: Request, context: RunContext) -> Record:
-        if self.access.mode == "only":
-            self.budget.check(request)  # A request that a budget refused was never stored.
-            raise ReplayMissError(
-                f"{self.access.store.path} has no reply from {self.budget.provider.label} for this "
-                "request, and CASCADE_REPLAY=only forbids asking. Undo the change to the prompt, "
-                "tools or data, or set CASCADE_REPLAY=auto."
-            )
-        spend = SpendCounter(context.emit)
-        return Record(await self.inner.complete(request, context.with_emit(spend)), spend.paid)
+    def _has_more_room(self, earlier_window: int | None, request: Request) -> bool:
+        window = self.provider.context_window or 0
+        if earlier_window is None:  # Release 0.1 did not note it.
+            return self.provider.size(request) <= window
+        return window != earlier_window and not 0 < window < earlier_window
 
-    async def _end_where_it_ended(self, key: str, request: Request, emit: Emit) -> None:
-        """Raise `LimitReached` where a budget ended the run before and a later run went on."""
-        if not request.may_call_tools or self.budget.account.has_counted(key):
-            return
+    async def _ask(self, key: str, request: Request, found: Found, context: RunContext) -> Record:
+        provider, spend = self.provider, SpendCounter(context.emit)
+        await self.budget.check_live(request, context.emit)  # What is refused is no miss.
+        outline = self.lookup.outline(provider, request)
+        flaw = self._flaw(found.record, request) if found.record else None
+        await self.lookup.note_miss(provider, outline, found, flaw, context.emit)
         try:
-            self.budget.check(request)
-        except LimitReached:
-            wrap_up = replace(request, tools_forbidden=True, wrap_up=Status.BUDGET)
-            for logprobs in (False, True):
-                variant = replace(wrap_up, logprobs=logprobs)
-                if await self._recall(self.budget.cheapest, variant, emit):
-                    raise
+            reply = await self.inner.complete(request, context.with_emit(spend))
+        except LimitReached as refusal:
+            await self.budget.keep_refusal(request, refusal, context.emit)
+            raise
+        window = (provider.context_window or 0) if reply.fitted_to_window else None
+        funds = None if reply.squeezed_at is None else self.lookup.access.funds
+        return Record(key, reply, spend.paid, time.time(), outline, window, funds)
 
     def _fails_the_run(self, request: Request, reply: Reply) -> bool:
         is_empty = reply.finish == "stop" and not (reply.tool_calls or reply.content.strip())
         return is_empty and self.is_last and not (request.wrap_up or request.output_schema)
 
-    def _still_holds(self, record: Record) -> bool:
-        """A reply that a budget cut stands only until there is more money for it."""
-        account, squeezed_at = self.budget.account, record.reply.squeezed_at
-        if squeezed_at is None or self.access.mode == "only":
-            return True
-        return bool(account.ledgers) and account.tightest.left <= squeezed_at
-
-    def _replay(self, key: str, request: Request, record: Record, emit: Emit) -> Reply:
-        self.budget.account.count_stored(key, record.cost)
-        self.budget.hold_after(request, record.reply)
-        emit(Replayed(record.reply.model, record.cost, record.reply.usage, key))
-        return replace(record.reply, replayed=True)
+    def _replay(self, request: Request, record: Record, emit: Emit) -> Reply:
+        self.budget.count_replayed(request, record)
+        self.lookup.note_replay(record, emit)
+        if record.rests_on_shortened_results:
+            emit(Notice("This reply was written with the request cut to fit the context window."))
+        reply, delivered = record.reply, self.lookup.access.delivered
+        shared = record.key in delivered
+        emit(Replayed(reply.model, record.cost, reply.usage, record.key, shared, record.created))
+        delivered.add(record.key)
+        return replace(reply, replayed=True)

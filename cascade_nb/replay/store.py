@@ -3,10 +3,11 @@
 import asyncio
 import json
 import os
+import re
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -18,6 +19,9 @@ APPLICATION_ID = 0x43534E42  # "CSNB"
 LOCK_WAIT_SECONDS = 30
 FOLDER_NAME = ".cascade"
 FILE_NAME = "replay.sqlite"
+MOST_AT_STEP = 32
+_STEP = "CASE WHEN json_valid(value) THEN json_extract(value, '$.outline.step') END"
+_IGNORE_HEADING = "# Stored replies can be private.\n"
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 T = TypeVar("T")
 
@@ -38,42 +42,77 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        #: The keys that this process has replayed or written.
+        self.used: set[str] = set()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="cascade-store")
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
 
-    async def get(self, key: str) -> Entry | None:
-        query = "SELECT key, kind, created, value FROM entries WHERE key = ?"
-        found = self._submit(lambda db: _entries(db.execute(query, [key])))
-        return next(iter(await asyncio.wrap_future(found)), None)
+    async def get(self, keys: Sequence[str]) -> list[Entry]:
+        """The entries that exist, in the order of their keys."""
+        marks = ", ".join("?" * len(keys))
+        found = await asyncio.wrap_future(self._select(f"WHERE key IN ({marks})", *keys))
+        return sorted(found, key=lambda entry: keys.index(entry.key))
 
-    async def put(self, key: str, kind: str, value: Any) -> None:
-        row = key, kind, time.time(), json.dumps(value)
-        query = "INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)"
-        written = asyncio.wrap_future(self._submit(lambda db: db.execute(query, row).close()))
-        await asyncio.shield(written)  # What was paid for is written even if the run is stopped.
+    async def at_step(self, step: str) -> list[Entry]:
+        clause = f"WHERE {_STEP} = ? ORDER BY created DESC LIMIT {MOST_AT_STEP}"
+        return await asyncio.wrap_future(self._select(clause, step))
+
+    def latest_replies(self, count: int, before: float) -> list[Entry]:
+        clause = "WHERE kind = 'reply' AND created < ? ORDER BY created DESC LIMIT ?"
+        return self._select(clause, before, count).result()
+
+    def entries(self) -> list[Entry]:
+        return self._select("ORDER BY created").result()
 
     def counts(self) -> dict[str, int]:
         query = "SELECT kind, count(*) FROM entries GROUP BY kind"
         return self._submit(lambda db: dict(db.execute(query))).result()
 
-    def entries(self) -> list[Entry]:
-        query = "SELECT key, kind, created, value FROM entries ORDER BY created"
-        return self._submit(lambda db: _entries(db.execute(query))).result()
+    async def put(self, key: str, kind: str, value: Any) -> None:
+        self.used.add(key)
+        written = self._insert([Entry(key, kind, time.time(), value)], overwrite=True)
+        # What was paid for is written even if the run is stopped.
+        await asyncio.shield(asyncio.wrap_future(written))
 
-    def add(self, entries: Iterable[Entry]) -> None:
-        """Add the entries whose keys are new."""
-        rows = [(*entry[:3], json.dumps(entry.value)) for entry in entries]
+    async def move(self, old_key: str, new_key: str) -> None:
+        self.used.add(new_key)
+        query = "UPDATE OR IGNORE entries SET key = ? WHERE key = ?"
+        await asyncio.wrap_future(
+            self._submit(lambda db: db.execute(query, [new_key, old_key]).close())
+        )
 
-        def insert(db: sqlite3.Connection) -> None:
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                db.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?)", rows)
-
-        self._submit(insert).result()
+    def add(self, entries: Iterable[Entry], overwrite: bool = False) -> int:
+        """Returns how many of the keys were new."""
+        return self._insert(entries, overwrite).result()
 
     def clear(self) -> None:
+        self.used.clear()
         self._submit(lambda db: db.executescript("DELETE FROM entries; VACUUM").close()).result()
+
+    def _select(self, clause: str, *values: object) -> Future[list[Entry]]:
+        query = f"SELECT key, kind, created, value FROM entries {clause}"
+        return self._submit(
+            lambda db: [
+                Entry(key, kind, created, json.loads(value))
+                for key, kind, created, value in db.execute(query, values)
+            ]
+        )
+
+    def _insert(self, entries: Iterable[Entry], overwrite: bool) -> Future[int]:
+        rows = [(*entry[:3], json.dumps(entry.value)) for entry in entries]
+
+        def insert(db: sqlite3.Connection) -> int:
+            with db:
+                db.execute("BEGIN IMMEDIATE")
+                # Made here, so that a store of release 0.1 is not changed by reading it.
+                db.execute(f"CREATE INDEX IF NOT EXISTS by_step ON entries ({_STEP}, created)")
+                new = db.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?, ?)", rows)
+                if overwrite and new.rowcount < len(rows):
+                    db.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
+                return new.rowcount
+
+        return self._submit(insert)
 
     def damaged(self, cause: object) -> ReplayStoreError:
         return ReplayStoreError(
@@ -107,10 +146,8 @@ class Store:
         if self._connection and self.path.exists() and self.path.stat().st_ino == self._inode:
             return self._connection
         self._disconnect()
-        folder = self.path.parent
-        if not folder.exists() or (folder.name == FOLDER_NAME and not self.path.exists()):
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / ".gitignore").write_text("# Replies can be private.\n*\n")
+        if not self.path.exists():
+            _make_room(self.path)
         # The default rollback journal, because WAL needs shared memory that network folders lack.
         db = sqlite3.connect(self.path, timeout=LOCK_WAIT_SECONDS, isolation_level=None)
         try:
@@ -142,8 +179,19 @@ class Store:
             )
 
 
-def _entries(rows: Iterable[Any]) -> list[Entry]:
-    return [Entry(key, kind, created, json.loads(value)) for key, kind, created, value in rows]
+def _make_room(store: Path) -> None:
+    """Make a new store's folder. If that is new or ours, keep the store out of git."""
+    folder, ignored = store.parent, store.parent / ".gitignore"
+    is_new = not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder.name == FOLDER_NAME:
+        ignored.write_text(f"{_IGNORE_HEADING}*\n")
+        return
+    rules = _IGNORE_HEADING if is_new else ignored.read_text("latin-1") if ignored.exists() else ""
+    name = re.sub(r"[][*?\\]", r"\\\g<0>", store.name)
+    if rules.startswith(_IGNORE_HEADING) and f"/{name}\n" not in rules:
+        with ignored.open("a", encoding="utf-8") as file:
+            file.write(f"{_IGNORE_HEADING * is_new}/{name}\n/{name}-journal\n")
 
 
 _stores: dict[tuple[int, Path], Store] = {}

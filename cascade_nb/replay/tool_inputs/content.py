@@ -1,0 +1,174 @@
+"""A hash of the whole of a value, which is the same in another process."""
+
+import copyreg
+import dataclasses
+import functools
+import inspect
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from datetime import date, time, timedelta
+from enum import Enum
+from hashlib import sha256
+from numbers import Number
+from pathlib import PurePath
+from re import Pattern
+from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+from cascade_nb.replay.tool_inputs.code import code_of
+from cascade_nb.replay.tool_inputs.state import variables_of
+from cascade_nb.tools.definition import Tool
+from cascade_nb.values.libraries import is_instance
+
+MOST_OBJECTS = 1_000_000
+_ATOMS = {type(None), bool, int, float, complex, str, bytes}
+_CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType)
+_VALUES = (str, Number, PurePath, date, time, timedelta, Enum, Pattern, range, SimpleNamespace)
+_DATA_LIBRARIES = ("pandas", "numpy", "polars", "pyarrow")
+_LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.local)
+
+
+class Unkeyable(Exception):
+    """A value's content cannot be read, as that of a connection cannot."""
+
+
+class Hasher:
+    """`home` is the namespace of the tool's module. Code from elsewhere counts by its name.
+
+    With `data_only`, clients, connections and the like are taken for the outside world, as files
+    and servers are, and are left out.
+    """
+
+    def __init__(self, home: dict[str, Any], data_only: bool) -> None:
+        self._home, self._data_only = home, data_only
+        # The values are kept, so that no id is used twice.
+        self._known: dict[object, tuple[object, str]] = {}
+        self._for_globals = self if data_only else Hasher(home, True)
+
+    def counts(self, value: object) -> bool:
+        if not self._data_only or type(value) in _ATOMS:
+            return True
+        if isinstance(value, Tool):
+            return self.counts(value.handler)
+        if isinstance(value, functools.partial):
+            return self.counts(value.func)
+        if callable(value) and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
+            return self.counts(wrapped)
+        if isinstance(value, FunctionType | MethodType):
+            return getattr(value, "__globals__", None) is self._home
+        if isinstance(value, type):
+            return self._is_at_home(value)
+        return (
+            isinstance(value, _CONTAINERS + _VALUES)
+            or self._is_at_home(type(value))
+            or (type(value).__module__.partition(".")[0] in _DATA_LIBRARIES and not callable(value))
+            or dataclasses.is_dataclass(value)
+        )
+
+    def __call__(self, value: Any) -> str:
+        if type(value) in _ATOMS:
+            return _hash(hex(value) if type(value) is int else repr(value))
+        # Each look at a method makes a new object.
+        is_method = isinstance(value, MethodType)
+        identity = (id(value.__func__), id(value.__self__)) if is_method else id(value)
+        if identity not in self._known:
+            if len(self._known) > MOST_OBJECTS:
+                raise Unkeyable(f"more than {MOST_OBJECTS:,} objects")
+            self._known[identity] = value, f"cycle to {len(self._known)}"
+            parts = self._parts(value) if self.counts(value) else []
+            self._known[identity] = value, _hash(" ".join([type(value).__name__, *parts]))
+        return self._known[identity][1]
+
+    def _is_at_home(self, kind: type) -> bool:
+        return kind.__module__ == self._home.get("__name__")
+
+    def _parts(self, value: Any) -> Iterable[str]:
+        kind = type(value)
+        if kind in (list, tuple):
+            is_flat = set(map(type, value)) <= _ATOMS
+            return [repr(value)] if is_flat else map(self, value)
+        if kind in (dict, MappingProxyType):
+            return [self(list(value)), self(list(value.values()))]
+        if isinstance(value, set | frozenset):
+            return sorted(map(self, value))
+        if isinstance(value, _LOCKS):
+            return []
+        if isinstance(value, ModuleType):
+            return [value.__name__]
+        if isinstance(value, Tool):
+            return [self(value.handler)]
+        if isinstance(value, MethodType) and isinstance(value.__func__, FunctionType):
+            return self._function(value.__func__, value.__self__)
+        if isinstance(value, FunctionType):
+            return self._function(value, None)
+        if isinstance(value, type):
+            return self._class(value)
+        if callable(value) and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
+            return [self(wrapped)]
+        return self._table(value) or self._as_pickle_would(value)
+
+    def _function(self, function: FunctionType, owner: object) -> list[str]:
+        is_at_home = function.__globals__ is self._home
+        parts = [function.__qualname__, code_of(function.__code__).text if is_at_home else ""]
+        if not is_at_home:
+            parts.append(function.__module__ or "")
+        # A decorator's wrapper hands `self` on unseen.
+        if owner is not None and (wrapped := getattr(function, "__wrapped__", None)):
+            parts.append(self(MethodType(wrapped, owner)))
+        for place, name, value in variables_of(function, owner):
+            if place != "global":
+                parts += [name, self(value)]
+            elif is_at_home and self._for_globals.counts(value):
+                parts += [name, self._for_globals(value)]
+        return parts
+
+    def _class(self, kind: type) -> list[str]:
+        parts = [kind.__module__, kind.__qualname__]
+        if self._is_at_home(kind):
+            members = {
+                name: getattr(member, "fget", None) or getattr(member, "__func__", member)
+                for name, member in vars(kind).items()
+                if not name.startswith("_") or isinstance(member, FunctionType)
+            }
+            parts += [self(kind.__bases__), self._for_globals(members)]
+        return parts
+
+    def _table(self, value: Any) -> list[str] | None:
+        """Frames and arrays, whose pickles depend on how they happen to lie in memory."""
+        if is_instance(value, "pandas", "DataFrame"):
+            columns = [column.array for _, column in value.items()]
+            return [self(value.index), self(value.columns), self(columns)]
+        if is_instance(value, "pandas", "Series"):
+            return [self(value.index), self(value.name), self(value.array)]
+        if is_instance(value, "pandas", "Index"):
+            levels = [value.get_level_values(n).array for n in range(value.nlevels)]
+            return [self(list(value.names)), self(levels)]
+        if is_instance(value, "pandas", "Categorical"):
+            return [self(value.categories), self(value.codes), self(value.ordered)]
+        if is_instance(value, "pandas.api.extensions", "ExtensionArray"):
+            is_zoned = getattr(value.dtype, "tz", None) is not None
+            return [str(value.dtype), self(value.to_numpy("M8[ns]" if is_zoned else None))]
+        if is_instance(value, "numpy", "ndarray") and type(value).__name__ == "ndarray":
+            cells = value.tolist() if value.dtype.hasobject else None
+            whole = self(cells) if cells is not None else sha256(value.tobytes()).hexdigest()
+            return [str(value.dtype), str(value.shape), whole]
+        return None
+
+    def _as_pickle_would(self, value: Any) -> list[str]:
+        try:
+            reduce = copyreg.dispatch_table.get(type(value))
+            recipe: Any = reduce(value) if reduce else value.__reduce_ex__(4)
+        except Exception:
+            if self._data_only:
+                return []
+            raise Unkeyable(f"a {type(value).__name__}") from None
+        if isinstance(recipe, str):  # A name, as for a built-in function.
+            return [recipe]
+        maker, *rest = recipe
+        parts = [list(part) if isinstance(part, Iterator) else part for part in rest]
+        return [self(type(value)), self(maker), self(parts)]
+
+
+def _hash(text: str) -> str:
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()
