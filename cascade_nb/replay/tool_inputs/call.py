@@ -36,11 +36,15 @@ def keys_of_call(tool: Tool, call: ToolCall, max_chars: int, vision: bool) -> Ca
     settings = _settings(function, owner)
     home = getattr(function, "__globals__", {})
     whole, data = Hasher(home, data_only=False), Hasher(home, data_only=True)
-    held, surroundings = [], []
-    for place, name, value in parts.variables():
-        if place == "global":
-            surroundings += [name, _hashed(data, name, value)] if data.counts(value) else []
-        elif not _is_keyed_already(Variable(place, name, value), settings, tool):
+    held, surroundings, own = [], [], []
+    for variable in parts.variables():
+        if variable.place != "global":
+            own.append(variable)
+        elif data.counts(variable.value):
+            surroundings += [variable.name, _hashed(data, variable.name, variable.value)]
+    if not all(_is_keyed_already(variable, settings, tool) for variable in own):
+        settings = {}
+        for place, name, value in own:
             held += [place, name, _hashed(whole, name, value)]
     for wrapper in parts.wrappers:  # Such as a library's retries, which may hold anything.
         for place, name, value in variables_of(wrapper):

@@ -5,8 +5,8 @@ import __future__
 import ast
 import functools
 import inspect
+import io
 import sys
-import tokenize
 import warnings
 from collections.abc import Iterator
 from types import CodeType
@@ -25,12 +25,18 @@ class Code(NamedTuple):
 
 def code_of(code: CodeType) -> Code:
     try:
-        lines, _ = inspect.findsource(code)
-        source = inspect.getsource(code)
-    except (OSError, SyntaxError, tokenize.TokenError):  # Made by exec, or its file has changed.
+        lines, start = inspect.findsource(code)
+    except OSError:  # It was made by exec, or its file has changed.
         return Code(_compiled(code))
-    definition = _definition(code, "".join(lines))
-    return Code(source, definition) if definition else Code(_compiled(code))
+    return _checked(code, "".join(lines), start)
+
+
+@functools.lru_cache(256)
+def _checked(code: CodeType, file_text: str, start: int) -> Code:
+    if definition := _definition(code, file_text):
+        lines = io.StringIO(file_text).readlines()
+        return Code("".join(inspect.getblock(lines[start:])), definition)
+    return Code(_compiled(code))
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -41,7 +47,6 @@ def nested(code: CodeType) -> Iterator[CodeType]:
             yield from nested(constant)
 
 
-@functools.lru_cache(256)
 def _definition(code: CodeType, file_text: str) -> Definition | None:
     """The function's node in the file, if compiling the file gives this very code."""
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT | (code.co_flags & __future__.annotations.compiler_flag)

@@ -146,9 +146,13 @@ class Hasher:
             return [self(list(value.names)), self(levels)]
         if is_instance(value, "pandas", "Categorical"):
             return [self(value.categories), self(value.codes), self(value.ordered)]
+        if is_instance(value, "pandas.arrays", "DatetimeArray", "TimedeltaArray"):
+            return [str(value.dtype), self(value.view("i8"))]
         if is_instance(value, "pandas.api.extensions", "ExtensionArray"):
-            is_zoned = getattr(value.dtype, "tz", None) is not None
-            return [str(value.dtype), self(value.to_numpy("M8[ns]" if is_zoned else None))]
+            is_numpy = type(value).__name__ == "NumpyExtensionArray"
+            # Otherwise whole numbers with a gap would be rounded to floats.
+            cells = value.to_numpy() if is_numpy else value.to_numpy(object, na_value=None)
+            return [str(value.dtype), self(cells)]
         if is_instance(value, "numpy", "ndarray") and type(value).__name__ == "ndarray":
             cells = value.tolist() if value.dtype.hasobject else None
             whole = self(cells) if cells is not None else sha256(value.tobytes()).hexdigest()

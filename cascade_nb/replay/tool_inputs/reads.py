@@ -4,6 +4,7 @@ A log or a count of calls must not join the key, or each call would be a new one
 """
 
 import ast
+import functools
 from collections import deque
 from collections.abc import Iterator
 from types import CodeType
@@ -64,6 +65,7 @@ class Reads:
         return node
 
 
+reads_of = functools.lru_cache(256)(Reads)
 _Place = ast.Name | ast.Attribute | ast.Subscript
 
 

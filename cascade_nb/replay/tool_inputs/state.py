@@ -9,7 +9,7 @@ from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, Literal, NamedTuple
 
 from cascade_nb.replay.tool_inputs.code import Definition, code_of
-from cascade_nb.replay.tool_inputs.reads import Reads
+from cascade_nb.replay.tool_inputs.reads import reads_of
 
 
 class Variable(NamedTuple):
@@ -22,7 +22,7 @@ def variables_of(function: FunctionType, owner: object = None) -> Iterator[Varia
     """`owner` is the instance that the function is bound to."""
     code, definition = function.__code__, code_of(function.__code__).definition
     self_name = code.co_varnames[0] if owner is not None and code.co_argcount else None
-    reads = Reads(code, definition, self_name)
+    reads = reads_of(code, definition, self_name)
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     for name in reads.names:
         first, _, attribute = name.partition(".")
