@@ -1,7 +1,7 @@
 """Several models, cheapest first: a request goes on to the next when a draft fails a check."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,7 +28,8 @@ class Tier(NamedTuple):
 class Judge:
     """The checks on a draft, made with the validators that the executor and `output=` use."""
 
-    find_mistake: Callable[[ToolCall], str | None]
+    #: Gives the call as it would run, or else what is wrong with it.
+    read_call: Callable[[ToolCall], Awaitable[ToolCall | str]]
     output: OutputType | None
     min_confidence: float | None
     accept: Callable[[Reply], object] | None
@@ -41,7 +42,7 @@ class Judge:
         if draft.tool_calls and request.tools_forbidden:
             return "It called a tool where an answer was due."
         for call in draft.tool_calls:
-            if mistake := self.find_mistake(call):
+            if isinstance(mistake := await self.read_call(call), str):
                 return mistake
             if _failed_before(call, request.messages):
                 return f"It repeated a call to {call.name!r} that had already failed."

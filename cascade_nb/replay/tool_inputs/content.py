@@ -5,9 +5,10 @@ import dataclasses
 import functools
 import inspect
 import threading
+from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator
-from datetime import date, time, timedelta
+from datetime import date, time, timedelta, tzinfo
 from enum import Enum
 from hashlib import sha256
 from numbers import Number
@@ -15,6 +16,7 @@ from pathlib import PurePath
 from re import Pattern
 from types import FunctionType, MappingProxyType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
+from uuid import UUID
 
 from cascade_nb.replay.tool_inputs.code import code_of
 from cascade_nb.replay.tool_inputs.state import variables_of
@@ -24,7 +26,8 @@ from cascade_nb.values.libraries import is_instance
 MOST_OBJECTS = 1_000_000
 _ATOMS = {type(None), bool, int, float, complex, str, bytes}
 _CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType)
-_VALUES = (str, Number, PurePath, date, time, timedelta, Enum, Pattern, range, SimpleNamespace)
+_VALUES = (str, bytearray, array, Number, Enum, PurePath, UUID, Pattern, range, SimpleNamespace)
+_TIMES = (date, time, timedelta, tzinfo)
 _DATA_LIBRARIES = ("pandas", "numpy", "polars", "pyarrow")
 _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.local)
 
@@ -60,7 +63,7 @@ class Hasher:
         if isinstance(value, type):
             return self._is_at_home(value)
         return (
-            isinstance(value, _CONTAINERS + _VALUES)
+            isinstance(value, _CONTAINERS + _VALUES + _TIMES)
             or self._is_at_home(type(value))
             or (type(value).__module__.partition(".")[0] in _DATA_LIBRARIES and not callable(value))
             or dataclasses.is_dataclass(value)
