@@ -11,6 +11,7 @@ from cascade_nb.core.messages import Anchor, Reply, Request, Usage
 from cascade_nb.core.money import Price, format_money, to_dollars
 from cascade_nb.core.protocols import Provider
 from cascade_nb.exceptions import ProviderConfigurationError, ProviderExecutionError
+from cascade_nb.runtime.clock import check_still_wanted
 
 
 @dataclass
@@ -48,6 +49,8 @@ class Budgeted:
             if not (plan := await self.account.reserve(fitter.fit)):
                 raise refusal(self.account, request, fitter.least())
             request, left = plan.request, self.account.tightest.left
+        if context.time_outs:
+            check_still_wanted(context)
         limit = request.max_tokens or provider.max_tokens
         try:
             context.emit(RequestSent(provider.label, limit, plan and to_dollars(plan.reservation)))

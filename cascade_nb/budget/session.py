@@ -13,6 +13,7 @@ from cascade_nb.core.context import RunContext, current_context, process_wide_se
 from cascade_nb.core.money import from_dollars, to_dollars
 from cascade_nb.core.result import Totals
 from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.runtime.threads import follow_threads
 
 TRACE_LENGTH = 10_000
 
@@ -53,6 +54,7 @@ class Session:
 
     def __enter__(self) -> "Session":
         self._started, self._ended = time.monotonic(), None
+        follow_threads()
         around = current_context()
         self._entered = using(around._replace(sessions=(*around.sessions, self)))
         self._entered.__enter__()

@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from cascade_nb.core.context import current_context, set_context
-from cascade_nb.runtime.clock import blocking, declare_stuck, is_blocked
+from cascade_nb.runtime.clock import abandon_main_thread_tools, blocking, declare_stuck, is_blocked
 from cascade_nb.runtime.signals import Abort
 
 T = TypeVar("T")
@@ -32,7 +32,8 @@ def _free_loop() -> asyncio.AbstractEventLoop:
             if not is_blocked(loop):
                 return loop
         loops.append(loop := asyncio.SelectorEventLoop())
-        threading.Thread(target=loop.run_forever, name="cascade-loop", daemon=True).start()
+        thread = threading.Thread(target=loop.run_forever, name="cascade-loop", daemon=True)
+        contextvars.Context().run(thread.start)  # It outlives the run that first needs it.
         return loop
 
 
@@ -82,6 +83,7 @@ class _Caller:
 
     def interrupt(self, *_: object) -> None:
         self._interrupts += 1
+        abandon_main_thread_tools()
         self.cancel()
         if self._in_job:
             raise _Interrupted

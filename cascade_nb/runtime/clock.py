@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from weakref import WeakKeyDictionary
 
-from cascade_nb.core.context import current_context, using
+from cascade_nb.core.context import RunContext, current_context, using
 
 _RECHECK_SECONDS = 0.05
 _blocked_seconds: WeakKeyDictionary[asyncio.AbstractEventLoop, float] = WeakKeyDictionary()
 _blocked_since: dict[asyncio.AbstractEventLoop, float] = {}
 _pausing = threading.Lock()
+#: The time-outs of the tools that the main thread is inside.
+_on_main: list["Countdown"] = []
 
 
 def is_blocked(loop: asyncio.AbstractEventLoop) -> bool:
@@ -48,6 +50,9 @@ def _unblock(loop: asyncio.AbstractEventLoop) -> None:
 
 class Countdown:
     """It stands still while `loop` is blocked, and while it is paused. None never runs out."""
+
+    #: Its call was stopped or timed out, so the runs that the call started must end too.
+    abandoned = False
 
     def __init__(self, seconds: float | None, loop: asyncio.AbstractEventLoop | None) -> None:
         self._seconds = math.inf if seconds is None else seconds
@@ -109,8 +114,28 @@ def tool_time_out(
     """The time-out of the tool that is started in the block."""
     countdown = Countdown(seconds, loop)
     context = current_context()
-    with using(context._replace(time_outs=(*context.time_outs, countdown))):
-        yield countdown
+    holds_main = loop is None and threading.current_thread() is threading.main_thread()
+    if holds_main:
+        _on_main.append(countdown)
+    try:
+        with using(context._replace(time_outs=(*context.time_outs, countdown))):
+            yield countdown
+    finally:
+        if holds_main:
+            _on_main.remove(countdown)
+
+
+def abandon_main_thread_tools() -> None:
+    """At a stop, since such a tool may go on waiting for agents that it started."""
+    for countdown in _on_main.copy():
+        countdown.abandoned = True
+
+
+def check_still_wanted(context: RunContext) -> None:
+    """End a run that nothing could cancel, such as one on a stopped tool's thread."""
+    for countdown in context.time_outs:
+        if countdown.abandoned:
+            raise asyncio.CancelledError("The tool call that started this run was stopped.")
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from cascade_nb.core.context import current_context, set_context
-from cascade_nb.runtime.clock import blocking
+from cascade_nb.runtime.clock import abandon_main_thread_tools, blocking
 
 T = TypeVar("T")
 _REPEAT_SECONDS = 0.5  # for code that swallows the first alarm with a bare `except`
@@ -95,6 +95,7 @@ def _interruptible() -> Iterator[None]:
     abort = Abort()
 
     def interrupt(number: int, frame: Any) -> None:
+        abandon_main_thread_tools()
         previous(number, frame)
         raise abort
 

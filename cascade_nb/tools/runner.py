@@ -15,13 +15,14 @@ from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext, current_context, using
 from cascade_nb.core.events import Notice, ToolStarted
 from cascade_nb.core.text import cut_middle
-from cascade_nb.runtime.clock import tool_time_out
+from cascade_nb.runtime.clock import check_still_wanted, tool_time_out
 from cascade_nb.runtime.signals import (
     Abort,
     call_with_alarm,
     on_caller_thread,
     signals_reach_caller,
 )
+from cascade_nb.runtime.threads import follow_threads
 from cascade_nb.runtime.workers import Work, in_pool, in_task, on_thread
 from cascade_nb.tools.definition import Tool
 from cascade_nb.values.frames import is_lazy_frame
@@ -43,6 +44,7 @@ class Runner:
         self._pool = pool
         self._max_chars = max_chars
         self._in_order = asyncio.Lock()
+        follow_threads()
 
     async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
         """When cancelled, the error's `partial` is the result that the call ended with."""
@@ -85,7 +87,7 @@ class _Attempt:
 
     def __init__(self, tool: Tool, call: ToolCall, context: RunContext, max_chars: int) -> None:
         self._tool, self._call, self._max_chars = tool, call, max_chars
-        self._emit, self._after_tool = context.emit, context.after_tool
+        self._context, self._emit = context, context.emit
         #: What is left of the time-out, which covers every stage of the call.
         self._seconds = tool.timeout_seconds
         self._started: float | None = None
@@ -96,6 +98,7 @@ class _Attempt:
         self.unread: list[Any] = []
 
     def begin(self) -> Callable[[], Any]:
+        check_still_wanted(self._context)
         self._emit(ToolStarted(self._call))
         self._started = time.monotonic()
         tool, arguments = self._tool, self._call.arguments
@@ -120,11 +123,17 @@ class _Attempt:
         def run() -> None:
             self._under_way()
             with tool_time_out(self._seconds, loop=None) as countdown:
-                self.result = call_with_alarm(
-                    lambda: self._outcome(job),
-                    lambda: min(countdown.left(), (deadline or math.inf) - time.monotonic()),
-                    lambda: self.result if countdown.left() > 0 else self._timed_out(),
-                )
+
+                def seconds_left() -> float:
+                    left = min(countdown.left(), (deadline or math.inf) - time.monotonic())
+                    countdown.abandoned |= left <= 0
+                    return left
+
+                result = call_with_alarm(lambda: self._outcome(job), seconds_left, lambda: None)
+            if result and not (countdown.abandoned and _ended_by_a_stop(result)):
+                self.result = result
+            elif countdown.left() <= 0:
+                self.result = self._timed_out()
             self._seconds = self._seconds and countdown.left()
 
         await on_caller_thread(run)
@@ -169,6 +178,7 @@ class _Attempt:
         finally:
             self._seconds = self._seconds and countdown.left()
             if not work.future.done():
+                countdown.abandoned = True
                 await self._stop(work, read)
             elif not work.future.cancelled():
                 self.result = read(work.future) or self.result
@@ -211,8 +221,8 @@ class _Attempt:
         )
 
     def _ended(self, value: Any, result: ToolResult) -> ToolResult:
-        if self._after_tool:
-            self._after_tool(value)
+        if self._context.after_tool:
+            self._context.after_tool(value)
         return result
 
     def _raised(self, error: BaseException, hint: str = "") -> ToolResult:
@@ -231,6 +241,11 @@ class _Attempt:
     def _timed_out(self) -> ToolResult:
         text = f"Tool {self._call.name!r} timed out after {self._tool.timeout_seconds:g} seconds."
         return ToolResult.failure(self._call, "timeout", text)
+
+
+def _ended_by_a_stop(result: ToolResult) -> bool:
+    # `concurrent.futures` has a CancelledError of its own.
+    return type(result.exception).__name__ == "CancelledError"
 
 
 def _is_lazy(value: object) -> bool:
