@@ -1,26 +1,56 @@
-"""The manual: its examples run, its links lead somewhere, and it names every flag."""
+"""The manual: its examples give the output shown, its links lead somewhere, and it is complete.
+
+A `text` block straight after a `python` block is its output. `python -m tests.test_docs PAGE`
+runs a page live, keeps the models' replies in docs/recordings/, and writes those blocks.
+"""
 
 import re
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
 
+import cascade_nb
 from cascade_nb.notebook.magic.flags import FLAGS
 from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS
 from tests.support.kernel import ROOT, Kernel
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+EXAMPLE = re.compile(r"(?ms)^```python\n(.*?)^```\n(?:\n?```text\n(.*?)^```\n)?")
 
 
-def examples(page):
-    return re.findall(r"(?ms)^```python\n(.*?)^```", page.read_text())
+def recording_of(page):
+    return DOCS / "recordings" / f"{page.stem}.jsonl"
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def outputs(page, folder, live=False):
+    """Without a recording, a page runs on a small model. With one, it asks no model."""
+    recording = recording_of(page)
+    env = {"CASCADE_REPLAY": "only"} if recording.exists() else {"CASCADE_MODEL": "local/360m"}
+    with Kernel(folder, env={} if live else env) as kernel:
+        if recording.exists():
+            kernel.run(f"%cascade replay import {recording}")
+        shown = [
+            kernel.run(example[1], timeout=3600 if live else 280, allow_stdin=False).text
+            for example in EXAMPLE.finditer(page.read_text())
+        ]
+        if live and ": 0 replies" not in kernel.run("%cascade replay").text:
+            recording.parent.mkdir(exist_ok=True)
+            kernel.run(f"%cascade replay export {recording} --used")
+    return [re.sub(r"(?m)[ \t]+$", "", text) for text in shown]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda page: page.name
+)
 def test_examples(page, tmp_path):
-    with Kernel(tmp_path, env={"CASCADE_MODEL": "local/360m"}) as kernel:
-        for code in examples(page):
-            kernel.run(code, timeout=280)
+    for example, output in zip(
+        EXAMPLE.finditer(page.read_text()), outputs(page, tmp_path), strict=True
+    ):
+        if example[2] is not None:
+            assert output == example[2].strip()
 
 
 def anchors(page):
@@ -37,6 +67,29 @@ def test_links(page):
 
 
 def test_the_magics_page_is_complete():
-    text = (ROOT / "docs" / "reference" / "magic.md").read_text()
+    text = (DOCS / "reference" / "magic.md").read_text()
     names = [*(flag.spelling for flag in FLAGS.values()), *SUBCOMMANDS]
     assert [name for name in names if f"`{name}" not in text] == []
+
+
+def test_the_manual_names_every_public_name():
+    text = "".join(page.read_text() for page in PAGES)
+    assert [name for name in cascade_nb.__all__ if not re.search(rf"\b{name}\b", text)] == []
+
+
+def record(page):
+    with tempfile.TemporaryDirectory() as first, tempfile.TemporaryDirectory() as second:
+        outputs(page, first, live=True)
+        shown = iter(outputs(page, second))
+
+    def with_output(example):
+        output = next(shown)
+        block = f"\n```text\n{output}\n```\n" * (example[2] is not None)
+        return f"```python\n{example[1]}```\n{block}"
+
+    page.write_text(EXAMPLE.sub(with_output, page.read_text()))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        record(Path(name).resolve())
