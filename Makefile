@@ -4,8 +4,11 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet
 export PATH := $(BIN):$(PATH)
+# The tests start hundreds of kernels, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lab test lint unit ipykernel6 tutorials record bench interop install-check constraints
+.PHONY: demo lab docs test lint unit ipykernel6 colab tutorials record exercises bench interop \
+	install-check constraints
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -17,13 +20,22 @@ $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/ipykernel6: | $(BIN)/python
 	$(PIP) --no-deps --target $@ ipykernel==6.31.0 nest-asyncio==1.6.0
 
+# The versions that Colab pins, and what they import.
+$(VENV)/colab: | $(BIN)/python
+	$(PIP) --no-deps --target $@ ipython==7.34.0 ipykernel==6.17.1 ipywidgets==7.7.1 \
+		ipython-genutils==0.2.0 backcall==0.2.0 pickleshare==0.7.5 decorator==5.2.1 \
+		nest-asyncio==1.6.0
+
 demo: $(VENV)/has-tutorials
 	@$(BIN)/python notebooks/scripts/demo.py
 
 lab: $(VENV)/has-tutorials
-	cd notebooks && $(BIN)/jupyter lab 01-first-loop.ipynb $(LAB_OPTIONS)
+	$(BIN)/jupyter lab --notebook-dir=. notebooks/01-first-loop.ipynb $(LAB_OPTIONS)
 
-test: lint ipykernel6 tutorials unit
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict --quiet
+
+test: lint docs ipykernel6 colab tutorials unit
 
 lint: $(VENV)/has-test
 	$(BIN)/ruff check
@@ -32,11 +44,15 @@ lint: $(VENV)/has-test
 	$(BIN)/lint-imports
 
 unit: $(VENV)/has-test
-	$(BIN)/pytest --quiet
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
 
 ipykernel6: $(VENV)/has-test $(VENV)/ipykernel6
 	PYTHONPATH=$(abspath $(VENV))/ipykernel6 $(BIN)/pytest --quiet \
 		tests/notebook/test_control.py tests/browser -k "not survives and not panel"
+
+colab: $(VENV)/has-test $(VENV)/colab
+	KERNEL_PYTHONPATH=$(abspath $(VENV))/colab $(BIN)/pytest --quiet --numprocesses 2 \
+		--dist loadfile $(addprefix tests/notebook/test_,magic.py control.py code.py continue.py)
 
 # On a copy, so that the replies of your own experiments play no part.
 tutorials: $(VENV)/has-test
@@ -48,9 +64,10 @@ tutorials: $(VENV)/has-test
 record: $(VENV)/has-tutorials
 	$(BIN)/python notebooks/scripts/record.py
 
+# Every part runs, and the target fails if any missed its mark.
 bench: $(VENV)/has-bench
-	$(BIN)/python -m tests.benchmarks.speed
-	$(BIN)/python -m tests.benchmarks.view
+	status=0; for part in speed view; do \
+		$(BIN)/python -m tests.benchmarks.$$part || status=1; done; exit $$status
 
 .tools/bin/llama-server:
 	micromamba create --yes --quiet --prefix $(abspath .tools) --channel conda-forge "llama.cpp=*=cpu*"

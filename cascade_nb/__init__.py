@@ -84,7 +84,7 @@ __all__ = [
     "testing",
     "tool",
 ]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 # The notebook side is imported only when it is used, since IPython and widgets are slow to load.

@@ -13,7 +13,7 @@ from tests.benchmarks.loopback import loopback
 from tests.benchmarks.measure import cpu_seconds, judge, lookup, model
 
 #: Iterations in a run, and runs for each contender.
-SIZES = {20: 80, 200: 12}
+SIZES = {1: 600, 5: 240, 20: 80, 200: 12}
 ANSWER = "All done."
 
 

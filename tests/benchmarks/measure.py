@@ -8,6 +8,7 @@ from pathlib import Path
 from cascade_nb import ModelConfig
 
 ROOT = Path(__file__).parents[2]
+_missed = []
 
 
 def model(url, name):
@@ -35,3 +36,9 @@ def judge(name, value, *, most=None, least=None):
     is_met = value <= most if least is None else value >= least
     target = f"at most {most:.3g}" if least is None else f"at least {least:.3g}"
     print(f"  {name}: {value:.3g} ({target}: {'met' if is_met else 'MISSED'})", flush=True)
+    _missed.extend([name] * (not is_met))
+
+
+def exit_if_missed():
+    if _missed:
+        sys.exit(f"Missed: {'; '.join(_missed)}")

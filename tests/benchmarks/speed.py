@@ -2,28 +2,36 @@
 
 import asyncio
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 
 from cascade_nb import Agent, tool
 from cascade_nb.testing import ScriptedModel, call
 from tests.benchmarks import batch, in_kernel, iteration, store
-from tests.benchmarks.measure import in_new_process, judge
+from tests.benchmarks.measure import ROOT, exit_if_missed, in_new_process, judge
 
-TIMED_IMPORT = "from time import perf_counter as now; t = now(); import {}; print(now() - t)"
+RELEASE = "da6c40e"
+TIMED_IMPORT = (
+    "import sys; sys.dont_write_bytecode = False; sys.path.insert(0, {!r}); "
+    "from time import process_time as now; t = now(); import {}; print(now() - t)"
+)
 
 
 def imports():
-    turns = [
-        [
-            float(in_new_process("-c", TIMED_IMPORT.format(name)))
-            for name in ("cascade_nb", "chatlas")
+    with tempfile.TemporaryDirectory() as release:
+        archive = subprocess.check_output(["git", "archive", RELEASE, "cascade_nb"], cwd=ROOT)
+        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
+        contenders = [(str(ROOT), "cascade_nb"), (release, "cascade_nb"), ("", "chatlas")]
+        turns = [
+            [float(in_new_process("-c", TIMED_IMPORT.format(*one))) for one in contenders]
+            for _ in range(12)
         ]
-        for _ in range(7)
-    ]
-    ours, theirs = map(statistics.median, zip(*turns, strict=True))
-    print(f"Import: cascade_nb {ours:.3f} s, chatlas {theirs:.3f} s")
-    judge("ours / chatlas", ours / theirs, most=1 / 3)
+    ours, released, peer = map(statistics.median, zip(*turns[1:], strict=True))
+    print(f"Import: cascade_nb {ours:.3f} s, release 0.1.0 {released:.3f} s, chatlas {peer:.3f} s")
+    judge("ours / release 0.1.0", ours / released, most=1)
+    judge("ours / chatlas", ours / peer, most=1 / 3)
 
 
 def parallel_tools():
@@ -57,6 +65,7 @@ if __name__ == "__main__":
     chosen = [word for word in sys.argv[1:] if word in PARTS]
     for part in chosen:
         PARTS[part]()
-    if not chosen:
-        for part in PARTS:  # A process each, so that what one leaves behind cannot slow the next.
-            print(in_new_process("-m", __spec__.name, part), end="", flush=True)
+    exit_if_missed()
+    if not chosen:  # A process each, so that what one leaves behind cannot slow the next.
+        runs = [subprocess.run([sys.executable, "-m", __spec__.name, part]) for part in PARTS]
+        sys.exit(any(run.returncode for run in runs))

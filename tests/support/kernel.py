@@ -11,8 +11,10 @@ from pathlib import Path
 from jupyter_client import KernelManager
 
 ROOT = Path(__file__).parents[2]
-# `make ipykernel6` puts that version on the path.
-PYTHONPATH = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+# `make ipykernel6` and `make colab` put older versions on the path.
+PYTHONPATH = os.pathsep.join(
+    filter(None, [str(ROOT), *map(os.environ.get, ("KERNEL_PYTHONPATH", "PYTHONPATH"))])
+)
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
 
