@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from cascade_nb.core.checks import require_count
+from cascade_nb.core.checks import require, require_count
 
 
 @dataclass(frozen=True)
@@ -22,5 +22,27 @@ class MapOptions:
 
     def __post_init__(self) -> None:
         require_count("concurrency", self.concurrency, 1, 1000)
-        if self.sample is not None:
-            require_count("sample", self.sample, 1, 10**9)
+        for name, least, most in (("sample", 1, 10**9), ("seed", 0, 2**64), ("repeats", 1, 1000)):
+            if (value := getattr(self, name)) is not None:
+                require_count(name, value, least, most)
+                object.__setattr__(self, name, int(value))  # numpy's integers are not JSON.
+        for name in ("details", "retry_failed", "flatten"):
+            value = getattr(self, name)
+            require(value in (True, False), f"{name} must be True or False, not {value!r}.")
+        require(
+            isinstance(self.variables, Mapping),
+            f"variables must be a dict, not a {type(self.variables).__name__}.",
+        )
+        require(
+            self.agree is not None or self.certainty == MapOptions.certainty,
+            "certainty (--certainty) is that of a certificate, so it needs agree (--agree 0.95).",
+        )
+        require(
+            self.seed is None or self.sample is not None or self.agree is not None,
+            "seed (--seed) chooses the rows of a sample, so it needs sample (--sample N). "
+            "It does not seed the model.",
+        )
+
+    @property
+    def draws(self) -> int:
+        return self.repeats or 1

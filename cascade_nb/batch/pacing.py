@@ -3,10 +3,9 @@
 import asyncio
 import math
 import time
-from dataclasses import dataclass
 from typing import Literal
 
-from cascade_nb.core.result import RunResult
+from cascade_nb.batch.attempts import Attempts
 from cascade_nb.exceptions import ProviderAccessError, ProviderExecutionError
 from cascade_nb.layers.retry import delay_after
 
@@ -19,26 +18,6 @@ SAME_REFUSALS = 10
 #: A 403 can be about the key, or about one row's text. So many in a row are about the key.
 FORBIDDEN_IN_A_ROW = 3
 _SERVICE_STATUSES = (408, 429, 502, 503, 504, 529)
-
-
-@dataclass
-class Attempts:
-    """One row's progress across failures."""
-
-    position: int
-    partial: RunResult | None = None
-    cost: float | None = 0.0
-    iterations: int = 0
-    replayed: bool = False
-    strikes: int = 0
-    successes_at_failure: int | None = None
-
-    def add(self, result: RunResult | None) -> None:
-        if result:
-            cost = result.total_cost
-            self.cost = None if self.cost is None or cost is None else self.cost + cost
-            self.iterations += result.iterations
-            self.partial, self.replayed = result, result.replayed
 
 
 class Pacer:
@@ -63,6 +42,11 @@ class Pacer:
     def pause_left(self) -> float:
         return max(0.0, self._resume_at - time.monotonic())
 
+    @property
+    def failing_for(self) -> float:
+        """The seconds since the service last answered anybody, once it has begun to fail."""
+        return time.monotonic() - self._failing_since if self._failing_since else 0.0
+
     async def wait(self, deadline: float | None) -> None:
         while (left := min(self._resume_at, deadline or math.inf) - time.monotonic()) > 0:
             await asyncio.sleep(left)
@@ -85,7 +69,7 @@ class Pacer:
         self._failures_since_replay += 1
         now = time.monotonic()
         self._failing_since = self._failing_since or now
-        self._failing_rows.add(row.position)
+        self._failing_rows.add(row.slot)
         never_connected = error.status_code is None and not error.billable
         is_service = never_connected or error.status_code in _SERVICE_STATUSES
         others_succeed = row.successes_at_failure not in (None, self._successes)

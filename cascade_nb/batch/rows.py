@@ -1,36 +1,22 @@
-"""A batch's table: each row's prompt going in, and the frame of answers coming out."""
+"""The rows that go into a batch, from a table of any library."""
 
-from collections import ChainMap
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+import copy
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 from cascade_nb.exceptions import WorkflowConfigurationError
-from cascade_nb.values.prompt import Prompt, PromptValues
-from cascade_nb.values.template import MissingValue, fill, names_in, unknown_name
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-FIXED_COLUMNS = ("status", "cost", "error")
-# A prompt that none of so many rows can fill is a mistake, and not a matter of bad rows.
-_ROWS_TRIED = 100
+from cascade_nb.values.render import is_instance
 
 
-class Outcome(NamedTuple):
-    status: str
-    output: Any = None
-    cost: float | None = 0.0
-    error: str | None = None
-
-
-class _Row(Mapping[Any, Any]):
+class Row(Mapping[Any, Any]):
     """One row, read from the columns so that each value keeps its column's type."""
 
-    def __init__(self, columns: dict[Any, Any], position: int) -> None:
-        self._columns, self._position = columns, position
+    def __init__(self, columns: Mapping[Any, Any], place: int) -> None:
+        self._columns, self._place = columns, place
 
     def __getitem__(self, name: Any) -> Any:
-        return self._columns[name][self._position]
+        return self._columns[name][self._place]
 
     def __getattribute__(self, name: str) -> Any:
         # A column comes before a method, so that `row.items` is the column of that name.
@@ -48,103 +34,118 @@ class _Row(Mapping[Any, Any]):
 
 
 class Rows:
-    def __init__(self, rows: Any, sample: int | None) -> None:
-        try:
-            import pandas as pd
-        except ImportError:
-            raise WorkflowConfigurationError("map needs pandas: pip install pandas") from None
-        self._pd = pd
-        frame = self._as_frame(rows)
+    """A table, and the places in it of the rows to run. A position counts those rows alone."""
+
+    def __init__(self, table: Any) -> None:
+        self.columns: dict[Any, Any]
+        #: None for a polars frame, which has no index.
+        self.index: Any = None
+        if is_instance(table, "polars", "DataFrame", "LazyFrame", "Series"):
+            frame = _eager(table)
+            self.columns = {column.name: _PolarsColumn(column) for column in frame.get_columns()}
+            self.is_missing: Callable[[Any], bool] = _is_null
+        else:
+            frame = _as_pandas(table)
+            self.index = frame.index
+            self.columns = {name: column.array for name, column in frame.items()}
+            for level, name in enumerate(frame.index.names):
+                if name is not None:
+                    self.columns.setdefault(name, frame.index.get_level_values(level).array)
+            self.is_missing = _is_na
+        self.places: Sequence[int] = range(len(frame))
+        #: The places from which a sample was taken.
+        self.population = self.places
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def only(self, places: Sequence[int]) -> "Rows":
+        chosen = copy.copy(self)
+        chosen.places = chosen.population = places
+        return chosen
+
+    def sample(self, count: int | None, seed: int | None) -> "Rows":
+        """Evenly spaced rows, or with a seed, random ones. They stay in the table's order."""
+        total = len(self)
+        if count is None or count >= total:
+            return self
+        chosen = copy.copy(self)
+        steps = evenly(total, count) if seed is None else sorted(_drawn(total, count, seed))
+        chosen.places = [self.places[step] for step in steps]
+        return chosen
+
+    def label(self, position: int) -> Any:
+        """What the user knows this row by."""
+        place = self.places[position]
+        return place if self.index is None else self.index[place]
+
+
+def evenly(total: int, count: int) -> list[int]:
+    return [step * total // count for step in range(count)]
+
+
+def _drawn(total: int, count: int, seed: int) -> Iterator[int]:
+    """The start of a shuffle, so that a larger sample holds a smaller one, which then replays.
+
+    It rests on `random()`, the one method whose numbers Python keeps from version to version.
+    """
+    chance, moved = random.Random(seed).random, dict[int, int]()
+    for step in range(count):
+        other = step + int(chance() * (total - step))
+        yield moved.get(other, other)
+        moved[other] = moved.get(step, step)
+
+
+def _as_pandas(table: Any) -> Any:
+    try:
+        import pandas as pd
+    except ImportError:
+        raise WorkflowConfigurationError("map needs pandas: pip install pandas") from None
+    if is_instance(table, "pyarrow", "Table"):
+        table = table.to_pandas(integer_object_nulls=True)
+    if isinstance(table, pd.DataFrame | pd.Series):
+        frame = pd.DataFrame(table)
         if not frame.columns.is_unique:
             name = frame.columns[frame.columns.duplicated()][0]
             raise WorkflowConfigurationError(f"Two columns are named {name!r}. Rename one.")
-        self.total = len(frame)
-        if sample is not None and sample < self.total:
-            frame = frame.iloc[[step * self.total // sample for step in range(sample)]]
-        self._index = frame.index
-        self._columns = {name: column.array for name, column in frame.items()}
-        for level, name in enumerate(frame.index.names):
-            if name is not None:
-                self._columns.setdefault(name, frame.index.get_level_values(level).array)
+        return frame
+    is_list = hasattr(table, "__iter__") and not isinstance(table, str | Mapping)
+    records: list[Any] = list(table) if is_list else [None]
+    if not all(isinstance(record, Mapping) for record in records):
+        raise WorkflowConfigurationError(
+            "map takes a pandas or polars DataFrame, or a list of dicts, "
+            f"not this {type(table).__name__}."
+        )
+    return pd.DataFrame(list(map(dict, records)), dtype=object)  # A gap must not make 1 a float.
 
-    def _as_frame(self, rows: Any) -> Any:
-        pd = self._pd
-        if isinstance(rows, pd.DataFrame | pd.Series):
-            return pd.DataFrame(rows)
-        is_list = hasattr(rows, "__iter__") and not isinstance(rows, str | Mapping)
-        records: list[Any] = list(rows) if is_list else [None]
-        if not all(isinstance(record, Mapping) for record in records):
-            raise WorkflowConfigurationError(
-                f"map takes a pandas DataFrame or a list of dicts, not this {type(rows).__name__}."
-            )
-        return pd.DataFrame(
-            list(map(dict, records)), dtype=object
-        )  # A gap must not turn 1 into 1.0.
 
-    def __len__(self) -> int:
-        return len(self._index)
+def _eager(table: Any) -> Any:
+    if is_instance(table, "polars", "Series"):
+        return table.to_frame()
+    return table.collect() if is_instance(table, "polars", "LazyFrame") else table
 
-    def check(self, template: str, variables: Mapping[str, Any]) -> None:
-        if not isinstance(template, str) or not template.strip():
-            raise WorkflowConfigurationError("The prompt is empty. Write one that uses {column}.")
-        if not (len(self) or self._columns):
-            return
-        names, columns = names_in(template), list(map(str, self._columns))
-        for name in names:
-            if name not in self._columns and name != "row" and name not in variables:
-                raise unknown_name(name, columns, "column or variable")
-        if not any(name in self._columns or name == "row" for name in names):
-            raise WorkflowConfigurationError(
-                "The prompt uses no column, so every row would ask the same. Write {column} or "
-                f'{{row["Column Name"]}}. The columns are: {", ".join(columns[:20])}.'
-            )
-        mistake = None
-        for position in range(min(len(self), _ROWS_TRIED)):
-            try:
-                self.prompt(position, template, variables, limit=100)
-                return
-            except WorkflowConfigurationError as error:
-                mistake = error
-            except MissingValue:
-                continue
-        if mistake:
-            raise mistake
 
-    def prompt(
-        self, position: int, template: str, variables: Mapping[str, Any], limit: int
-    ) -> tuple[Prompt, bool]:
-        """The prompt, and whether a value was cut. Raises `MissingValue` if the row lacks one."""
-        values = PromptValues(limit)
+class _PolarsColumn:
+    """Gives the values that pandas would, so that both libraries make the same prompts."""
 
-        def show(value: Any) -> str:
-            if self._pd.api.types.is_scalar(value) and self._pd.isna(value):
-                raise MissingValue
-            return values.show(value)
+    def __init__(self, series: Any) -> None:
+        import polars as pl
 
-        row = _Row(self._columns, position)
-        maps: list[Any] = [row, {"row": row}, variables]
-        return values.prompt(fill(template, ChainMap(*maps), show)), bool(values.portions)
+        self._values = series.to_numpy() if series.dtype == pl.Float32 else series
 
-    def frame(self, outcomes: list[Outcome], output_type: Any) -> "pd.DataFrame":
-        columns: dict[str, Any] = {}
-        fields = getattr(output_type, "model_fields", {})
-        if fields and set(fields) != {"root"}:
-            for field in fields:
-                name = field
-                while name in FIXED_COLUMNS or (name != field and name in fields):
-                    name = f"output_{name}"
-                values = [getattr(outcome.output, field, None) for outcome in outcomes]
-                columns[name] = self._column(values)
-        else:
-            columns["output"] = self._column([outcome.output for outcome in outcomes])
-        columns["status"] = self._column([outcome.status for outcome in outcomes])
-        columns["cost"] = self._pd.Series([outcome.cost for outcome in outcomes], dtype=float)
-        columns["error"] = self._pd.Series([outcome.error for outcome in outcomes], dtype=object)
-        return self._pd.DataFrame(columns).set_axis(self._index)
+    def __getitem__(self, place: int) -> Any:
+        value = self._values[place]
+        return value.to_list() if is_instance(value, "polars", "Series") else value
 
-    def _column(self, values: list[Any]) -> Any:
-        column = self._pd.Series(values, dtype=object)
-        kinds = set(map(type, values))
-        if kinds in ({int, type(None)}, {bool, type(None)}):
-            return column.convert_dtypes()  # Nullable, so a row without an answer makes no floats.
-        return column if kinds == {str, type(None)} else column.infer_objects()
+
+def _is_null(value: Any) -> bool:
+    is_float = isinstance(value, float) or is_instance(value, "numpy", "floating")
+    return value is None or (is_float and value != value)
+
+
+def _is_na(value: Any) -> bool:
+    if type(value) is str:
+        return False
+    import pandas as pd
+
+    return bool(pd.api.types.is_scalar(value) and pd.isna(value))

@@ -1,8 +1,12 @@
-"""Filling `{name}`, `{obj.attr}` and `{d["key"]}` in a prompt. Nothing is evaluated."""
+"""Filling `{name}`, `{obj.attr}`, `{d["key"]}` and `{price:.2f}` in a prompt. Nothing is evaluated.
 
+Other braces, as in JSON, code and LaTeX, stay as they were typed.
+"""
+
+import difflib
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Container, Mapping
+from typing import Any, NamedTuple
 
 from cascade_nb.core.text import one_line, suggestion
 from cascade_nb.exceptions import WorkflowConfigurationError
@@ -13,63 +17,158 @@ CUT_REMEDY = (
 _NAME = r"[^\W\d]\w*+"
 _STEP = rf"""\.({_NAME})|\[(?:"([^"\n]{{0,200}}+)"|'([^'\n]{{0,200}}+)'|(-?[0-9]{{1,18}}+))\]"""
 _PATH = rf"{_NAME}(?:{_STEP}){{0,20}}+"
-_FIELD = re.compile(rf"\{{\{{(?P<escaped>{_PATH})\}}\}}|\{{(?P<path>{_PATH})\}}")
+_INSIDE = rf"{_PATH}|[^{{}}\n]{{1,300}}+"
+_BRACES = re.compile(rf"\{{\{{(?P<escaped>{_INSIDE})\}}\}}|\{{(?P<inside>{_INSIDE})\}}")
+# Python's formats, less those that are a value in JSON or CSS: `{n: 5}`, `{n:5}`, `{width:50%}`.
+_FORMAT = re.compile(
+    r"(?P<field>.+?)(?P<ending>(?:!(?P<conversion>[rs]))?(?::(?P<spec>"
+    r"%[-A-Za-z].*|(?!-?\d+(?:\.\d+)?%?$)(?=.)"
+    r"(?:.?[<>^=])?[-+]?#?\d{0,3}[,_]?(?:\.\d{1,5})?[bdeEfFgGnosxX%]?))?)"
+)
+_SURELY_A_FORMAT = re.compile(r"(![rs])?(:(%.*|.*[,<>^].*|.*\d[a-zA-Z%]))?")
+_TEX_COMMAND = re.compile(r"\\[A-Za-z]{2,}\*?(\[[^\]]*\]|\{(?:[^{}]|\{[^{}]*\})*\})*\Z")
+_TEX_SCRIPT = re.compile(r"(\^|(\b[A-Za-z]|[})]|\\[A-Za-z]+)_)\Z")
+_LOOK_BACK = 80
+
+
+class MissingValue(Exception):
+    """A value that the prompt needs is not there."""
+
+
+class Field(NamedTuple):
+    """One place in a template."""
+
+    #: As it was typed, without the braces.
+    text: str
+    name: Any
+    #: The attributes (True) and keys (False) that lead from the named value to the one shown.
+    steps: tuple[tuple[bool, Any], ...] = ()
+    conversion: str | None = None
+    spec: str | None = None
+
+    def shown(
+        self,
+        value: Any,
+        show: Callable[[Any], Any],
+        is_missing: Callable[[Any], bool] = lambda value: False,
+    ) -> Any:
+        """What `show` makes of this field, given the value of its name."""
+        hint = ""
+        try:
+            for is_attribute, key in self.steps:
+                if is_missing(value):
+                    break
+                try:
+                    value = getattr(value, key) if is_attribute else value[key]
+                except (AttributeError, KeyError):
+                    choices = dir(value) if is_attribute else getattr(value, "keys", list)()
+                    hint = suggestion(str(key), map(str, list(choices)[:1000]))
+                    raise
+            if is_missing(value):
+                raise MissingValue(f"The row has no value for {{{self.text}}}.")
+            if self.conversion:
+                plain = value.item() if type(value).__module__ == "numpy" else value
+                value = repr(plain) if self.conversion == "r" else str(plain)
+            return show(format(value, self.spec) if self.spec else value)
+        except MissingValue:
+            raise
+        except Exception as error:  # Properties and __getitem__ are the user's code.
+            cause = one_line(f"{type(error).__name__}: {error}", 200)
+            raise WorkflowConfigurationError(
+                f"The prompt's {{{self.text}}} cannot be filled ({cause}).{hint}"
+            ) from None
+
+
+def parse(
+    template: str, variables: Container[str] = (), columns: Collection[Any] = ()
+) -> list[str | Field]:
+    """Text and fields in turn. A column may have any name, such as `Review Text` or `2024`."""
+    by_text = {str(column): column for column in columns}
+    pieces: list[str | Field] = []
+    end = 0
+    for match in _BRACES.finditer(template):
+        inside = match["escaped"] or match["inside"]
+        field = _field(inside, variables, by_text)
+        before = template[max(0, match.start() - _LOOK_BACK) : match.start()]
+        if match["escaped"]:
+            is_escape = field or _nearest_column(inside, by_text)
+            piece: str | Field = f"{{{inside}}}" if is_escape else match[0]
+        elif _is_tex(before, field, variables, by_text):
+            piece = match[0]
+        elif field:
+            piece = field
+        elif near := _nearest_column(inside, by_text):
+            raise WorkflowConfigurationError(
+                f"The prompt uses {{{inside}}}, but there is no column of that name. "
+                f"Did you mean {near!r}? For the braces themselves, double them."
+            )
+        else:
+            piece = match[0]
+        pieces += [template[end : match.start()], piece]
+        end = match.end()
+    return [*pieces, template[end:]]
+
+
+def _field(inside: str, variables: Container[str], columns: Mapping[str, Any]) -> Field | None:
+    if inside in columns:
+        return Field(inside, columns[inside])
+    parts = _FORMAT.fullmatch(inside)
+    assert parts
+    path, ending = parts["field"], (parts["conversion"], parts["spec"])
+    if path in columns:
+        return Field(inside, columns[path], (), *ending)
+    if not re.fullmatch(_PATH, path):
+        return None
+    name = re.split(r"[.\[]", path, maxsplit=1)[0]
+    if not (name in columns or name in variables or _SURELY_A_FORMAT.fullmatch(parts["ending"])):
+        return None
+    steps = tuple(
+        (bool(attribute), int(number) if number else attribute or double or single)
+        for attribute, double, single, number in re.findall(_STEP, path)
+    )
+    return Field(inside, name, steps, *ending)
+
+
+def _is_tex(
+    before: str, field: Field | None, variables: Container[str], columns: Mapping[str, Any]
+) -> bool:
+    if field and isinstance(field.name, str) and field.name in columns:
+        return False
+    if _TEX_COMMAND.search(before):
+        return True
+    return bool(_TEX_SCRIPT.search(before)) and not (field and field.name in variables)
+
+
+def _nearest_column(inside: str, columns: Mapping[str, Any]) -> str | None:
+    """`{review text}` beside the column `Review Text` would else be sent as written."""
+    parts = _FORMAT.fullmatch(inside)
+    assert parts
+    typed = " ".join(parts["field"].casefold().split())
+    folded = {" ".join(name.casefold().split()): name for name in columns}
+    is_words = len(typed) > 4 and not re.search(r"""[:"',=|]""", typed)
+    near = difflib.get_close_matches(typed, folded, 1, 0.8 if is_words else 1)
+    return folded[near[0]] if near else None
 
 
 def names_in(template: str) -> list[str]:
     """The variables that a prompt refers to."""
-    paths = (match["path"] for match in _FIELD.finditer(template))
-    return list(dict.fromkeys(_root(path) for path in paths if path))
+    return list(dict.fromkeys(one.name for one in parse(template) if isinstance(one, Field)))
 
 
-def unknown_name(name: str, known: list[str], kind: str = "variable") -> Exception:
+def unknown_name(field: Field, known: list[str], kind: str = "variable") -> Exception:
     return WorkflowConfigurationError(
-        f"The prompt uses {{{name}}}, but there is no {kind} of that name."
-        f"{suggestion(name, known)} For the braces themselves, write {{{{{name}}}}}."
+        f"The prompt uses {{{field.name}}}, but there is no {kind} of that name."
+        f"{suggestion(field.name, known)} For the braces themselves, write {{{{{field.name}}}}}."
     )
 
 
 def fill(template: str, namespace: Mapping[str, Any], show: Callable[[Any], str]) -> str:
     """One pass, so braces in a value stay as they are."""
 
-    def replacement(match: re.Match[str]) -> str:
-        if match["escaped"]:
-            return f"{{{match['escaped']}}}"
-        path = match["path"]
-        if (root := _root(path)) not in namespace:
-            raise unknown_name(root, [name for name in namespace if not name.startswith("_")])
-        return _follow(path, namespace[root], show)
+    def text_of(field: Field) -> Any:
+        if field.name not in namespace:
+            raise unknown_name(field, [name for name in namespace if not name.startswith("_")])
+        return field.shown(namespace[field.name], show)
 
-    return _FIELD.sub(replacement, template)
-
-
-class MissingValue(Exception):
-    """`show` may raise this to say that the prompt cannot be made."""
-
-
-def _root(path: str) -> str:
-    return re.split(r"[.\[]", path, maxsplit=1)[0]
-
-
-def _follow(path: str, value: Any, show: Callable[[Any], str]) -> str:
-    hint = ""
-    try:
-        for step in re.finditer(_STEP, path):
-            attribute, double, single, number = step.groups()
-            key = int(number) if number else attribute or double or single or ""
-            if value is None or isinstance(value, float):
-                show(value)  # It may say that the value is missing.
-            try:
-                value = getattr(value, attribute) if attribute else value[key]
-            except (AttributeError, KeyError):
-                choices = dir(value) if attribute else list(getattr(value, "keys", list)())[:1000]
-                hint = suggestion(str(key), map(str, choices))
-                raise
-        return show(value)
-    except MissingValue:
-        raise MissingValue(path) from None
-    except Exception as error:  # Properties and __getitem__ are the user's code.
-        cause = one_line(f"{type(error).__name__}: {error}", 200)
-        raise WorkflowConfigurationError(
-            f"The prompt's {{{path}}} cannot be filled ({cause}).{hint}"
-        ) from None
+    pieces = parse(template, namespace)
+    return "".join(piece if isinstance(piece, str) else text_of(piece) for piece in pieces)

@@ -1,0 +1,186 @@
+"""Each row's prompt, from a template that is read and checked once."""
+
+from collections import ChainMap
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from datetime import date
+from numbers import Number
+from typing import Any, NamedTuple
+
+from cascade_nb.batch.rows import Row, Rows
+from cascade_nb.core.content import File
+from cascade_nb.core.text import one_line
+from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.values.files import as_file
+from cascade_nb.values.prompt import Prompt, PromptValues
+from cascade_nb.values.render import is_instance, render
+from cascade_nb.values.template import Field, MissingValue, parse, unknown_name
+
+# A prompt that none of so many rows can fill is a mistake, and not a matter of bad rows.
+_ROWS_TRIED = 100
+_PREVIEW_CHARACTERS = 300
+
+
+class Sketch(NamedTuple):
+    """What can be told of a row's prompt without making it."""
+
+    #: The characters of the row's own text.
+    size: int
+    #: Equal for rows with the same prompt.
+    key: Hashable
+
+
+class Prompts:
+    """Raises if the template is one that no row could use. Rows are named by their place."""
+
+    def __init__(self, template: str, rows: Rows, variables: Mapping[str, Any], limit: int) -> None:
+        if not isinstance(template, str) or not template.strip():
+            raise WorkflowConfigurationError("The prompt is empty. Write one that uses {column}.")
+        self.template, self._rows, self._limit = template, rows, limit
+        #: The text of each value that is the same for every row, such as a codebook.
+        self.shared: dict[str, str] = {}
+        self._shared_files: dict[Field, Any] = {}
+        has_columns = bool(len(rows) or rows.columns)
+        known = ChainMap[str, Any]({"row": None}, variables)  # type: ignore[arg-type]
+        pieces = parse(template, known, rows.columns) if has_columns else []
+        self._pieces = [self._settled(piece, variables) for piece in pieces]
+        own = (one for one in self._pieces if isinstance(one, Field) and self._is_own(one))
+        #: The fields that differ from row to row.
+        self.fields = list(dict.fromkeys(own))
+        if has_columns:
+            self._check()
+
+    def _is_own(self, field: Field) -> bool:
+        return field.name in self._rows.columns or field.name == "row"
+
+    def _settled(self, piece: str | Field, variables: Mapping[str, Any]) -> str | Field:
+        if isinstance(piece, str) or self._is_own(piece):
+            return piece
+        if piece.name not in variables:
+            raise unknown_name(piece, list(map(str, self._rows.columns)), "column or variable")
+        value = piece.shown(variables[piece.name], lambda value: as_file(value) or value)
+        if self._rows.is_missing(value):
+            raise WorkflowConfigurationError(f"The prompt's {{{piece.text}}} is {value!r}. Set it.")
+        values = PromptValues(self._limit)
+        text = values.show(value)
+        if values.portions:
+            raise WorkflowConfigurationError(
+                f"Every row would get only part of {{{piece.text}}} ({values.portions[0]}), so "
+                "nothing was sent. Raise max_result_chars (--max-result-chars), or shorten it; "
+                "give a long table as text, with to_csv()."
+            )
+        if values.files:
+            self._shared_files[piece] = value
+            return piece
+        self.shared[piece.text] = text
+        return text
+
+    def _check(self) -> None:
+        if not self.fields:
+            names = ", ".join(map(str, list(self._rows.columns)[:20]))
+            raise WorkflowConfigurationError(
+                "The prompt uses no column, so every row would ask the same. Write {column}. "
+                f"The columns are: {names}."
+            )
+        mistake = None
+        for place in self._rows.places[:_ROWS_TRIED]:
+            try:
+                self.fill(place)
+                return
+            except WorkflowConfigurationError as error:
+                mistake = error
+            except MissingValue:
+                continue
+        if mistake:
+            raise mistake
+
+    def uses(self, column: Any) -> bool:
+        """Whether the model would see this column."""
+        return any(
+            field.name == column
+            if field.name in self._rows.columns
+            else not field.steps or field.steps[0][1] == column
+            for field in self.fields
+        )
+
+    def fill(self, place: int) -> tuple[Prompt, bool]:
+        """The prompt, and whether a value was cut. Raises `MissingValue` if the row lacks one."""
+        own = dict(zip(self.fields, self._values(place), strict=True))
+        values = PromptValues(self._limit)
+        texts = []
+        for piece in self._pieces:
+            if isinstance(piece, str):
+                texts.append(piece)
+            elif piece in own:
+                bare = piece._replace(steps=())  # Its value is read already.
+                texts.append(bare.shown(own[piece], lambda value: values.show(_sendable(value))))
+            else:
+                texts.append(values.show(self._shared_files[piece]))
+        return values.prompt("".join(texts)), bool(values.portions)
+
+    def _values(self, place: int) -> list[Any]:
+        values = [self._value(field, place) for field in self.fields]
+        # A number or a date only describes the text. Other text, or a picture, is content.
+        content = [value for value in values if not isinstance(value, Number | date)]
+        if content and all(isinstance(value, str) and not value.strip() for value in content):
+            blank = next(f for f, v in zip(self.fields, values, strict=True) if v is content[0])
+            raise MissingValue(f"The row's {{{blank.text}}} is blank.")
+        return values
+
+    def _value(self, field: Field, place: int) -> Any:
+        columns = self._rows.columns
+        root = columns[field.name][place] if field.name in columns else Row(columns, place)
+        unformatted = (
+            field._replace(conversion=None, spec=None) if field.spec or field.conversion else field
+        )
+        return unformatted.shown(root, lambda value: value, self._rows.is_missing)
+
+    def sketch(self, place: int) -> Sketch | None:
+        """None if the row has no prompt."""
+        try:
+            values = self._values(place)
+        except (MissingValue, WorkflowConfigurationError):
+            return None
+        size = sum(min(len(value), self._limit) for value in values if isinstance(value, str))
+        is_plain = all(isinstance(value, str | Number) for value in values)
+        return Sketch(size, tuple(values) if is_plain else place)
+
+    def previews(self, place: int) -> list[str]:
+        """The row's inputs in brief, one for each of `fields`."""
+        previews = [""] * len(self.fields)
+        for index, field in enumerate(self.fields):
+            with suppress(Exception):  # The row's own error says what is wrong with it.
+                previews[index] = _preview(self._value(field, place))
+        return previews
+
+
+def _sendable(value: Any) -> Any:
+    """A picture as a file. As text, every row's would be the same few words."""
+    if type(value) is str:
+        return value
+    if isinstance(value, dict) and value.keys() == {"bytes", "path"}:  # As Hugging Face stores it.
+        return File(value["bytes"] or value["path"])
+    if isinstance(value, bytes | bytearray) and not _is_text(value):
+        return File(bytes(value))
+    is_picture = is_instance(value, "IPython.core.display", "Image", "SVG") or is_instance(
+        value, "plotly.basedatatypes", "BaseFigure"
+    )
+    if is_picture and as_file(value) is None:
+        raise TypeError(f"this {type(value).__name__} has no pixels to send; use File(path)")
+    return value
+
+
+def _is_text(data: bytes | bytearray) -> bool:
+    try:
+        return not data.decode().startswith("%PDF-")
+    except UnicodeDecodeError:
+        return False
+
+
+def _preview(value: Any) -> str:
+    if isinstance(value, File):
+        return value.name or ("[PDF]" if value.is_pdf else "[image]")
+    if is_instance(value, "PIL.Image", "Image") or isinstance(_sendable(value), File):
+        return "[image]"
+    text = value if isinstance(value, str) else render(value, 4 * _PREVIEW_CHARACTERS).text
+    return one_line(text, _PREVIEW_CHARACTERS)
