@@ -75,7 +75,7 @@ class Lookup:
                 "set CASCADE_REPLAY=auto."
             )
         if miss.reasons:
-            emit(Notice(f"Not replayed: {why.as_line(miss.reasons)}."))
+            emit(why.NotReplayed(f"Not replayed: {why.as_line(miss.reasons)}."))
         elif self.access.oldest_accepted:
             miss.reasons = ["a fresh reply was asked for"]
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from cascade_nb.core.events import Notice
 from cascade_nb.core.text import one_line, printable
 from cascade_nb.replay.outline import Outline
 from cascade_nb.replay.records import Record
@@ -12,6 +13,11 @@ from cascade_nb.replay.store import Store
 #: How many of the latest replies are searched for another question that is otherwise alike.
 _FURTHEST_LOOK = 2000
 _MOST_NAMES = 6
+
+
+@dataclass(frozen=True)
+class NotReplayed(Notice):
+    """A replay of the same run would not say this, so it stays out of a cell's plain text."""
 
 
 @dataclass
