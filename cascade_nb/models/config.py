@@ -1,14 +1,17 @@
 """`ModelConfig`, the presets, and how a string names a model."""
 
+import inspect
 import os
 import re
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from cascade_nb.core.checks import is_number
 from cascade_nb.core.text import compact_json, suggestion
 from cascade_nb.exceptions import ProviderConfigurationError
+from cascade_nb.models.profiles import Effort, Profile, profile_for
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,36 @@ class Preset:
     catalogue: str | None = None
     free: bool = False
     logprobs: bool = False
+    url_variable: str | None = None
+    #: The path of the API, for an address that names only the host.
+    default_path: str = ""
+
+    @property
+    def sdk(self) -> str:
+        return "anthropic" if self.protocol == "messages" else "openai"
 
 
 PRESETS = {
-    "openai": Preset("responses", "https://api.openai.com/v1", "OPENAI_API_KEY", True, "openai"),
+    "openai": Preset(
+        "responses",
+        "https://api.openai.com/v1",
+        "OPENAI_API_KEY",
+        catalogue="openai",
+        url_variable="OPENAI_BASE_URL",
+    ),
     "anthropic": Preset(
-        "messages", "https://api.anthropic.com", "ANTHROPIC_API_KEY", True, "anthropic"
+        "messages",
+        "https://api.anthropic.com",
+        "ANTHROPIC_API_KEY",
+        catalogue="anthropic",
+        url_variable="ANTHROPIC_BASE_URL",
+    ),
+    "azure": Preset(
+        "responses",
+        key_variable="AZURE_OPENAI_API_KEY",
+        catalogue="azure",
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        default_path="/openai/v1",
     ),
     "compatible": Preset(needs_key=False, logprobs=True),
     "gemini": Preset(
@@ -66,6 +93,15 @@ _OWNED_FIELDS = frozenset(
     {"model", "messages", "input", "system", "instructions", "tools", "tool_choice", "stream"}
     | {"max_tokens", "max_completion_tokens", "max_output_tokens", "n", "previous_response_id"}
 )
+_SECRET_PARAMETER = re.compile(r"key|token|secret|pass|auth|cred|sig|^code$|jwt", re.IGNORECASE)
+
+
+class _DefaultLimit(int):
+    """An output limit that the user did not choose, so that `effort` may lift it."""
+
+
+#: Thinking counts towards the output limit.
+DEFAULT_LIMITS: dict[Effort, int] = {"none": 4096, "low": 8192, "medium": 16384, "high": 32000}
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,16 +110,18 @@ class ModelConfig:
 
     `price` is dollars per million tokens: (input, output), or (input, output, cache read, cache
     write). `timeout_seconds` is the longest silence from the server. `api_key_name` is the
-    variable to read the key from, in place of the provider's usual one.
+    variable to read the key from, in place of the provider's usual one. `api_key` may be a
+    function, which is called for each request. `client` is your own async `openai` or `anthropic`
+    client, which then supplies the address and the credentials.
     """
 
     name: str
     provider: str
     # What can hold a key has repr=False, which also keeps it out of the text that a model gets.
     base_url: str | None = field(default=None, repr=False)
-    api_key: str | None = field(default=None, repr=False)
+    api_key: str | Callable[[], str | Awaitable[str]] | None = field(default=None, repr=False)
     price: tuple[float, ...] | None = None
-    max_tokens: int = 4096
+    max_tokens: int = _DefaultLimit(DEFAULT_LIMITS["none"])
     temperature: float | None = None
     context_window: int | None = None
     stream: bool = True
@@ -91,10 +129,18 @@ class ModelConfig:
     timeout_seconds: float | None = 120
     extra_body: dict[str, Any] | None = field(default=None, repr=False, hash=False)
     api_key_name: str | None = None
+    headers: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
+    client: Any = field(default=None, repr=False, hash=False)
+    effort: Effort | None = None
 
     def __post_init__(self) -> None:
-        if problem := self._endpoint_problem() or self._settings_problem():
+        if problem := self._client_problem() or self._endpoint_problem() or self._access_problem():
             raise ProviderConfigurationError(problem)
+        if problem := self._settings_problem():
+            raise ProviderConfigurationError(problem)
+        if isinstance(self.max_tokens, _DefaultLimit):
+            effort = self.effort if self.profile.efforts != {} else None
+            object.__setattr__(self, "max_tokens", _DefaultLimit(DEFAULT_LIMITS[effort or "none"]))
         if self.temperature is not None:  # numpy's numbers are not JSON.
             object.__setattr__(self, "temperature", float(self.temperature))
 
@@ -104,12 +150,38 @@ class ModelConfig:
             return f"Unknown provider {self.provider!r}.{hint} Use one of: {', '.join(PRESETS)}."
         if not isinstance(self.name, str) or not (self.name.strip() or self.provider == "local"):
             return f"The model has no name. Write it as {self.provider}/NAME."
-        if self.provider == "compatible" and not self.base_url:
+        if self.provider == "compatible" and not (self.base_url or self.client):
             return "A compatible model needs its server's address: set base_url= or --api-base."
         if self.base_url and not re.match(r"https?://[^/\s]+\S*$", self.base_url):
             return "base_url must be an address that starts with http:// or https://."
+        return None
+
+    def _client_problem(self) -> str | None:
+        if self.client is None or self.provider not in PRESETS:
+            return None
+        sdk, kind = self.preset.sdk, type(self.client)
+        is_of_sdk = any(base.__module__.split(".")[0] == sdk for base in kind.__mro__)
+        if not (is_of_sdk and inspect.iscoroutinefunction(getattr(self.client, "post", None))):
+            return (
+                f"For the provider {self.provider}, client= takes an async client of the {sdk} "
+                f"package, whose name starts with Async. This is a {kind.__name__}."
+            )
+        if self.base_url or self.api_key or self.api_key_name:
+            return "client= brings its own address and key, so leave out base_url and api_key."
+        return None
+
+    def _access_problem(self) -> str | None:
         if self.api_key_name and not re.fullmatch(r"[A-Za-z_]\w{0,63}", self.api_key_name):
             return "api_key_name (--api-key-name) takes the name of a variable, not the key itself."
+        if not (isinstance(self.api_key, str | None) or callable(self.api_key)):
+            return "api_key must be text, or a function that returns it."
+        if not isinstance(self.headers, Mapping | None):
+            return 'headers must be a dict, such as {"X-Team": "research"}.'
+        for name, value in (self.headers or {}).items():
+            if not (isinstance(name, str) and re.fullmatch(r"[\w.-]+", name, re.ASCII)):
+                return "Each name in headers must be of letters, digits and hyphens."
+            if not (isinstance(value, str) and value.isascii() and value.strip().isprintable()):
+                return f"The value of {name} in headers must be one line of ASCII text."
         return None
 
     def _settings_problem(self) -> str | None:
@@ -121,7 +193,7 @@ class ModelConfig:
             return f"price is dollars per million tokens, such as (2, 10), not {self.price!r}."
         window = 1 if self.context_window is None else self.context_window
         for name, value, least in [
-            ("max_tokens", self.max_tokens, 16 if self.provider == "openai" else 1),
+            ("max_tokens", self.max_tokens, self.profile.least_limit),
             ("retries", self.retries, 0),
             ("context_window", window, 1),
         ]:
@@ -131,6 +203,8 @@ class ModelConfig:
             return f"temperature must be a number of at least 0, not {self.temperature!r}."
         if self.timeout_seconds is not None and not is_number(self.timeout_seconds, 1e-3):
             return f"timeout_seconds must be above 0, or None, not {self.timeout_seconds!r}."
+        if self.effort not in (None, *DEFAULT_LIMITS):
+            return f"effort must be one of {', '.join(DEFAULT_LIMITS)}, not {self.effort!r}."
         return self._extra_body_problem()
 
     def _extra_body_problem(self) -> str | None:
@@ -152,6 +226,20 @@ class ModelConfig:
         return PRESETS[self.provider]
 
     @property
+    def address(self) -> str:
+        """Where requests go, or "" if nothing says. It can hold a key."""
+        if self.client is not None:
+            query = {k: v for k, v in self.client.default_query.items() if isinstance(v, str)}
+            return f"{self.client.base_url}?{urlencode(query)}".removesuffix("?")
+        preset = self.preset
+        url = self.base_url or os.environ.get(preset.url_variable or "") or preset.base_url or ""
+        return with_default_path(url, preset)
+
+    @property
+    def profile(self) -> Profile:
+        return profile_for(self.provider, urlsplit(self.address).hostname or "", self.name)
+
+    @property
     def label(self) -> str:
         return f"{self.provider}/{self.name}" if self.name else self.provider
 
@@ -160,8 +248,9 @@ class ModelConfig:
             f.name: getattr(self, f.name)
             for f in fields(self)
             if getattr(self, f.name) != f.default
+            and not isinstance(getattr(self, f.name), _DefaultLimit)
         }
-        for secret in {"api_key", "extra_body"} & shown.keys():
+        for secret in {"api_key", "extra_body", "headers", "client"} & shown.keys():
             shown[secret] = "…"
         if self.base_url:
             shown["base_url"] = public_url(self.base_url)
@@ -172,6 +261,19 @@ def public_url(url: str) -> str:
     """An address without the parts that can hold a key."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def public_query(url: str) -> list[tuple[str, str]]:
+    """The parameters of an address that can choose a model, without those named like a key."""
+    pairs = parse_qsl(urlsplit(url).query)
+    return sorted(pair for pair in pairs if not _SECRET_PARAMETER.search(pair[0]))
+
+
+def with_default_path(url: str, preset: Preset) -> str:
+    parts = urlsplit(url)
+    if url and preset.default_path and preset.default_path.startswith(parts.path.rstrip("/")):
+        return parts._replace(path=preset.default_path).geturl()
+    return url
 
 
 def parse_model(text: str, **settings: Any) -> ModelConfig:

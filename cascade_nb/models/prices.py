@@ -1,78 +1,122 @@
 """Prices and context windows, from the user or from the offline genai-prices catalogue."""
 
 import functools
+import re
 import time
 from datetime import UTC, datetime
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 from cascade_nb.core.money import Price, Rates, per_token
 from cascade_nb.models.config import ModelConfig, public_url
 
 _PERIOD_SECONDS = 600
-_flat = functools.lru_cache(maxsize=256)(Price.flat)
+_HOUR_CACHE_WRITE = 2
+_OUTPUTS = ("output_mtok", "output_reasoning_mtok")
+_WRITES = ("cache_write_mtok", "cache_write_5m_mtok", "cache_write_1h_mtok")
+_KEYS = ("input_mtok", "cache_read_mtok", "requests_kcount", *_OUTPUTS, *_WRITES)
+
+
+class _Entry(NamedTuple):
+    """Where to look for a model in the catalogue."""
+
+    name: str
+    catalogue: str | None
+    url: str | None
 
 
 def price_of(config: ModelConfig) -> Price | None:
-    if config.price is not None:
-        return _flat(*config.price)
-    if config.preset.free:
-        return _flat(0, 0)
     hour_cache = "1h" in str(config.extra_body)
-    return _listed_price(*_key(config), hour_cache, int(time.time() // _PERIOD_SECONDS))
+    if config.price is not None:
+        read, write = config.profile.cache_rates
+        return _given(tuple(config.price), read, _HOUR_CACHE_WRITE if hour_cache else write)
+    if config.preset.free:
+        return _given((0, 0), 1, 1)
+    is_fast = (config.extra_body or {}).get("speed") == "fast"
+    return _listed(_entry(config), hour_cache, is_fast, int(time.time() // _PERIOD_SECONDS))
+
+
+def is_price_assumed(config: ModelConfig) -> bool:
+    """The catalogue lacks this version, so `price_of` gives that of its dearest relative."""
+    if config.price is not None or config.preset.free:
+        return False
+    return not _listing(_entry(config)) and price_of(config) is not None
 
 
 def window_of(config: ModelConfig) -> int | None:
     if config.context_window or config.price is not None or config.preset.free:
         return config.context_window  # The catalogue is slow to load, so not for this alone.
-    listing = _listing(*_key(config))
+    listing = _listing(_entry(config))
     return listing and listing.context_window  # type: ignore[no-any-return]
 
 
-def _key(config: ModelConfig) -> tuple[str, str | None, str | None]:
-    url = public_url(config.base_url or "") if config.provider == "compatible" else None
-    return config.name, config.preset.catalogue, url
+@functools.lru_cache(maxsize=256)
+def _given(price: tuple[float, ...], read: float, write: float) -> Price:
+    cache = price[2:] or [Decimal(str(price[0])) * Decimal(str(rate)) for rate in (read, write)]
+    return Price.flat(*price[:2], *map(float, cache))
+
+
+def _entry(config: ModelConfig) -> _Entry:
+    profile, preset = config.profile, config.preset
+    name = re.sub(profile.unlisted_affix, "", config.name)
+    is_elsewhere = config.client is not None or not (preset.base_url or preset.catalogue)
+    url = public_url(config.address) if is_elsewhere else None
+    return _Entry(name, profile.catalogue or preset.catalogue, url)
 
 
 @functools.lru_cache(maxsize=256)
-def _listing(name: str, catalogue: str | None, url: str | None) -> Any:
+def _listing(entry: _Entry) -> Any:
     from genai_prices.data_snapshot import get_snapshot
 
-    if not (catalogue or url):
-        return None
+    places = [(None, entry.url)] * bool(entry.url)
     # A gateway that the catalogue does not know is taken to charge the maker's list price.
-    for address in (url, None):
+    places += [(entry.catalogue, None)] * bool(entry.catalogue or entry.url)  # type: ignore[list-item]
+    for catalogue, url in places:
         try:
-            return get_snapshot().find_provider_model(name, None, catalogue, address)[1]
+            return get_snapshot().find_provider_model(entry.name, None, catalogue, url)[1]
         except LookupError:
             continue
     return None
 
 
+def _relatives(entry: _Entry) -> list[Any]:
+    """The listed models whose names differ from this one only in their version."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    def family(name: str) -> str:
+        return re.sub(r"(?<=-)\d+([.-]\d+)*(?=-|$)", "#", name.lower())
+
+    lists = [one for one in get_snapshot().providers if one.id == entry.catalogue]
+    return [
+        model for one in lists for model in one.models if family(model.id) == family(entry.name)
+    ]
+
+
 @functools.lru_cache(maxsize=256)
-def _listed_price(
-    name: str, catalogue: str | None, url: str | None, hour_cache: bool, period: int
-) -> Price | None:
-    listing = _listing(name, catalogue, url)
-    if listing is None:
-        return None
+def _listed(entry: _Entry, hour_cache: bool, is_fast: bool, period: int) -> Price | None:
+    listings = [listing] if (listing := _listing(entry)) else _relatives(entry)
+    context = {"speed": "fast"} if is_fast else None
+    if context:
+        listings = [m for m in listings if context in [v.when for v in m.price_variants or ()]]
     # Some prices change with the date or the hour, and a request can straddle the change.
-    moments = (datetime.fromtimestamp(p * _PERIOD_SECONDS, UTC) for p in (period, period + 2))
-    lists = [vars(listing.get_prices(moment)) for moment in moments]
-    if any(prices and prices.get("output_mtok") is None for prices in lists):
-        return None  # Not a model that is billed by the token.
+    moments = [datetime.fromtimestamp(p * _PERIOD_SECONDS, UTC) for p in (period, period + 2)]
+    found = [model.get_prices(moment, context) for model in listings for moment in moments]
+    lists = [{k: getattr(one, k) for k in _KEYS if getattr(one, k) is not None} for one in found]
+    is_free = all(one == type(one)() for one in found)
+    if not lists or not (is_free or all("output_mtok" in prices for prices in lists)):
+        return None  # Not listed, or not a model that is billed by the token.
 
     def rate(threshold: int, *keys: str) -> int:
-        given = [prices[key] for prices in lists for key in keys if prices.get(key) is not None]
+        given = [prices[key] for prices in lists for key in keys if key in prices]
         return max((per_token(_in_tier(price, threshold)) for price in given), default=0)
 
     def rates(threshold: int) -> Rates:
-        writes = ["cache_write_mtok", "cache_write_5m_mtok"] + ["cache_write_1h_mtok"] * hour_cache
         plain = rate(threshold, "input_mtok")
         return Rates(
             plain,
-            rate(threshold, "output_mtok", "output_reasoning_mtok"),
+            rate(threshold, *_OUTPUTS),
             rate(threshold, "cache_read_mtok") or plain,
-            rate(threshold, *writes) or plain,
+            rate(threshold, *(_WRITES if hour_cache else _WRITES[:-1])) or plain,
         )
 
     starts = {t.start for p in lists for price in p.values() for t in getattr(price, "tiers", ())}

@@ -102,11 +102,19 @@ async def test_a_call_cut_by_the_output_limit_never_runs(server, api, ping):
     assert "output limit" in server.asked[1].results[1]
 
 
-@pytest.mark.parametrize("status", [408, 429, 500, 503, 529])
+@pytest.mark.parametrize("status", [429, 500, 503, 529])
 async def test_passing_failures_are_retried_for_nothing(server, api, status):
     server.script = in_turn(fail(status), fail(status), "Hello.")
     result = await Agent(model=server.model(api)).run("Hi")
     assert (result.output, result.total_cost) == ("Hello.", float(server.bill))
+
+
+@pytest.mark.parametrize("status", [408, 502, 504, 524])
+async def test_a_gateways_time_out_keeps_its_reservation(server, status):
+    server.script = in_turn(fail(status), "Hello.")
+    result = await Agent(model=server.model(max_tokens=1000)).run("Hi")
+    assert result.output == "Hello."
+    assert result.total_cost > float(server.bill) + 1000 * 10 / 10**6
 
 
 async def test_retry_after(server, monkeypatch):

@@ -1,6 +1,7 @@
 """Recorded replies of real services, read through the real SDKs."""
 
 import json
+import os
 import re
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from cascade_nb.models.registry import provider_for
 from tests.support.server import Raw, Server
 
 FILE = Path(__file__).parents[3] / "shared" / "wire" / "replies.jsonl"
-if not FILE.exists():
+if not FILE.exists() and os.environ.get("CI") != "true":
     pytest.skip("The recorded replies are not beside this checkout.", allow_module_level=True)
 RECORDS = [json.loads(line) for line in FILE.read_text().split("\n") if line]
 
@@ -30,7 +31,8 @@ async def test_recorded_reply(server, record):
     if "error" in expected:
         with pytest.raises(ProviderExecutionError, match=r"answered 40\d: \w") as caught:
             await provider.complete(request, RunContext())
-        assert not caught.value.retryable
+        # A call that the model bungled may come out right next time.
+        assert caught.value.retryable == ("tool_use_failed" in record["body"])
         return
     reply = await provider.complete(request, RunContext())
     assert reply.content == re.sub(r"(?s)^\s*<think>.*?</think>\s*", "", expected["text"])

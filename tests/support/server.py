@@ -2,21 +2,26 @@
 
 import itertools
 import json
+import re
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fractions import Fraction
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 from cascade_nb import ModelConfig
-from tests.support.protocols import WRITERS, Asked, Turn, as_sse
+from tests.support.billing import PromptCache
+from tests.support.protocols import PROVIDERS, WRITERS, Asked, Turn, as_aws_event, as_sse
+from tests.support.services import THOUGHT, Refused, rules_for
 
 APIS = ("chat", "responses", "messages")
-PROVIDERS = {"chat": "compatible", "responses": "openai", "messages": "anthropic"}
 PRICE = (2, 10)
 #: How many events at the end of a stream say that it is complete.
 CLOSING_EVENTS = {"chat": 3, "responses": 1, "messages": 2}
 KEY = "sk-test-0123456789abcdef"
+#: Bedrock and Vertex name the model in the path.
+CLOUD_PATH = re.compile(r"/models?/(.+)[/:](invoke|invoke-with-response-stream|\w*awPredict)$")
 
 
 @dataclass
@@ -91,16 +96,30 @@ class Service:
         #: Requests that a real service would have refused as malformed.
         self.invalid = []
         self.bill = Fraction(0)
+        self.cache = PromptCache()
+        #: Refusals that a client can only learn from, which are not among the invalid.
+        self.refused = []
+        #: The service that each protocol and model's name stand for, as `model` last gave them.
+        self.providers = {}
         self.lock = threading.Lock()
         self._ids = itertools.count(1)
 
     def answer(self, path, raw, headers):
-        api = path.split("?")[0].split("/")[-1].replace("completions", "chat")
-        asked = Asked(api, json.loads(raw), len(raw), headers)
+        body, route = json.loads(raw), path.split("?")[0]
+        api = route.split("/")[-1].replace("completions", "chat")
+        if cloud := CLOUD_PATH.search(route):
+            assert "model" not in body and body["anthropic_version"]
+            api, body["model"] = "messages", unquote(cloud[1])
+            body.setdefault("stream", cloud[2].endswith("stream"))
+        provider = self.providers.get((api, body["model"]), PROVIDERS[api])
+        asked = Asked(api, body, len(raw), headers, rules_for(provider, api, body["model"]), path)
         try:
             asked.read()
             self.asked.append(asked)
             reply = self.script(asked)
+        except Refused as refusal:
+            self.refused.append(refusal.error)
+            reply = Raw(json.dumps({"error": refusal.error}), refusal.status)
         except Exception as error:
             self.invalid.append(repr(error))
             reply = fail(400, repr(error))
@@ -113,7 +132,12 @@ class Service:
             "api_key": KEY,
             "price": self.prices.get(name, PRICE),
         } | settings
-        return ModelConfig(name, settings.pop("provider", PROVIDERS[api]), **settings)
+        provider = self.providers[api, name] = settings.pop("provider", PROVIDERS[api])
+        return ModelConfig(name, provider, **settings)
+
+    def hosted(self, rules, **settings):
+        """One of `services.PROFILES`, whose rules the server then enforces."""
+        return self.model(rules.api, rules.name, provider=rules.provider, **settings)
 
     def charge(self, asked, say):
         pieces = [say.text] * bool(say.text) if isinstance(say.text, str) else say.text
@@ -121,27 +145,41 @@ class Service:
         for *id, name, arguments in say.calls:
             text = arguments if isinstance(arguments, str) else json.dumps(arguments)
             made.append((id[0] if id else f"call_{next(self._ids)}", name, text))
+        thought = THOUGHT[asked.effort]
         written = 10 + (sum(map(len, pieces)) + sum(20 + len(call[2]) for call in made)) // 4
-        if too_long := written > asked.max_tokens:
-            pieces = ["".join(pieces)[: asked.max_tokens * 4]] * bool(pieces)
-        output = asked.max_tokens if say.fill or too_long else written
-        usage = say.usage or (asked.size // self.bytes_per_token, output)
-        rates = self.prices.get(asked.model, PRICE)
+        if too_long := thought + written > asked.max_tokens:
+            room = max(0, asked.max_tokens - thought)
+            pieces = ["".join(pieces)[: room * 4]] * bool(pieces and room)
+            made = made if room else []
+        output = asked.max_tokens if say.fill or too_long else thought + written
+        usage = say.usage or (asked.size // self.bytes_per_token + asked.file_tokens, output)
         with self.lock:
-            self.bill += (
-                sum(n * Fraction(str(r)) for n, r in zip(usage, rates, strict=True)) / 10**6
-            )
+            cached = (0, 0) if say.usage else self.cache.use(asked, self.bytes_per_token)
+            self.bill += (cost := self._cost(asked.model, usage, cached))
         reported = usage if say.report_usage else None
-        return Turn(pieces, made, say.cut_off or too_long, reported, say.logprob)
+        turn = Turn(pieces, made, say.cut_off or too_long, reported, say.logprob)
+        is_withheld = asked.api == "responses" and not asked.body.get("include")
+        turn.thinking = asked.prefix or "signed" if thought and not is_withheld else None
+        turn.cached, turn.cost = cached, float(cost)
+        turn.provider, turn.model = asked.rules.provider, f"{asked.model}-2026-01-01"
+        return turn
+
+    def _cost(self, model, usage, cached):
+        plain, output, *cache = (Fraction(str(rate)) for rate in self.prices.get(model, PRICE))
+        read, write = cache or (plain / 10, plain * 5 / 4)
+        input_cost = (usage[0] - sum(cached)) * plain + cached[0] * read + cached[1] * write
+        return (input_cost + usage[1] * output) / 10**6
 
 
 class Server(Service, ThreadingHTTPServer):
     daemon_threads = True
     request_queue_size = 512
 
-    def __init__(self, script=lambda asked: "Hello.", port=0):
+    def __init__(self, script=lambda asked: "Hello.", port=0, tls=None):
         Service.__init__(self, script)
         ThreadingHTTPServer.__init__(self, ("127.0.0.1", port), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -202,6 +240,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = say.broken == "drop" if asked.body["stream"] else bool(say.broken)
         if not asked.body["stream"]:
             self._send_whole(200, json.dumps(reply), truncated=bool(say.broken))
+            return
+        if asked.path.endswith("invoke-with-response-stream"):
+            frames = b"".join(map(as_aws_event, reply))
+            self.send_response(200)
+            self.send_header("content-type", "application/vnd.amazon.eventstream")
+            self.send_header("content-length", len(frames))
+            self.end_headers()
+            self.wfile.write(frames)
             return
         ending = CLOSING_EVENTS[asked.api]
         events = list(map(as_sse, reply))

@@ -4,15 +4,21 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal
 
+from cascade_nb.core.content import Part
 from cascade_nb.core.events import Emit
 from cascade_nb.core.messages import Message, Reply, Request
-from cascade_nb.core.text import compact_json
-from cascade_nb.models.wire.errors import ServerError
+from cascade_nb.core.text import compact_json, json_bytes
+from cascade_nb.models.config import ModelConfig
+from cascade_nb.models.wire import files
+from cascade_nb.models.wire.caching import Marks, marked
 from cascade_nb.models.wire.http import HttpProvider
-from cascade_nb.models.wire.reader import Json, Reader, Unfinished, usage_of
+from cascade_nb.models.wire.reader import Json, Reader, ServerError, Unfinished, usage_of
+from cascade_nb.models.wire.schemas import is_recursive, nodes
 from cascade_nb.models.wire.strict import strict_schema
 
 _SMALLEST_THINKING_BUDGET = 1024
+# From Anthropic's guide to structured outputs.
+_MOST_UNIONS = 16
 _FINISHES: dict[str, Literal["length", "refusal"]] = {
     "max_tokens": "length",
     "model_context_window_exceeded": "length",
@@ -33,6 +39,7 @@ class MessagesReader(Reader):
             case "message_start":
                 # The output count here is provisional, and must never be taken for the bill.
                 self._usage = {**(event["message"].get("usage") or {}), "output_tokens": None}
+                self._served_as = event["message"].get("model")
             case "content_block_start":
                 self._start(event["index"], event["content_block"])
             case "content_block_delta":
@@ -58,7 +65,7 @@ class MessagesReader(Reader):
             raise ServerError(document)
         for index, block in enumerate(document["content"]):
             self._start(index, block)
-        self._usage = document.get("usage") or {}
+        self._usage, self._served_as = document.get("usage") or {}, document.get("model")
         self._stop_reason = document.get("stop_reason") or "end_turn"
 
     def reply(self) -> Reply:
@@ -66,7 +73,8 @@ class MessagesReader(Reader):
             raise Unfinished
         for (index, name), fragments in self._fragments.items():
             self._blocks[index][name] = (self._blocks[index].get(name) or "") + "".join(fragments)
-        blocks = list(self._blocks.values())
+        is_void = self._stop_reason == "schema_enforcement_failed"
+        blocks = [] if is_void else list(self._blocks.values())
         calls = [
             (b.get("id"), b["name"], b.pop("partial_json", None) or compact_json(b.get("input")))
             for b in blocks
@@ -87,42 +95,71 @@ class MessagesReader(Reader):
 
 
 class MessagesProvider(HttpProvider):
-    sdk = "anthropic"
     path = "/v1/messages"
     reader = MessagesReader
 
-    def fields(self, request: Request, max_tokens: int) -> Json:
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        thinking = self.settings(Request(())).get("thinking") or {}
+        if thinking.get("budget_tokens", 0) >= self.max_tokens:  # The limit then sets the budget.
+            self.identity_at_any_limit = self.identity
+
+    def fields(self, request: Request, max_tokens: int, marks: Marks) -> Json:
+        settings = self.settings(request)
         fields: Json = {"max_tokens": max_tokens}
-        if request.instructions:
-            fields["system"] = request.instructions
+        if system := self.instructions(request):
+            fields["system"] = (
+                marked(_blocks([system])) if marks.head and system.strip() else system
+            )
         if request.tools:
-            fields["tools"] = [tool.as_json("input_schema") for tool in request.tools]
+            tools = [self.wire_tool(tool, "input_schema") for tool in request.tools]
+            fields["tools"] = marked(tools) if marks.head and not system else tools
             if request.tools_forbidden:
                 fields["tool_choice"] = {"type": "none"}
-        if request.output_schema and (schema := strict_schema(request.output_schema)):
+        if schema := self._enforceable(request.output_schema):
             form = {"type": "json_schema", "schema": schema}
-            fields["output_config"] = {**(self.extra("output_config") or {}), "format": form}
-        # Thinking must fit inside an output limit that the budget may have lowered.
-        thinking = self.extra("thinking") or {}
-        if thinking.get("budget_tokens", 0) >= max_tokens:
-            fits = max_tokens // 2 >= _SMALLEST_THINKING_BUDGET
-            lowered = thinking | {"budget_tokens": max_tokens // 2}
-            fields["thinking"] = lowered if fits else {"type": "disabled"}
+            fields["output_config"] = {**(settings.get("output_config") or {}), "format": form}
+        if budget := (thinking := settings.get("thinking") or {}).get("budget_tokens"):
+            # Thinking must fit inside an output limit that the budget may have lowered.
+            budget = budget if budget < max_tokens else max_tokens // 2
+            may_think = budget >= _SMALLEST_THINKING_BUDGET and self._began_with_thinking(request)
+            off = {"type": "disabled"}
+            fields["thinking"] = thinking | {"budget_tokens": budget} if may_think else off
         return fields
 
-    def history(self, request: Request, messages: Sequence[Message]) -> bytes:
+    def _enforceable(self, schema: Json | None) -> Json | None:
+        """Any other schema is stated in the prompt alone, and checked when the answer comes."""
+        if not (schema and self.profile.output_format and (strict := strict_schema(schema))):
+            return None
+        unions = sum("anyOf" in n or isinstance(n.get("type"), list) for n in nodes(strict))
+        return None if unions > _MOST_UNIONS or is_recursive(strict) else strict
+
+    def _began_with_thinking(self, request: Request) -> bool:
+        """Thinking on a budget cannot begin in the middle of a turn, as after another model."""
+        messages = request.messages[: -1 if request.wrap_up and request.tools else None]
+        turn = list(itertools.takewhile(lambda m: m.role != "user", reversed(messages)))
+        return not turn or bool(self.own(turn[-1]))
+
+    def history(self, request: Request, marks: Marks) -> bytes:
+        messages = request.messages
+        items = [self.encoded(message) for message in messages]
+        if marks.end or marks.shared_parts:
+            items[-1] = json_bytes(marked(self.encode(messages[-1]), marks.shared_parts - 1))[1:-1]
         # All the results of a round must be in one user turn.
-        turns = itertools.groupby(messages, lambda m: m.role == "assistant")
+        turns = itertools.groupby(
+            zip(messages, items, strict=True), lambda p: p[0].role == "assistant"
+        )
         return b",".join(
             b'{"role":"%s","content":[%s]}'
-            % (b"assistant" if is_assistant else b"user", b",".join(map(self.encoded, turn)))
+            % (b"assistant" if is_assistant else b"user", b",".join([item for _, item in turn]))
             for is_assistant, turn in turns
         )
 
     def encode(self, message: Message) -> list[Json]:
         if message.role == "tool":
             result: Json = {"type": "tool_result", "tool_use_id": self.wire_id(message.call_id)}
-            return [result | {"content": message.content, "is_error": message.is_error}]
+            content = _blocks(message.parts) if message.parts else message.content
+            return [result | {"content": content, "is_error": message.is_error}]
         calls = [
             {
                 "type": "tool_use",
@@ -132,10 +169,22 @@ class MessagesProvider(HttpProvider):
             }
             for c in message.tool_calls
         ]
-        text = [{"type": "text", "text": message.content}]
-        blocks = self.own(message) or text + calls
+        if not (blocks := self.own(message)):
+            return _blocks(message.parts or [message.content]) + calls
         return [
             calls.pop(0) if block["type"] == "tool_use" else block
             for block in blocks
-            if block["type"] != "text" or block["text"].strip()  # Blank text is refused.
+            if block["type"] != "text" or block["text"].strip()
         ]
+
+
+def _blocks(parts: Sequence[Part]) -> list[Json]:
+    # Blank text is refused.
+    return [_block(part) for part in parts if not isinstance(part, str) or part.strip()]
+
+
+def _block(part: Part) -> Json:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source = {"media_type": files.media_type(part), "data": files.base64_data(part)}
+    return {"type": "document" if part.is_pdf else "image", "source": {"type": "base64"} | source}

@@ -1,26 +1,99 @@
-"""One SDK client for each endpoint and event loop."""
+"""Sending through an SDK's client: the user's own, or one of ours for each endpoint and loop."""
 
 import asyncio
 import functools
 import importlib
+import json
+import os
 import ssl
 from collections.abc import AsyncGenerator
+from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-_Clients = dict[tuple[str, str, str], Any]
+from cascade_nb.core.text import one_line
+from cascade_nb.exceptions import ProviderAccessError
+from cascade_nb.models.config import ModelConfig
+
+# A client reads these as it is made, so a change to one calls for a new client.
+_TRUST_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
+_PROXY_VARIABLES = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy")
+
+_Clients = dict[tuple[object, ...], Any]
 _by_loop: dict[asyncio.AbstractEventLoop, tuple[_Clients, AsyncGenerator[None]]] = {}
 
 
-async def client_for(sdk: str, base_url: str, key: str) -> Any:
+class NotSent(Exception):
+    """The client failed before it sent anything, as when it finds no credentials."""
+
+
+@dataclass(repr=False)
+class Connection:
+    """A client, with the credentials for one request."""
+
+    client: Any
+    config: ModelConfig
+    key: str
+    headers: dict[str, str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        config, self.headers = self.config, {}
+        if config.client is not None:
+            # A connection serves one event loop, and the magic and `await` use different ones.
+            self.headers["Connection"] = "close"
+        elif self.key and config.preset.sdk == "anthropic":
+            self.headers["X-Api-Key"] = self.key
+            if callable(config.api_key) and config.base_url:  # Gateways look for tokens here.
+                self.headers["Authorization"] = f"Bearer {self.key}"
+        elif self.key:
+            self.headers["Authorization"] = f"Bearer {self.key}"
+        for name, value in (config.headers or {}).items():
+            self.headers[name.title()] = value.strip()
+
+    async def stream(self, path: str, body: bytes) -> Any:
+        sdk = importlib.import_module(self.config.preset.sdk)
+        # Bedrock's, Vertex's and Azure's clients move the model's name from the body to the path.
+        sent = {"content": body} if self.config.client is None else {"body": json.loads(body)}
+        return await self._send(
+            "post", path, stream=True, stream_cls=sdk.AsyncStream[object], **sent
+        )
+
+    async def ask(self, url: str, document: Any = None) -> Any:
+        """One JSON document, from another of the server's endpoints."""
+        return await (
+            self._send("post", url, body=document) if document else self._send("get", url)
+        )
+
+    async def _send(self, method: str, path: str, **arguments: Any) -> Any:
+        import httpx2
+
+        sdk = importlib.import_module(self.config.preset.sdk)
+        # Retries must pass the budget, and time-outs must not count a blocked loop: both are ours.
+        # A redirect could carry the key, and the prompt, to another host.
+        options: dict[str, Any] = {"max_retries": 0, "timeout": None, "follow_redirects": False}
+        options["headers"] = self.headers
+        if sdk.__name__ == "openai":
+            options["security"] = {"bearer_auth": True}
+        try:
+            send = getattr(self.client, method)
+            return await send(path, cast_to=object, options=options, **arguments)
+        except (sdk.APIError, httpx2.HTTPError):
+            raise
+        except Exception as error:
+            raise NotSent(one_line(f"{type(error).__name__}: {error}", 300)) from None
+
+
+async def client_for(sdk: str, base_url: str) -> Any:
     loop = asyncio.get_running_loop()
     if loop not in _by_loop:
         _by_loop[loop] = {}, _close_with_loop(loop)
         await anext(_by_loop[loop][1])
     clients = _by_loop[loop][0]
-    if (sdk, base_url, key) not in clients:
-        clients[sdk, base_url, key] = _connect(sdk, base_url, key)
-    return clients[sdk, base_url, key]
+    trust = tuple(map(_version_of, _TRUST_VARIABLES))
+    key = sdk, base_url, trust, *map(os.environ.get, _PROXY_VARIABLES)
+    if key not in clients:
+        clients[key] = _connect(sdk, base_url, _tls(trust))
+    return clients[key]
 
 
 async def _close_with_loop(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None]:
@@ -32,31 +105,37 @@ async def _close_with_loop(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[No
             await client.close()
 
 
+def _version_of(variable: str) -> tuple[str, int]:
+    path = os.environ.get(variable, "")
+    return path, os.stat(path).st_mtime_ns if path and os.path.exists(path) else 0
+
+
 @functools.cache
-def _tls() -> ssl.SSLContext:
+def _tls(trust: object) -> ssl.SSLContext:
     import httpx2
 
-    return httpx2.create_ssl_context()
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        problem = "holds no certificate" if isinstance(error, ssl.SSLError) else "cannot be read"
+        raise ProviderAccessError(
+            f"SSL_CERT_FILE names {os.environ.get('SSL_CERT_FILE')}, which {problem}. "
+            "Set it to a PEM file, whose text starts with -----BEGIN CERTIFICATE-----."
+        ) from None
 
 
-def _connect(sdk: str, base_url: str, key: str) -> Any:
+def _connect(sdk: str, base_url: str, tls: ssl.SSLContext) -> Any:
     module = importlib.import_module(sdk)
     address = urlsplit(base_url)
     http = module.DefaultAsyncHttpxClient(
-        verify=_tls(),
-        # A redirect could carry the key, and the prompt, to another host.
-        follow_redirects=False,
-        trust_env=address.hostname not in ("127.0.0.1", "localhost", "::1"),
+        verify=tls, trust_env=address.hostname not in ("127.0.0.1", "localhost", "::1")
     )
     kind = module.AsyncOpenAI if sdk == "openai" else module.AsyncAnthropic
-    # Retries must pass the budget, and time-outs must not count a blocked loop: both are ours.
     client = kind(
-        api_key=key or "none",
+        api_key="none",  # Each request brings its own.
         base_url=address._replace(query="").geturl(),
         default_query=dict(parse_qsl(address.query)),
         http_client=http,
-        max_retries=0,
-        timeout=None,
     )
     if sdk == "openai" and address.hostname != "api.openai.com":
         # The SDK fills these from OPENAI_* variables, which are not for other servers.

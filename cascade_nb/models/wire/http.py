@@ -5,68 +5,102 @@ import functools
 import hashlib
 import importlib
 import json
-import os
 import re
 from abc import abstractmethod
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 from typing import Any
 
+from cascade_nb.core.calls import ToolSpec
+from cascade_nb.core.content import File
 from cascade_nb.core.context import RunContext
+from cascade_nb.core.events import Notice
 from cascade_nb.core.history import flattened
 from cascade_nb.core.keys import key_of
-from cascade_nb.core.messages import Message, Reply, Request
+from cascade_nb.core.messages import WRAP_UP_NOTE, Message, Reply, Request
 from cascade_nb.core.money import Price
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import json_bytes
-from cascade_nb.exceptions import ProviderExecutionError
-from cascade_nb.models.config import ModelConfig, public_url
-from cascade_nb.models.credentials import find_key, redacted
-from cascade_nb.models.prices import price_of, window_of
-from cascade_nb.models.wire.clients import client_for
-from cascade_nb.models.wire.errors import ServerError, explain
-from cascade_nb.models.wire.reader import MAX_REPLY_BYTES, Json, Reader, ReplyTooLarge, Unfinished
+from cascade_nb.exceptions import ProviderConfigurationError, ProviderExecutionError
+from cascade_nb.models.config import ModelConfig, public_query, public_url
+from cascade_nb.models.credentials import current_key, find_address, find_key
+from cascade_nb.models.prices import is_price_assumed, price_of, window_of
+from cascade_nb.models.profiles import Profile, corrected
+from cascade_nb.models.wire import files, thinking
+from cascade_nb.models.wire.caching import CachePlanner, Marks
+from cascade_nb.models.wire.clients import Connection, client_for
+from cascade_nb.models.wire.errors import details_of, explain
+from cascade_nb.models.wire.reader import MAX_REPLY_BYTES, Json, Reader, ReplyTooLarge
+from cascade_nb.models.wire.schemas import for_service
 from cascade_nb.runtime.clock import Countdown, blocking
 
-_URL_VARIABLES = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL"}
+#: The most that cache marks, or a ceiling on the price, add to a body as it leaves.
+_LATE_BYTES = 250
+_WRAP_UP = Message("user", WRAP_UP_NOTE)
+#: Profiles that a server's refusal has corrected, by origin.
+_corrected: dict[str, Profile] = {}
 
 
 class HttpProvider(Provider):
-    sdk = "openai"
     path: str
     history_field = "messages"
+    effort_path: tuple[str, ...] = ()
     reader: type[Reader]
-    #: The call ids that the protocol takes. Others, as from another provider, are hashed.
-    valid_id = re.compile(r"[\w-]{1,40}", re.ASCII)
 
     def __init__(self, config: ModelConfig) -> None:
         self.config = config
+        self.sdk = config.preset.sdk
         self.label = config.label
-        self.max_tokens = config.max_tokens
+        self.max_tokens = int(config.max_tokens)
         self.retries = config.retries
         self.context_window = window_of(config)
-        from_variable = os.environ.get(_URL_VARIABLES.get(config.provider, ""))
-        self.base_url = config.base_url or from_variable or config.preset.base_url or ""
+        self.base_url = find_address(config)
         # Who may be sent the parts of a reply that only its author understands.
-        self.origin = key_of(config.label, public_url(self.base_url).rstrip("/"))[:16]
+        address, query = public_url(self.base_url).rstrip("/"), public_query(self.base_url)
+        self.origin = key_of(config.label, address, query=query or None)[:16]
         settings = [config.max_tokens, config.temperature, config.extra_body]
-        self.identity = key_of(self.origin, settings)
-        self._key: str | None = None
+        self.identity = key_of(self.origin, settings, effort=config.effort)
+        self.identity_at_any_limit = key_of(
+            self.origin, [None, *settings[1:]], effort=config.effort
+        )
+        self.profile = profile = _corrected.get(self.origin) or config.profile
+        self.vision = profile.vision
+        self._thinking = thinking.Thinking(config, profile, self.effort_path)
+        if self._thinking.is_on:
+            self.least_output = self._thinking.least_output
+        rule = profile.temperature
+        #: It takes a temperature, and gives log-probabilities.
+        self._may_sample = rule == "always" or (
+            rule == "unless thinking" and not self._thinking.is_on
+        )
+        self._temperature = config.temperature if self._may_sample else None
+        if is_price_assumed(config):
+            self.caption = "price assumed"
+        self._valid_id = re.compile(profile.call_ids, re.ASCII)
+        self._schemas: dict[str, Json] = {}
+        self._attachments = files.Attachments()
+        self._caching = (
+            CachePlanner() if profile.marks_cache and not self.extra("cache_control") else None
+        )
+        self._from_colab: dict[str, str] = {}
+        self._is_prepared = False
 
     @property
     def price(self) -> Price | None:
         return price_of(self.config)
 
     @abstractmethod
-    def fields(self, request: Request, max_tokens: int) -> Json:
+    def fields(self, request: Request, max_tokens: int, marks: Marks) -> Json:
         """The body, apart from the history and the settings that all protocols name alike."""
 
     @abstractmethod
     def encode(self, message: Message) -> list[Json]:
         """The protocol's items for one message."""
 
-    def history(self, request: Request, messages: Sequence[Message]) -> bytes:
-        return b",".join([self.encoded(message) for message in messages])
+    @abstractmethod
+    def history(self, request: Request, marks: Marks) -> bytes:
+        """The items of every message, with commas between."""
 
     def encoded(self, message: Message) -> bytes:
         try:
@@ -78,69 +112,152 @@ class HttpProvider(Provider):
     def own(self, message: Message) -> Any:
         """The opaque part of a message, if this model wrote it."""
         native = message.native
-        return native.payload if native and native.origin == self.origin else None
+        return thinking.unbound(native.payload) if native and native.origin == self.origin else None
 
     def wire_id(self, call_id: str) -> str:
-        if self.valid_id.fullmatch(call_id):
+        if self._valid_id.fullmatch(call_id):
             return call_id
         return hashlib.sha256(call_id.encode(errors="replace")).hexdigest()[:9]
 
-    def body(self, request: Request) -> bytes:
-        config = self.config
-        fields = {"model": config.name, "stream": config.stream}
-        if config.temperature is not None:
-            fields["temperature"] = config.temperature
-        fields |= config.extra_body or {}
-        fields |= self.fields(request, request.max_tokens or self.max_tokens)
-        messages = request.messages if request.tools else flattened(request.messages)
-        parts = (
-            json_bytes(fields)[:-1],
-            self.history_field.encode(),
-            self.history(request, messages),
-        )
-        return b'%s,"%s":[%s]}' % parts
+    def wire_tool(self, tool: ToolSpec, schema_field: str = "parameters") -> Json:
+        if tool.digest not in self._schemas:
+            self._schemas[tool.digest] = for_service(tool.parameters, self.profile)
+        return tool.as_json(schema_field) | {schema_field: self._schemas[tool.digest]}
 
     def extra(self, name: str) -> Any:
         return (self.config.extra_body or {}).get(name)
 
+    def settings(self, request: Request) -> Json:
+        """The fields that the user chose. `fields` may build on them."""
+        fields = {"model": self.config.name, "stream": self.config.stream}
+        if self._temperature is not None:
+            fields["temperature"] = self._temperature
+        fields |= self._thinking.fields(request)
+        for name, value in (self.config.extra_body or {}).items():
+            is_shared = name != "thinking" and isinstance(fields.get(name), dict)
+            fields[name] = fields[name] | value if is_shared and isinstance(value, dict) else value
+        return fields
+
+    def budget_fields(self, price: Price) -> Json:
+        """What a request under a budget adds, so that the server keeps to the price."""
+        return {}
+
+    def instructions(self, request: Request) -> str:
+        # A change to them would void bound thinking, so the wrap-up's note then goes last.
+        return request.system if self.profile.binds_thinking else request.instructions
+
+    def _shaped(self, request: Request) -> Request:
+        if request.tools_forbidden and request.tools and not self.profile.obeys_tool_choice:
+            request = replace(request, system=request.instructions, tools=())
+        if not request.tools and len(request.messages) > 1:
+            return replace(request, messages=flattened(request.messages))
+        if request.wrap_up and request.tools and self.profile.binds_thinking:
+            return replace(request, messages=(*request.messages, _WRAP_UP))
+        return request
+
+    def _outline(self, request: Request, marks: Marks, late_fields: Json) -> bytes:
+        """The body of a shaped request, with a mark in place of each file."""
+        if self.profile.binds_thinking and any(message.native for message in request.messages):
+            request = thinking.without_stale_thinking(request, self.origin)[0]
+        limit = request.max_tokens or self.max_tokens
+        fields = self.settings(request) | self.fields(request, limit, marks) | late_fields
+        parts = json_bytes(fields)[:-1], self.history_field.encode(), self.history(request, marks)
+        return b'%s,"%s":[%s]}' % parts
+
+    def check_file(self, file: File) -> None:
+        super().check_file(file)
+        if file.is_pdf and self.profile.pdf_part is None:
+            raise ProviderConfigurationError(
+                f"{self.label} takes no PDF, so nothing was sent. Send its text, or its pages as "
+                "images, or name another model."
+            )
+
+    def file_tokens(self, file: File) -> int:
+        return files.tokens_of(file, self.profile)
+
     def size(self, request: Request) -> int:
-        return len(self.body(request))
+        late = _LATE_BYTES if self.profile.marks_cache or self.profile.routes_by_price else 0
+        outline = self._outline(self._shaped(request), Marks(), {})
+        return len(outline) + late + self._tokens_of_files(request.messages)
 
     def size_of(self, messages: Iterable[Message]) -> int:
-        return sum(len(self.encoded(message)) + 1 for message in messages)
+        messages = list(messages)
+        text = sum(len(self.encoded(message)) + 1 for message in messages)
+        return text + self._tokens_of_files(messages)
+
+    def _tokens_of_files(self, messages: Sequence[Message]) -> int:
+        return sum(self.file_tokens(file) for m in messages if m.parts for file in m.files)
 
     async def prepare(self, context: RunContext) -> None:
-        if self._key is None:
-            self._key = find_key(self.config)
-            with blocking():
-                importlib.import_module(self.sdk)
+        if self._is_prepared:
+            return
+        find_key(self.config, self._from_colab)
+        with blocking():
+            importlib.import_module(self.sdk)
+        self._is_prepared = True
+        for warning in self._warnings():
+            context.emit(Notice(warning, warning=True))
+
+    def _warnings(self) -> Iterator[str]:
+        config = self.config
+        if config.temperature is not None and self._temperature is None:
+            when = " while it thinks" * (self.profile.temperature == "unless thinking")
+            yield f"{self.label} takes no temperature{when}, so none was sent."
+        is_met = config.effort is None or (config.effort == "none" and not self.profile.thinks)
+        if self.profile.efforts == {} and not is_met:
+            yield f"{self.label} has no effort to set, so none was sent."
+        if self.caption:
+            yield (
+                f"{self.label} is not in the price list, so its cost and any budget assume the "
+                "highest price of its other versions. Give price= (--price), or upgrade "
+                "genai-prices."
+            )
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
         await self.prepare(context)
-        client = await client_for(self.sdk, self.base_url, self._key or "")
-        body, reader = self.body(request), self.reader(self.origin, context.emit)
+        config = self.config
+        client = config.client or await client_for(self.sdk, self.base_url)
+        connection = Connection(client, config, await current_key(config, self._from_colab))
+        shaped, marks = self._shaped(request), Marks()
+        if self._caching:
+            shaped, marks = self._caching.plan(shaped, in_batch=context.row is not None)
+        price = self.price if context.account and context.account.ledgers else None
+        late_fields = self.budget_fields(price) if price else {}
+        while True:
+            profile = self.profile
+            outline = self._outline(shaped, marks, late_fields)
+            body = self._attachments.filled(outline, shaped.messages)
+            outcome = await self._attempt(connection, body, request, context)
+            if isinstance(outcome, Reply):
+                break
+            lesson = corrected(profile, str(outcome))
+            if outcome.billable or lesson == profile:
+                raise outcome  # Not where it was caught, so it keeps no request with its key.
+            self.profile = _corrected[self.origin] = lesson
+        if outcome.native and profile.binds_thinking:
+            return thinking.bound(outcome, thinking.without_stale_thinking(shaped, self.origin)[1])
+        return outcome
+
+    async def _attempt(
+        self, connection: Connection, body: bytes, request: Request, context: RunContext
+    ) -> Reply | ProviderExecutionError:
+        reader = self.reader(self.origin, context.emit)
         silence = Countdown(self.config.timeout_seconds, asyncio.get_running_loop())
         try:
             async with asyncio.timeout(None) as timeout:
                 with silence.calling(functools.partial(timeout.reschedule, 0)):
-                    await self._exchange(client, body, reader, silence)
+                    await self._exchange(connection, body, reader, silence)
             return reader.reply()
+        except ProviderExecutionError as error:
+            return error
         except Exception as error:
-            failure = self._explain(error)
-        # Raised out here, so that it keeps no SDK error whose request holds the key.
-        raise failure
+            rescued = reader.rescued(details_of(error), request)
+            return rescued or explain(error, connection, self.base_url)
 
-    async def _exchange(self, client: Any, body: bytes, reader: Reader, silence: Countdown) -> None:
-        sdk = importlib.import_module(self.sdk)
-        options = {"security": {"bearer_auth": True}} if self.sdk == "openai" else {}
-        stream = await client.post(
-            self.path,
-            cast_to=object,
-            content=body,
-            options=options,
-            stream=True,
-            stream_cls=sdk.AsyncStream[object],
-        )
+    async def _exchange(
+        self, connection: Connection, body: bytes, reader: Reader, silence: Countdown
+    ) -> None:
+        stream = await connection.stream(self.path, body)
         _watch_bytes(stream.response, reader, silence)
         async with stream:
             if self.config.stream and "json" not in stream.response.headers.get("content-type", ""):
@@ -148,39 +265,6 @@ class HttpProvider(Provider):
                     reader.read_event(event)
             else:
                 reader.read_whole(json.loads(await stream.response.aread()))
-
-    def _explain(self, error: Exception) -> ProviderExecutionError:
-        import httpx2
-
-        sdk = importlib.import_module(self.sdk)
-        label, address = self.label, public_url(self.base_url)
-        if isinstance(error, sdk.APIConnectionError):
-            error = error.__cause__ if isinstance(error.__cause__, Exception) else OSError()
-        if isinstance(error, ServerError | sdk.APIError):
-            response = getattr(error, "response", None)
-            status = response.status_code if response and response.status_code != 200 else None
-            hide = functools.partial(redacted, key=self._key or "", base_url=self.base_url)
-            headers = response.headers if response else {}
-            return explain(self.config, status, error.body, headers, hide)
-        if isinstance(error, httpx2.ConnectError | httpx2.ProxyError):
-            message = f"{label} could not be reached at {address}. Check the address and network."
-            return ProviderExecutionError(message, retryable=True)
-        if isinstance(error, ReplyTooLarge):
-            message = f"{label} sent a reply of more than {error}, the limit. Ask for less at once."
-            return ProviderExecutionError(message, billable=True)
-        if isinstance(error, TimeoutError):
-            seconds = self.config.timeout_seconds
-            message = (
-                f"{label} sent nothing for {seconds:g} s. Raise timeout_seconds if it is slow."
-            )
-        elif isinstance(error, Unfinished | httpx2.TransportError | OSError):
-            message = f"The reply from {label} broke off before it was complete."
-        else:
-            message = (
-                f"{label} sent a reply that cannot be read ({type(error).__name__}). "
-                f"Check that {address} speaks the {self.config.preset.protocol} protocol."
-            )
-        return ProviderExecutionError(message, retryable=True, billable=True)
 
 
 def _watch_bytes(response: Any, reader: Reader, silence: Countdown) -> None:

@@ -1,230 +1,105 @@
-"""Chat Completions, as OpenAI defined it and many other servers bend it."""
+"""Writing a request in Chat Completions."""
 
-import json
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Sequence
 
-from cascade_nb.core.events import Emit
-from cascade_nb.core.messages import Message, Reply, Request, Usage
+from cascade_nb.core.content import Part
+from cascade_nb.core.messages import Message, Request
+from cascade_nb.core.money import Price, to_dollars
 from cascade_nb.core.text import compact_json, json_bytes
-from cascade_nb.models.confidence import confidence
-from cascade_nb.models.config import ModelConfig
-from cascade_nb.models.wire.errors import ServerError
+from cascade_nb.models.wire import files
+from cascade_nb.models.wire.caching import Marks, marked
+from cascade_nb.models.wire.chat_reader import ChatReader
 from cascade_nb.models.wire.http import HttpProvider
-from cascade_nb.models.wire.reader import Json, Reader, Unfinished, usage_of
+from cascade_nb.models.wire.reader import Json
 from cascade_nb.models.wire.strict import named_schema
 
-_FINISHES: dict[str, Literal["length", "refusal"]] = {
-    "length": "length",
-    "model_length": "length",
-    "content_filter": "refusal",
-}
-# Gemini documents this value for calls that another model made.
-_FOREIGN_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-
-
-@dataclass
-class _Call:
-    id: str = ""
-    name: str = ""
-    arguments: list[str] = field(default_factory=list)
-    extra: Any = None
-
-
-class ChatReader(Reader):
-    def __init__(self, origin: str, emit: Emit) -> None:
-        super().__init__(origin, emit)
-        self._text: list[str] = []
-        self._reasoning: list[str] = []
-        self._details: list[Json] = []
-        self._calls: list[_Call] = []
-        self._open_calls: dict[object, _Call] = {}
-        self._logprobs: list[float] = []
-        self._finish: str | None = None
-        self._refused = False
-        self._usage: Usage | None = None
-
-    def read_whole(self, document: Json) -> None:
-        self.read_event(document)
-        if document["choices"][0]["message"] is not None:
-            self._finish = self._finish or "stop"
-
-    def read_event(self, event: Json) -> None:
-        if event.get("error"):
-            raise ServerError(event)
-        for choice in (event.get("choices") or ())[:1]:
-            if choice.get("finish_reason") == "error":
-                raise ServerError(choice.get("error"))
-            self._finish = choice.get("finish_reason") or self._finish
-            self._read_delta(choice.get("delta") or choice.get("message") or {}, "delta" in choice)
-            for token in (choice.get("logprobs") or {}).get("content") or ():
-                self._logprobs.append(min(0.0, float(token["logprob"])))
-        if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
-            self._usage = _read_usage(usage) or self._usage
-
-    def _read_delta(self, delta: Json, streamed: bool) -> None:
-        content = delta.get("content") or ""
-        if isinstance(content, list):
-            content = "".join(part["text"] for part in content if part["type"] == "text")
-        if refusal := delta.get("refusal"):
-            content, self._refused = content + refusal, True
-        self._text.append(self._shown(content))
-        if reasoning := delta.get("reasoning_content"):
-            self._reasoning.append(self._counted(reasoning))
-        for detail in delta.get("reasoning_details") or ():
-            self._counted(compact_json(detail))
-            self._details.append(detail)
-        for part in delta.get("tool_calls") or ():
-            self._read_call(part, streamed)
-
-    def _read_call(self, part: Json, streamed: bool) -> None:
-        function = part.get("function") or {}
-        call_id, name = part.get("id") or "", function.get("name") or ""
-        arguments = function.get("arguments") or ""
-        text = self._counted(arguments if isinstance(arguments, str) else compact_json(arguments))
-        call = self._open_calls.get(part.get("index")) if streamed else None
-        if call is None or _begins_another(call, call_id, name, text):
-            call = self._open_calls[part.get("index")] = _Call()
-            self._calls.append(call)
-            self._check_calls(len(self._calls))
-        call.id = call.id or call_id
-        if name != call.name:  # Some servers repeat the name in each delta.
-            call.name += self._counted(name)
-        if text:
-            call.arguments.append(text)
-        call.extra = part.get("extra_content") or call.extra
-
-    def reply(self) -> Reply:
-        if not (self._finish or (self.saw_done and self._text)):
-            raise Unfinished
-        native = {
-            "reasoning_content": "".join(self._reasoning),
-            "reasoning_details": _merged(self._details),
-            "calls": [c.extra for c in self._calls] if any(c.extra for c in self._calls) else None,
-        }
-        return self._assemble(
-            _without_thinking("".join(self._text)),
-            [(call.id, call.name, "".join(call.arguments)) for call in self._calls],
-            "refusal" if self._refused else _FINISHES.get(self._finish or "", "stop"),
-            self._usage,
-            {key: value for key, value in native.items() if value},
-            confidence(self._logprobs),
-        )
-
-
-def _begins_another(call: _Call, call_id: str, name: str, arguments: str) -> bool:
-    """Some servers give every call index 0, and some give them one id, or none, as well."""
-    if call_id and call.id and call_id != call.id:
-        return bool(name)
-    if not (name and call.arguments and call.arguments[-1].rstrip().endswith("}")):
-        return False
-    if not (arguments.lstrip().startswith("{") or name != call.name):
-        return False
-    try:
-        json.loads("".join(call.arguments))
-    except (ValueError, RecursionError):
-        return False
-    return True
-
-
-def _read_usage(usage: Json) -> Usage | None:
-    prompt, output = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    if not (isinstance(prompt, int) and isinstance(output, int)):
-        return None
-    details = usage.get("prompt_tokens_details") or {}
-    return usage_of(
-        prompt,
-        max(output, (usage.get("total_tokens") or 0) - prompt),  # Gemini leaves thinking out.
-        details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
-        details.get("cache_write_tokens") or 0,
-    )
-
-
-def _merged(details: list[Json]) -> list[Json]:
-    """OpenRouter streams each block of reasoning in fragments, and wants the blocks back whole."""
-    blocks: dict[object, list[Json]] = {}
-    for position, part in enumerate(details):
-        is_fragment = part.get("type") in ("reasoning.text", "reasoning.summary")
-        key = (part["type"], part.get("index")) if is_fragment else position
-        blocks.setdefault(key, []).append(part)
-    return [
-        {key: value for part in parts for key, value in part.items() if value or key == "index"}
-        | {k: "".join(p.get(k) or "" for p in parts) for k in ("text", "summary") if k in parts[0]}
-        for parts in blocks.values()
-    ]
-
-
-def _without_thinking(text: str) -> str:
-    _, closed, answer = text.partition("</think>")
-    return answer.lstrip() if closed and text.lstrip().startswith("<think>") else text
-
-
-def _with_alternating_roles(messages: Sequence[Message]) -> Iterator[Message]:
-    """Mistral refuses a user's turn straight after a tool result, as after a stop."""
-    for index, message in enumerate(messages):
-        if message.role == "user" and index and messages[index - 1].role == "tool":
-            yield Message("assistant", "(No answer was given.)")
-        yield message
+_NO_ANSWER = Message("assistant", "(No answer was given.)")
 
 
 class ChatProvider(HttpProvider):
     path = "/chat/completions"
+    effort_path = ("reasoning_effort",)
     reader = ChatReader
 
-    def __init__(self, config: ModelConfig) -> None:
-        super().__init__(config)
-        self.valid_id = re.compile(
-            r"[A-Za-z0-9]{9}" if config.provider == "mistral" else r".{1,40}"
-        )
-
-    def fields(self, request: Request, max_tokens: int) -> Json:
-        config = self.config
-        is_openai = re.search(r"//[^/]*\.(openai\.com|azure\.com)(/|$)", self.base_url)
-        fields: Json = {"max_completion_tokens" if is_openai else "max_tokens": max_tokens}
-        if config.stream and config.provider != "mistral":  # Mistral sends usage unasked.
+    def fields(self, request: Request, max_tokens: int, marks: Marks) -> Json:
+        config, profile = self.config, self.profile
+        fields: Json = {profile.limit_field: max_tokens}
+        if config.stream and profile.asks_for_usage:
             fields["stream_options"] = {"include_usage": True}
-        if request.logprobs and config.preset.logprobs:
+        if request.logprobs and config.preset.logprobs and self._may_sample:
             fields["logprobs"] = True
         if request.tools:
-            fields["tools"] = [{"type": "function", "function": t.as_json()} for t in request.tools]
+            tools = map(self.wire_tool, request.tools)
+            fields["tools"] = [{"type": "function", "function": tool} for tool in tools]
             if request.tools_forbidden:
                 fields["tool_choice"] = "none"
         # On many servers a response format makes tool calls impossible.
-        if request.output_schema and not request.may_call_tools:
+        is_barred = request.may_call_tools or (request.tools and not profile.format_beside_tools)
+        if request.output_schema and profile.output_format and not is_barred:
+            schema = named_schema(request.output_schema, profile)
             fields["response_format"] = (
                 {"type": "json_object"}
-                if config.provider == "deepseek"
-                else {"type": "json_schema", "json_schema": named_schema(request.output_schema)}
+                if profile.output_format == "json"
+                else {"type": "json_schema", "json_schema": schema}
             )
         return fields
 
-    def body(self, request: Request) -> bytes:
-        if request.tools_forbidden and self.config.provider == "ollama":  # It ignores tool_choice.
-            request = replace(request, system=request.instructions, tools=())
-        return super().body(request)
+    def budget_fields(self, price: Price) -> Json:
+        if not self.profile.routes_by_price:
+            return {}
+        ceiling = {
+            "prompt": to_dollars(max(rates.input for _, rates in price.tiers) * 10**6),
+            "completion": to_dollars(max(rates.output for _, rates in price.tiers) * 10**6),
+        }
+        return {"provider": {"max_price": ceiling} | (self.extra("provider") or {})}
 
-    def history(self, request: Request, messages: Sequence[Message]) -> bytes:
-        if self.config.provider == "mistral":
-            messages = list(_with_alternating_roles(messages))
-        history = super().history(request, messages)
-        if not request.instructions:
-            return history
-        return json_bytes({"role": "system", "content": request.instructions}) + b"," + history
+    def history(self, request: Request, marks: Marks) -> bytes:
+        messages = list(self._in_order(request.messages))
+        items = [self.encoded(message) for message in messages]
+        if marks.end or marks.shared_parts:
+            items[-1] = json_bytes(_marked(self.encode(messages[-1])[0], marks.shared_parts - 1))
+        if text := self.instructions(request):
+            system = {"role": "system", "content": text}
+            items.insert(0, json_bytes(_marked(system) if marks.head else system))
+        return b",".join(items)
+
+    def size_of(self, messages: Iterable[Message]) -> int:
+        ordered = list(self._in_order(list(messages)))
+        text = sum(len(self.encoded(message)) + 1 for message in ordered)
+        return text + self._tokens_of_files([m for m in ordered if m.role != "tool"])
+
+    def _in_order(self, messages: Sequence[Message]) -> Iterator[Message]:
+        """A tool's message holds only text, so its files follow the round in a user's turn."""
+        waiting: list[Part] = []
+        for message, after in zip(messages, [*messages[1:], None], strict=False):
+            yield message
+            if message.role != "tool":
+                continue
+            if message.parts:
+                waiting += [f"From the result of {self.wire_id(message.call_id)}:", *message.files]
+            if after and after.role == "tool":
+                continue
+            if not self.profile.user_may_follow_tool and (
+                waiting or (after and after.role == "user")
+            ):
+                yield _NO_ANSWER
+            if waiting:
+                yield Message.of("user", waiting)
+                waiting = []
 
     def encode(self, message: Message) -> list[Json]:
         item: Json = {"role": message.role, "content": message.content}
         if message.role == "tool":
-            item["tool_call_id"] = self.wire_id(message.call_id)
+            return [item | {"tool_call_id": self.wire_id(message.call_id)}]
+        if message.parts:
+            return [item | {"content": [self._part(part) for part in message.parts if part]}]
+        native = dict(self.own(message) or {})
+        if message.role == "assistant" and self.profile.needs_reasoning_content:
+            item["reasoning_content"] = native.get("reasoning_content", "")
         if not message.tool_calls:
             return [item]
-        native = dict(self.own(message) or {})
-        extras = native.pop("calls", None) or [None] * len(message.tool_calls)
-        if self.config.provider == "gemini":
-            extras = [extras[0] or _FOREIGN_SIGNATURE, *extras[1:]]
-        if self.config.provider == "deepseek":
-            native.setdefault("reasoning_content", "")
+        extras = list(native.pop("calls", None) or [None] * len(message.tool_calls))
+        extras[0] = extras[0] or self.profile.foreign_signature
         calls = [
             {
                 "id": self.wire_id(call.id),
@@ -235,3 +110,21 @@ class ChatProvider(HttpProvider):
             for call, extra in zip(message.tool_calls, extras, strict=True)
         ]
         return [item | native | {"content": message.content or None, "tool_calls": calls}]
+
+    def _part(self, part: Part) -> Json:
+        if isinstance(part, str):
+            return {"type": "text", "text": part}
+        url = files.data_url(part)
+        kind = (self.profile.pdf_part or "file") if part.is_pdf else "image_url"
+        forms = {
+            "image_url": {"url": url},
+            "document_url": url,
+            "file": {"filename": files.PDF_NAME, "file_data": url},
+        }
+        return {"type": kind, kind: forms[kind]}
+
+
+def _marked(item: Json, index: int = -1) -> Json:
+    content = item["content"]
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return item | {"content": marked(parts, index)}

@@ -2,12 +2,14 @@
 
 from typing import Literal
 
+from cascade_nb.core.content import Part
 from cascade_nb.core.events import Emit
 from cascade_nb.core.messages import Message, Reply, Request
-from cascade_nb.core.text import compact_json
-from cascade_nb.models.wire.errors import ServerError
+from cascade_nb.core.text import compact_json, json_bytes
+from cascade_nb.models.wire import files
+from cascade_nb.models.wire.caching import Marks
 from cascade_nb.models.wire.http import HttpProvider
-from cascade_nb.models.wire.reader import Json, Reader, Unfinished, usage_of
+from cascade_nb.models.wire.reader import Json, Reader, ServerError, Unfinished, usage_of
 from cascade_nb.models.wire.strict import named_schema
 
 
@@ -35,7 +37,7 @@ class ResponsesReader(Reader):
         if document.get("error") or document.get("status") == "failed":
             raise ServerError(document.get("error"))
         if document.get("status") in ("completed", "incomplete") or "status" not in document:
-            self._response = document
+            self._response, self._served_as = document, document.get("model")
             self._items = document["output"] or self._items
 
     def reply(self) -> Reply:
@@ -86,33 +88,41 @@ def _to_send_back(items: list[Json]) -> list[Json] | None:
 class ResponsesProvider(HttpProvider):
     path = "/responses"
     history_field = "input"
+    effort_path = ("reasoning", "effort")
     reader = ResponsesReader
 
-    def fields(self, request: Request, max_tokens: int) -> Json:
-        fields: Json = {
-            "max_output_tokens": max_tokens,
-            "store": bool(self.extra("store")),
-            "include": ["reasoning.encrypted_content", *(self.extra("include") or ())],
-            # A project's default tier may be a dearer one than the listed price is for.
-            "service_tier": self.extra("service_tier") or "default",
-        }
-        if request.instructions:
-            fields["instructions"] = request.instructions
+    def fields(self, request: Request, max_tokens: int, marks: Marks) -> Json:
+        profile = self.profile
+        fields: Json = {"max_output_tokens": max_tokens, "store": bool(self.extra("store"))}
+        if profile.encrypts_reasoning:
+            fields["include"] = ["reasoning.encrypted_content", *(self.extra("include") or ())]
+        if tier := self.extra("service_tier") or profile.service_tier:
+            fields["service_tier"] = tier
+        if self.instructions(request) and not profile.instructions_as_input:
+            fields["instructions"] = self.instructions(request)
         if request.tools:
             fields["tools"] = [
-                {"type": "function", **tool.as_json(), "strict": False} for tool in request.tools
+                {"type": "function", **self.wire_tool(t), "strict": False} for t in request.tools
             ]
             if request.tools_forbidden:
                 fields["tool_choice"] = "none"
-        if request.output_schema:
-            form = {"type": "json_schema", **named_schema(request.output_schema)}
+        if request.output_schema and profile.output_format:
+            form = {"type": "json_schema", **named_schema(request.output_schema, profile)}
             fields["text"] = {**(self.extra("text") or {}), "format": form}
         return fields
+
+    def history(self, request: Request, marks: Marks) -> bytes:
+        items = [self.encoded(message) for message in request.messages]
+        if self.profile.instructions_as_input and (text := self.instructions(request)):
+            items.insert(0, json_bytes({"type": "message", "role": "developer", "content": text}))
+        return b",".join(items)
 
     def encode(self, message: Message) -> list[Json]:
         if message.role == "tool":
             call_id = self.wire_id(message.call_id)
-            return [{"type": "function_call_output", "call_id": call_id, "output": message.content}]
+            return [
+                {"type": "function_call_output", "call_id": call_id, "output": _content(message)}
+            ]
         calls = [
             {
                 "type": "function_call",
@@ -124,5 +134,17 @@ class ResponsesProvider(HttpProvider):
         ]
         if items := self.own(message):
             return [i | calls.pop(0) if i["type"] == "function_call" else i for i in items]
-        text = {"type": "message", "role": message.role, "content": message.content}
+        text = {"type": "message", "role": message.role, "content": _content(message)}
         return [text, *calls] if message.content or not calls else calls
+
+
+def _content(message: Message) -> str | list[Json]:
+    return [_part(part) for part in message.parts if part] if message.parts else message.content
+
+
+def _part(part: Part) -> Json:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.is_pdf:
+        return {"type": "input_file", "filename": files.PDF_NAME, "file_data": files.data_url(part)}
+    return {"type": "input_image", "image_url": files.data_url(part), "detail": "auto"}

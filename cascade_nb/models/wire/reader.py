@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.events import Emit, TextDelta
-from cascade_nb.core.messages import Native, Reply, Usage
+from cascade_nb.core.messages import Native, Reply, Request, Usage
 
 MAX_REPLY_CHARACTERS = 4_000_000
 MAX_REPLY_BYTES = 64 * 2**20
@@ -17,6 +17,13 @@ Json = dict[str, Any]
 
 class ReplyTooLarge(Exception):
     pass
+
+
+class ServerError(Exception):
+    """An error that arrived inside a reply whose status was 200."""
+
+    def __init__(self, body: Any) -> None:
+        self.body = body
 
 
 class Unfinished(Exception):
@@ -38,6 +45,8 @@ class Reader(ABC):
         self._characters = 0
         #: The stream ended with `[DONE]`, which the SDKs do not pass on.
         self.saw_done = False
+        self._served_as: object = None
+        self._billed: int | None = None
 
     @abstractmethod
     def read_event(self, event: Json) -> None: ...
@@ -47,6 +56,10 @@ class Reader(ABC):
 
     @abstractmethod
     def reply(self) -> Reply: ...
+
+    def rescued(self, error: Json, request: Request) -> Reply | None:
+        """The reply inside an error, where a server refused what its own model wrote."""
+        return None
 
     def _counted(self, text: str) -> str:
         if not isinstance(text, str):
@@ -76,9 +89,13 @@ class Reader(ABC):
     ) -> Reply:
         raw = list(calls)
         self._check_calls(len(raw))
+        if raw and finish == "refusal":  # What a filter stopped half-way must not run.
+            raw, native = [], None
         made = [ToolCall(str(id or ""), str(name or ""), arguments) for id, name, arguments in raw]
         if made and finish == "length":  # What arrived may parse, and still be half of the call.
             problem = "The reply hit the output limit inside this call. Send a shorter one."
             made[-1] = ToolCall(made[-1].id, made[-1].name, {}, problem)
         carried = Native(self._origin, native) if native else None
-        return Reply(content, tuple(made), finish, usage, confidence, carried)
+        served_as = self._served_as[:200] if isinstance(self._served_as, str) else ""
+        said = content, tuple(made), finish, usage, confidence, carried
+        return Reply(*said, served_as=served_as, billed=self._billed)
