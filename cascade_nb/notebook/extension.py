@@ -10,17 +10,19 @@ from cascade_nb.notebook.kernel.transform import Transformer
 from cascade_nb.notebook.magic.completion import Matcher
 from cascade_nb.notebook.magic.flags import Options
 from cascade_nb.notebook.magic.magics import CascadeMagics
+from cascade_nb.notebook.magic.passes import Passes
 from cascade_nb.tools.definition import tool
 
 _loaded: WeakKeyDictionary[Any, ExitStack] = WeakKeyDictionary()
 # Reloading must not lift a budget, or change the model, without a word.
 _carried: WeakKeyDictionary[Any, tuple[Options, Session | None]] = WeakKeyDictionary()
+_passes: WeakKeyDictionary[Any, Passes] = WeakKeyDictionary()
 
 
 def load(shell: Any) -> None:
     unload(shell)
     undo = _loaded[shell] = ExitStack()
-    magics = CascadeMagics(shell)
+    magics = CascadeMagics(shell, _passes.setdefault(shell, Passes(shell)))
     shell.register_magics(magics)
     undo.callback(shell.configurables.remove, magics)
     undo.callback(shell.magics_manager.registry.pop, "CascadeMagics", None)
@@ -34,7 +36,7 @@ def load(shell: Any) -> None:
         hooks.insert(0, hook)
         undo.callback(hooks.remove, hook)
     for event, listener in (
-        ("pre_run_cell", magics.space.chats.on_cell),
+        ("pre_run_cell", magics.space.passes.on_cell),
         ("post_run_cell", magics.space.failed_cells.on_cell_end),
     ):
         shell.events.register(event, listener)

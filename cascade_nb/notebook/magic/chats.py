@@ -1,36 +1,79 @@
 """`--chat`: conversations across cells, in which running a cell again replaces its turn."""
 
-from collections.abc import Hashable
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
+from cascade_nb.core.messages import Message
 from cascade_nb.core.result import RunResult
+from cascade_nb.core.text import counted, one_line
+from cascade_nb.notebook.magic.flags import Options
+from cascade_nb.notebook.magic.passes import Passes, Place
+
+_MOST_TURNS_NAMED = 5
+
+
+class _Turn(NamedTuple):
+    place: Place
+    pass_number: int
+    #: Those of this turn alone.
+    messages: list[Message]
+    result: RunResult
+    flags: Options
+
+
+class Earlier(NamedTuple):
+    """What a chat brings to its next turn."""
+
+    after: RunResult | None
+    flags: Options
+    notes: tuple[str, ...]
 
 
 class Chats:
-    def __init__(self) -> None:
-        self._turns: dict[str, dict[Hashable, RunResult]] = {}
-        self._cell: str | None = None
-        self._asked = 0
+    def __init__(self, passes: Passes) -> None:
+        self._passes = passes
+        self._turns: dict[str, list[_Turn]] = {}
 
-    def on_cell(self, info: Any) -> None:
-        """IPython's `pre_run_cell`. Front ends that send no cell id leave only the cell's text."""
-        if info.store_history or info.cell_id:  # not the inner cell that %%capture runs
-            self._cell, self._asked = info.cell_id or info.raw_cell.strip(), 0
+    def before(self, name: str, place: Place) -> Earlier:
+        turns = self._kept(name, place)
+        if not turns:
+            is_lost = any(
+                turn.place.cell not in self._passes.deleted for turn in self._above(name, place)
+            )
+            note = "This chat starts afresh, since %load_ext ran again after its earlier turns."
+            return Earlier(None, {}, (note,) if is_lost else ())
+        messages = [message for turn in turns for message in turn.messages]
+        # No front end says where a cell stands, so the user is shown the order that is sent.
+        return Earlier(
+            replace(turns[-1].result, messages=messages), turns[-1].flags, (_note(turns),)
+        )
 
-    def next_turn(self, prompt: str) -> Hashable:
-        self._asked += 1
-        return (self._cell, self._asked) if self._cell else prompt
-
-    def _before(self, name: str, turn: Hashable) -> dict[Hashable, RunResult]:
-        turns = list(self._turns.get(name, {}).items())
-        ids = [id for id, _ in turns]
-        return dict(turns[: ids.index(turn)] if turn in ids else turns)
-
-    def history(self, name: str, turn: Hashable) -> RunResult | None:
-        return next(reversed(self._before(name, turn).values()), None)
-
-    def record(self, name: str, turn: Hashable, result: RunResult) -> None:
-        self._turns[name] = self._before(name, turn) | {turn: result}
+    def record(self, name: str, place: Place, result: RunResult, flags: Options) -> None:
+        """`flags` are those that the later turns keep."""
+        turns = self._kept(name, place)
+        start = max(n for n, message in enumerate(result.messages) if message.role == "user")
+        turn = _Turn(place, self._passes.number, result.messages[start:], result, flags)
+        self._turns[name] = [*turns, turn]
 
     def clear(self) -> None:
         self._turns.clear()
+
+    def _above(self, name: str, place: Place) -> list[_Turn]:
+        turns = self._turns.get(name, [])
+        places = [turn.place for turn in turns]
+        return turns[: places.index(place)] if place in places else turns
+
+    def _kept(self, name: str, place: Place) -> list[_Turn]:
+        return [
+            turn
+            for turn in self._above(name, place)
+            if turn.pass_number == self._passes.number
+            and turn.place.cell not in self._passes.deleted
+        ]
+
+
+def _note(turns: list[_Turn]) -> str:
+    questions = [f"“{one_line(turn.messages[0].content, 40)}”" for turn in turns]
+    if len(questions) > _MOST_TURNS_NAMED:
+        questions[1 : 2 - _MOST_TURNS_NAMED] = ["…"]
+    return f"Sent with {counted(len(turns), 'earlier turn')}: {', '.join(questions)}."

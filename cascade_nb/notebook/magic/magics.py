@@ -28,6 +28,7 @@ from cascade_nb.notebook.magic.flags import (
     read_flags,
     read_question,
 )
+from cascade_nb.notebook.magic.passes import Passes
 from cascade_nb.notebook.magic.question import Question
 from cascade_nb.notebook.magic.subcommands import read_subcommand
 from cascade_nb.notebook.magic.workspace import Workspace
@@ -39,9 +40,9 @@ class CascadeMagics(Magics, Defaults):
         False, help="Apply nest-asyncio, so that a sync tool may call asyncio.run."
     ).tag(config=True)
 
-    def __init__(self, shell: Any) -> None:
+    def __init__(self, shell: Any, passes: Passes) -> None:
         super().__init__(shell)
-        self.space = Workspace(shell)
+        self.space = Workspace(shell, passes)
         self.commands = Commands(self, self.space)
 
     @traitlets.validate("nest_asyncio")

@@ -2,12 +2,12 @@
 
 import functools
 import time
-from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cascade_nb.core.result import RunResult
 from cascade_nb.notebook.magic.flags import Options, merged
+from cascade_nb.notebook.magic.passes import Place
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,10 @@ class Question:
     typed: tuple[Options, ...]
     #: As typed. None resumes `after`.
     prompt: str | None
+    place: Place
+    #: The variables that are left from below this question, and are not offered unasked.
+    hidden: frozenset[str] = frozenset()
     after: RunResult | None = None
-    turn: Hashable = None
     #: The variables of the function that the magic stands in.
     local: dict[str, Any] = field(default_factory=dict)
     #: Cells and tracebacks that go with the prompt. No braces are filled in them.

@@ -31,8 +31,15 @@ def names(text: str) -> list[str]:
 
 
 class Resolver:
-    def __init__(self, namespace: Mapping[str, Any], servers: McpServers, store: Path) -> None:
+    def __init__(
+        self,
+        namespace: Mapping[str, Any],
+        servers: McpServers,
+        store: Path,
+        hidden: frozenset[str] = frozenset(),
+    ) -> None:
         self._namespace, self._servers, self._store = namespace, servers, store
+        self._hidden = hidden
 
     def variable(self, flag: str, name: str) -> Any:
         root, *attributes = name.split(".")
@@ -100,8 +107,16 @@ class Resolver:
 
     def available_tools(self) -> dict[str, list[Tool]]:
         """What is offered by default, under the names that `--tools` takes."""
-        variables = {name: [tool] for name, tool in tools_on_offer(self._namespace).items()}
-        return variables | {name: self._servers.tools(name) for name in self._servers.names()}
+        variables = tools_on_offer(self._namespace, self._hidden)
+        servers = [name for name in self._servers.names() if name not in self._hidden]
+        tools = {name: [tool] for name, tool in variables.items()}
+        return tools | {name: self._servers.tools(name) for name in servers}
+
+    def left_out(self, options: Options) -> frozenset[str]:
+        """The tools and servers that would be offered, were they not left from an earlier pass."""
+        if options.keys() & {"tools", "agent", "no_tools", "map"}:
+            return frozenset()
+        return self._hidden & {*tools_on_offer(self._namespace), *self._servers.names()}
 
     def tools(self, options: Options, base: Agent | None = None) -> list[Tool]:
         chosen: list[Any] = []

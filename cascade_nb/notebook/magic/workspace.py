@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from IPython.display import display
 
@@ -25,6 +24,7 @@ from cascade_nb.notebook.magic.cells import FailedCells, recent_cells
 from cascade_nb.notebook.magic.chats import Chats
 from cascade_nb.notebook.magic.flags import MagicError, Options, merged
 from cascade_nb.notebook.magic.mcp_servers import McpServers
+from cascade_nb.notebook.magic.passes import Passes, left_out_note
 from cascade_nb.notebook.magic.question import Question
 from cascade_nb.notebook.magic.resolve import Resolver
 from cascade_nb.notebook.magic.viewed_run import ViewedRun
@@ -44,12 +44,12 @@ class NoAnswer(CascadeError):
 
 
 class Workspace:
-    def __init__(self, shell: Any) -> None:
-        self.shell = shell
+    def __init__(self, shell: Any, passes: Passes) -> None:
+        self.shell, self.passes = shell, passes
         self.store_path = Path.cwd() / FOLDER_NAME / FILE_NAME
         self.servers = McpServers()
         self.resolver = Resolver(shell.user_ns, self.servers, self.store_path)
-        self.chats = Chats()
+        self.chats = Chats(passes)
         self.failed_cells = FailedCells(shell.last_execution_result)
         self.budget: Session | None = None
         self.last_session: Session | None = None
@@ -57,7 +57,6 @@ class Workspace:
         self.unfinished: Question | None = None
         self.last_outcome: Any = None
         self.show_last: Callable[[], object] | None = None
-        self._chat_flags: WeakKeyDictionary[RunResult, Options] = WeakKeyDictionary()
         self.spent = 0
         self.on_change: Callable[[], None] = lambda: None
 
@@ -82,7 +81,9 @@ class Workspace:
     ) -> Question:
         if not prompt.strip():
             raise MagicError("There is no question. Write it under the %%cascade line.")
-        question = Question(merged(defaults, flags), (flags,), prompt, local=local)
+        place = self.passes.next_place(prompt)
+        hidden = self.passes.hidden_from(place).difference(local)
+        question = Question(merged(defaults, flags), (flags,), prompt, place, hidden, local=local)
         batches.check_batch_flags(question.options)
         if count := question.options.get("cells"):
             if "map" in question.options:
@@ -91,17 +92,18 @@ class Workspace:
             question = replace(question, context=recent_cells(history, count))
         if "chat" not in question.options:
             return question
-        turn = self.chats.next_turn(prompt)
-        after = self.chats.history(question.options["chat"], turn)
-        kept = self._chat_flags.get(after, {}) if after else {}
-        return replace(question, typed=(kept,), after=after, turn=turn).with_flags(flags, defaults)
+        after, kept, notes = self.chats.before(question.options["chat"], place)
+        question = replace(question, typed=(kept,), after=after, notes=notes)
+        return question.with_flags(flags, defaults)
 
     def prepare(self, question: Question) -> ViewedRun:
         """Everything is checked here, before any request."""
         options, namespace = question.options, ChainMap(question.local, self.shell.user_ns)
-        resolver = Resolver(namespace, self.servers, self.store_path)
+        resolver = Resolver(namespace, self.servers, self.store_path, question.hidden)
         agent = resolver.agent(options, question.asked_at)
         agent, prompt, notes = _filled(question, agent, namespace)
+        if left_out := resolver.left_out(options):
+            notes.append(Notice(left_out_note(left_out)))
         shared: Options = {
             "max_steps": options.get("max_steps"),
             "output": resolver.output_type(options["output"]) if "output" in options else None,
@@ -161,9 +163,9 @@ class Workspace:
             resumed = replace(question, prompt=None, after=outcome, context="", notes=())
             self.unfinished = None if outcome.status == "completed" else resumed
             if "chat" in options:
-                self.chats.record(options["chat"], question.turn, outcome)
                 typed = functools.reduce(merged, question.typed, Options())
-                self._chat_flags[outcome] = {n: typed[n] for n in _KEPT_IN_A_CHAT if n in typed}
+                kept = {name: typed[name] for name in _KEPT_IN_A_CHAT if name in typed}
+                self.chats.record(options["chat"], question.place, outcome, kept)
         else:
             self.unfinished = None if batches.is_finished(question, outcome) else question
 
