@@ -1,9 +1,12 @@
 """LLM tool loops in Jupyter. Start with `%load_ext cascade_nb`, or with `Agent`."""
 
+import importlib
+from collections.abc import Callable
 from typing import Any
 
 from cascade_nb import testing
 from cascade_nb.api.agent import Agent, CascadeAgent, ToolExecutionConfig
+from cascade_nb.api.evaluation import Evaluation, evaluate, evaluate_async
 from cascade_nb.api.executor import ToolExecutor
 from cascade_nb.api.tracing import instrument
 from cascade_nb.api.workflow import Workflow, WorkflowResult
@@ -45,6 +48,7 @@ __all__ = [
     "CascadeError",
     "CommonTools",
     "ContextWindowError",
+    "Evaluation",
     "File",
     "Message",
     "Model",
@@ -76,6 +80,8 @@ __all__ = [
     "WorkflowConfigurationError",
     "WorkflowResult",
     "data_tools",
+    "evaluate",
+    "evaluate_async",
     "events",
     "instrument",
     "mcp_tools",
@@ -100,10 +106,9 @@ def unload_ipython_extension(shell: Any) -> None:
     unload(shell)
 
 
-def _display(result: RunResult) -> dict[str, str]:
-    from cascade_nb.display.saved import bundle_of
-
-    return bundle_of(result)
+def _shown_by(module: str) -> Callable[[Any], Any]:
+    return lambda value: importlib.import_module(f"cascade_nb.display.{module}").bundle_of(value)
 
 
-RunResult.display_with = _display
+RunResult.display_with = _shown_by("saved")
+Evaluation.display_with = _shown_by("evaluation")

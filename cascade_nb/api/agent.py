@@ -225,6 +225,8 @@ class Agent:
 
         Returns a frame with the rows' index, the output, `status`, `cost` and `error`.
         `sample` runs that many evenly spaced rows. `variables` fills names that are no column.
+        `agree` asks only as many rows as it takes to certify that share of agreement. The manual's
+        page on many rows has the other options.
         """
         options = MapOptions(
             concurrency=concurrency,

@@ -115,11 +115,12 @@ class CascadeMagics(Magics, Defaults):
 
     def _resume(self, text: str) -> Question | str:
         changes = only_flags(text, self.space.shell.user_ns)
-        question = self.space.unfinished
+        question = self.space.left_batches.named(changes) or self.space.unfinished
         if question is None:
             if self.space.last_session is None:
                 raise MagicError("There is no run to continue. Ask a question with %%cascade.")
-            return "The last run is complete, so there is nothing to continue."
+            reminder = self.space.left_batches.reminder()
+            return f"The last run is complete, so there is nothing to continue.{reminder}"
         if "map" in question.options:
             check_resumable(question)
         # The cell's flags go over today's defaults, but the run stays in the chat that it was in.

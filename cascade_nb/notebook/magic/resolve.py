@@ -129,7 +129,9 @@ class Resolver:
         if "data" in options:
             chosen.append(data_tools(**self._tables(names(options["data"]))))
         if "python" in options:
-            chosen.append(PythonTool(self._namespace, "trust" not in options, TIMEOUT_SECONDS))
+            named = self._namespace.keys() - self._hidden
+            asks = "trust" not in options
+            chosen.append(PythonTool(self._namespace, asks, TIMEOUT_SECONDS, named))
         return list(as_tools(chosen).values())
 
     def _tables(self, given: list[str]) -> dict[str, Any]:

@@ -16,7 +16,6 @@ from cascade_nb.budget.session import Session
 from cascade_nb.core.context import process_wide_sessions
 from cascade_nb.core.events import ContextSent, Emit, Event, Notice
 from cascade_nb.core.result import RunResult
-from cascade_nb.display.batch import BatchReport
 from cascade_nb.display.reports import Report, RunReport
 from cascade_nb.exceptions import CascadeError, OutputValidationError
 from cascade_nb.notebook.magic import batches
@@ -49,6 +48,7 @@ class Workspace:
         self.store_path = Path.cwd() / FOLDER_NAME / FILE_NAME
         self.servers = McpServers()
         self.resolver = Resolver(shell.user_ns, self.servers, self.store_path)
+        self.left_batches = batches.LeftBatches()
         self.chats = Chats(passes)
         self.failed_cells = FailedCells(shell.last_execution_result)
         self.budget: Session | None = None
@@ -74,6 +74,7 @@ class Workspace:
 
     def forget_runs(self) -> None:
         self.chats.clear()
+        self.left_batches = batches.LeftBatches()
         self.unfinished = self.last_session = self.last_outcome = self.show_last = None
 
     def question(
@@ -127,7 +128,7 @@ class Workspace:
             finally:
                 self.spent += session.totals.spent
 
-        report = BatchReport() if is_batch else RunReport()
+        report = batches.batch_report(options) if is_batch else RunReport()
         self.last_outcome = None
         self.show_last = lambda: self._show(report)
         return ViewedRun(self.shell, work, report, "quiet" in options, "step" in options)
@@ -157,7 +158,7 @@ class Workspace:
 
     def _keep(self, question: Question, outcome: Any) -> None:
         options, self.last_outcome = question.options, outcome
-        if "out" in options:
+        if "out" in options and not batches.holds_no_work(outcome):
             self.shell.user_ns[options["out"]] = outcome
         if isinstance(outcome, RunResult):
             resumed = replace(question, prompt=None, after=outcome, context="", notes=())
@@ -167,6 +168,7 @@ class Workspace:
                 kept = {name: typed[name] for name in _KEPT_IN_A_CHAT if name in typed}
                 self.chats.record(options["chat"], question.place, outcome, kept)
         else:
+            self.left_batches.note(question, outcome)
             self.unfinished = None if batches.is_finished(question, outcome) else question
 
 
