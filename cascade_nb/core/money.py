@@ -50,6 +50,8 @@ class Price:
     #: Pairs of a threshold and the rates for requests with more input tokens than it, ascending.
     tiers: tuple[tuple[int, Rates], ...]
     per_request: int = 0
+    #: The catalogue lacks this version of the model, and its dearest relative stands in.
+    assumed: bool = False
 
     @classmethod
     def flat(cls, input: float, output: float, *cache: float) -> "Price":

@@ -230,9 +230,11 @@ def test_help_models_version_and_completion(notebook):
     assert "--max-tool-calls N" in notebook.run("%cascade help").text
     assert "needs GROQ_API_KEY" in notebook.run("%cascade models").text
     assert notebook.run("%cascade version").text.startswith("cascade-nb 0.")
+    lists_jedi_first = notebook.value("__import__('IPython').version_info[0]") == "7"
     for code, word in (("%%cascade --max-it", "--max-iterations"), ("%cascade summ", "summary")):
         reply = notebook.client.complete(code, reply=True)["content"]
-        assert code[: reply["cursor_start"]] + reply["matches"][0] == f"{code.split()[0]} {word}"
+        completed = [code[: reply["cursor_start"]] + match for match in reply["matches"]]
+        assert f"{code.split()[0]} {word}" in (completed if lists_jedi_first else completed[:1])
 
 
 def test_blocking_calls_and_nest_asyncio(server, tmp_path):

@@ -90,7 +90,7 @@ class Commands:
         return "\n".join(lines) or "No tools are on offer. Define one with @tool."
 
     def models(self, text: str) -> str:
-        rows = [("local, local/360m", "the embedded demo models; local/FILE.gguf is your own")]
+        rows = [("local/3b, local/1.7b", "the embedded models; local/FILE.gguf is your own")]
         for provider, preset in PRESETS.items():
             if preset.protocol == "local":
                 continue
@@ -101,6 +101,8 @@ class Commands:
                     note = f"{preset.key_variable} is set"
                 except ProviderConfigurationError:
                     note = f"needs {preset.key_variable}"
+                if not preset.base_url:
+                    note += f"; its address comes from {preset.url_variable}"
             rows.append((f"{provider}/NAME", note))
         current = self._settings.defaults.get("model") or parse_model("default").label
         return f"The default model is {current}.\n{_table(rows)}"
