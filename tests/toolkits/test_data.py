@@ -9,8 +9,9 @@ import pytest
 
 from cascade_nb import data_tools
 from cascade_nb.exceptions import ToolConfigurationError
-from cascade_nb.toolkits.data.database import as_tables, open_database
-from cascade_nb.toolkits.data.tables import as_table
+from cascade_nb.toolkits.data.duck import private
+from cascade_nb.toolkits.data.duck.pandas_table import PandasTable
+from tests.support.data_code import call_and_rerun
 
 RUNAWAY = "SELECT sum(a.range * b.range) FROM range(1000000) a, range(1000000) b"
 
@@ -40,9 +41,8 @@ def tools(sales):
 @pytest.fixture
 def rows(call):
     async def run(frame, sql):
-        result = await call(data_tools(t=frame), "query_sql", sql=sql)
-        assert result.error is None
-        return result.result.to_numpy(dtype=object).tolist()
+        result = await call_and_rerun(call, data_tools(t=frame), {"t": frame}, "query_sql", sql=sql)
+        return result.to_numpy(dtype=object).tolist()
 
     return run
 
@@ -161,7 +161,10 @@ async def test_sql_only_reads_the_frames(tools, call, sales, tmp_path, sql):
 
 def test_the_database_refuses_even_what_was_not_checked(sales, tmp_path):
     (tmp_path / "private.csv").write_text("word\nswordfish\n")
-    with open_database(as_tables({"sales": sales})) as connection:
+    database = private.PrivateDatabase({"sales": sales})
+    database.open()
+    database.select("FROM sales", 1)
+    with database.connection as connection:
         for sql in REACHING_OUT:
             with pytest.raises(Exception, match="disabled|locked|base table"):
                 connection.execute(sql).fetchall()
@@ -200,9 +203,7 @@ async def test_a_stop_ends_the_query(tools, call):
 
 
 async def test_a_query_that_needs_too_much_memory(tools, call, monkeypatch):
-    from cascade_nb.toolkits.data import database
-
-    monkeypatch.setitem(database._SETTINGS, "memory_limit", "20MB")
+    monkeypatch.setitem(private._SETTINGS, "memory_limit", "20MB")
     result = await call(tools, "query_sql", sql="SELECT median(range) FROM range(20000000)")
     assert "Filter or aggregate" in result.error
 
@@ -222,7 +223,7 @@ async def test_ten_million_rows_are_read_in_place(rows):
     frame = pd.DataFrame(
         {"n": np.ones(size, "int8")}, index=pd.Index(np.zeros(size, "int8"), name="i")
     )
-    table = as_table("t", frame)
+    table = PandasTable("t", frame).columns
     assert np.shares_memory(table["n"].to_numpy(), frame["n"].to_numpy())
     assert np.shares_memory(table["i"].to_numpy(), frame.index.to_numpy())
     assert await rows(frame, "SELECT sum(n) FROM t") == [[size]]

@@ -1,12 +1,13 @@
 """What a model's SQL may be, judged on DuckDB's own parse of it."""
 
-import json
 import re
 from typing import Any
 
 import duckdb
 
-MAX_SQL_CHARS = 20_000
+from cascade_nb.toolkits.data.duck.syntax import Node, parse
+from cascade_nb.toolkits.data.session import READ_ONLY
+
 MAX_PADDING = 100
 # Other table functions read files, change settings or run SQL that was not checked.
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "json_each", "json_tree"}
@@ -17,38 +18,34 @@ _SERIES = {"range", "generate_series"}
 _PADDING = {"repeat", "lpad", "rpad"}
 _FORMATTING = {"printf", "format"}
 _LARGE_WIDTH = re.compile(r"%[^a-zA-Z%]*(\*|\d{3})|\{[^}]*(\{|\d{3})")
-_READ_ONLY = "The tables are read-only. Send one SELECT statement."
 
 
-def checked_select(connection: duckdb.DuckDBPyConnection, sql: str) -> str:
-    """The statement, fit to be a subquery. Raises ValueError unless it only reads the tables."""
-    if len(sql) > MAX_SQL_CHARS:
-        raise ValueError(f"The query is over {MAX_SQL_CHARS:,} characters. Shorten it.")
+def checked_select(connection: duckdb.DuckDBPyConnection, sql: str) -> tuple[str, Node]:
+    """The statement, fit to be a subquery, and its parse. ValueError unless it only reads."""
     statements = connection.extract_statements(sql)
     if len(statements) != 1:
         raise ValueError(f"Send one SELECT statement a call, not {len(statements)}.")
     if statements[0].type != duckdb.StatementType.SELECT:
         pivot = " A PIVOT must list its values: ON x IN ('a', 'b')." * ("pivot" in sql.lower())
-        raise ValueError(_READ_ONLY + pivot)
-    [(parsed,)] = connection.execute("SELECT json_serialize_sql(?)", [sql]).fetchall()
+        raise ValueError(READ_ONLY + pivot)
     try:
-        _check(tree := json.loads(parsed))
+        _check(tree := parse(connection, sql))
     except RecursionError:
         raise ValueError("The query is nested too deeply. Simplify it.") from None
     if tree["error"]:
-        raise ValueError(_READ_ONLY)
+        raise ValueError(READ_ONLY)
     encoded = bytearray(sql.encode())
     for start, _ in duckdb.tokenize(sql):
         if encoded[start : start + 1] == b";":
             encoded[start] = ord(" ")
-    return encoded.decode()
+    return encoded.decode().strip(), tree["statements"][0]["node"]
 
 
 def _check(node: Any) -> None:
     if isinstance(node, dict):
         kind = str(node.get("type"))
         if kind.endswith("_NODE") and kind not in _READING_NODES:  # WITH x AS (COPY ...)
-            raise ValueError(_READ_ONLY)
+            raise ValueError(READ_ONLY)
         if kind == "TABLE_FUNCTION":
             name = node["function"].get("function_name", "").lower()
             if name not in _TABLE_FUNCTIONS:

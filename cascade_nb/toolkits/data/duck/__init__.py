@@ -1,0 +1,1 @@
+"""Sources that DuckDB queries: frames, Arrow, Parquet and its own databases."""

@@ -1,0 +1,1 @@
+"""Databases that SQLAlchemy connects to."""
