@@ -24,7 +24,10 @@ CALLS = [
 
 
 class PeakMemory:
-    """The most that the process grew during the block, sampled each millisecond."""
+    """The most that the process grew during the block, sampled `every` so many seconds."""
+
+    def __init__(self, every=0.001):
+        self._every = every
 
     def __enter__(self):
         self._process, self._done = psutil.Process(), threading.Event()
@@ -34,7 +37,7 @@ class PeakMemory:
         return self
 
     def _sample(self):
-        while not self._done.wait(0.001):
+        while not self._done.wait(self._every):
             self._peak = max(self._peak, self._process.memory_info().rss)
 
     def __exit__(self, *_):
@@ -76,6 +79,11 @@ async def main():
         assert result.error is None, result.error
         print(f"{result.duration_ms / 1000:5.2f} s  +{peak.megabytes:3.0f} MB  {name} {arguments}")
         assert peak.megabytes < size / 4, "The frame was copied."
+    for columns in (40, 200, 1000):
+        wide = pd.DataFrame(np.random.default_rng(0).random((1000, columns)))
+        before = time.process_time()
+        assert (await run(wide, "describe_data", {})).error is None
+        print(f"describe_data on {columns} columns: {time.process_time() - before:.2f} s of CPU")
     result = await run(sales, "query_sql", {"sql": RUNAWAY}, seconds=1)
     before = time.process_time()
     time.sleep(1)
