@@ -280,7 +280,7 @@ async def test_a_connection_is_only_read(error, sql):
     Path("private.csv").write_text("word\nswordfish\n")
     connection = duckdb.connect()
     connection.execute(
-        "CREATE TABLE t AS SELECT 1 a; CREATE SEQUENCE ids; CREATE MACRO advance() AS nextval('ids')"
+        "CREATE TABLE t AS SELECT 1 a; CREATE SEQUENCE ids;CREATE MACRO advance() AS nextval('ids')"
     )
     assert (await error({"db": connection}, sql)).startswith("ValueError")
     assert connection.sql("SELECT a, nextval('ids') FROM t").fetchall() == [(1, 1)]

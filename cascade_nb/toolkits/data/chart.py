@@ -187,7 +187,7 @@ def _bars(drawing: _Drawing, frame: pd.DataFrame, group: str | None, is_scale: b
 
 def _places(drawing: _Drawing, frame: pd.DataFrame, group: str | None) -> "pd.Index[Any]":
     """The values of x, from left to right."""
-    places = pd.Index(frame.iloc[:, 0]).unique()
+    places: pd.Index[Any] = pd.Index(frame.iloc[:, 0]).unique()
     if len(places) > MAX_BARS:
         raise ValueError(
             f"x has {len(places):,} values and {MAX_BARS} fit. Add LIMIT, or draw a line over "
@@ -198,7 +198,7 @@ def _places(drawing: _Drawing, frame: pd.DataFrame, group: str | None) -> "pd.In
         drawing.lines.append("places = points.index.unique()")
         return places
     drawing.lines.append(f"places = points.index.unique()[{order}]  # in every series' order")
-    return places[order]
+    return places.take(order)
 
 
 def _ticks_across(drawing: _Drawing, places: "pd.Index[Any]") -> str:

@@ -37,7 +37,8 @@ class Layout:
         """NaN is missing, a duration counts days, ordered categories keep their order, and an index
         that pandas stored comes first."""
         fields, index = self._types, self._index
-        first, columns, changed = [], [], []
+        first: list[str] = []
+        columns, changed = [], []
         for name, kind in zip(relation.columns, relation.types, strict=True):
             column = _converted(name, kind.id, fields.get(name), categories)
             is_unnamed = name in index and name.startswith("__index_level_")
@@ -60,7 +61,8 @@ class Layout:
 def _converted(name: str, kind: str, stored: Any, categories: Callable[[str], list[str]]) -> str:
     column = written(name)
     if kind in ("float", "double"):
-        return f"nullif({column}, 'NaN')"
+        # Not nullif, which DuckDB skips when a file's statistics leave NaN out.
+        return f"if(isnan({column}), NULL, {column})"
     if isinstance(stored, pa.DurationType):  # DuckDB reads it from Parquet as a bare number.
         is_bare = kind != "interval"
         return in_days(column + _TO_MICROSECONDS[stored.unit] if is_bare else f"epoch_us({column})")

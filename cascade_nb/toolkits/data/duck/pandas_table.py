@@ -95,7 +95,7 @@ def _scannable(column: "pd.Series[Any]", name: str) -> tuple["pd.Series[Any]", s
     elif isinstance(dtype, pd.PeriodDtype):
         return column.dt.to_timestamp(), ".dt.to_timestamp()"
     elif isinstance(dtype, pd.SparseDtype):
-        return column.sparse.to_dense(), ".sparse.to_dense()"
+        return pd.Series(column.to_numpy(), name=name), ".sparse.to_dense()"
     elif isinstance(dtype, pd.IntervalDtype) or dtype.kind == "c":
         return column.map(str, na_action="ignore"), '.map(str, na_action="ignore")'
     elif dtype == "float16":

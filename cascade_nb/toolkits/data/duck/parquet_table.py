@@ -46,8 +46,8 @@ class ParquetTable(Table):
             self._schema = pq.read_schema(self._files[0])
         except (pa.ArrowInvalid, OSError):
             raise ToolConfigurationError(
-                f"{os.path.basename(self._files[0])} is not a readable Parquet file. Load a file of "
-                "another kind first, as with polars.scan_csv(...) or pd.read_excel(...)."
+                f"{os.path.basename(self._files[0])} is not a readable Parquet file. Load a file "
+                "of another kind first, as with polars.scan_csv(...) or pd.read_excel(...)."
             ) from None
         self.zones, self._layout = zones_of(self._schema), Layout(self._schema)
         self._names = {column.lower(): column for column in self._schema.names}

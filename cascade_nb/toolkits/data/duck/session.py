@@ -71,7 +71,7 @@ class DuckSession(Session):
     def select(self, sql: str, max_rows: int) -> Selection:
         sql, query = checked_select(self.connection, sql)
         relation = self.bind(f"{sql}\n", query)  # The line break ends a trailing comment.
-        names, kinds = relation.columns, [kind.id for kind in relation.types]
+        names, kinds = relation.columns, [str(kind.id) for kind in relation.types]
         steady = steadied(self.connection, sql, query, len(names)) if self.is_large() else None
         if steady:
             self.use_threads()
@@ -137,7 +137,7 @@ def _fetch(relation: Relation, names: list[str], kinds: list[str]) -> pd.DataFra
         f"{_bounded(f'#{position}', kind)} AS {quoted(name)}"
         for position, (name, kind) in enumerate(zip(names, kinds, strict=True), 1)
     )
-    frame = relation.project(", ".join(columns)).df()
+    frame: pd.DataFrame = relation.project(", ".join(columns)).df()
     for name, kind in zip(frame.columns, kinds, strict=True):
         if exact := _EXACT.get(kind):
             values = [None if pd.isna(text) else exact(text) for text in frame[name]]

@@ -50,7 +50,8 @@ def of_type(tree: Any, kind: str) -> list[Node]:
 
 def names_used(query: Node) -> set[str] | None:
     """Every name that may be a column's, in lower case, or None if any column may be used."""
-    names, tables = set(), set()
+    names: set[str] = set()
+    tables = set()
     for node in nodes(query):
         is_renamed = node.get("column_name_alias") or node.get("ref_type") == "NATURAL"
         if is_renamed or str(node.get("type")) in _ALL_COLUMNS:
