@@ -1,3 +1,4 @@
+from datetime import date
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,7 @@ from cascade_nb import WorkflowConfigurationError
 from cascade_nb.values.template import fill, names_in
 
 NAMES = {"region": "north", "nested": "{region}", "d": {"a b": [1, 2]}, "o": SimpleNamespace(x=5)}
+NAMES["day"] = date(2026, 1, 2)
 
 
 @pytest.mark.parametrize(
@@ -16,6 +18,8 @@ NAMES = {"region": "north", "nested": "{region}", "d": {"a b": [1, 2]}, "o": Sim
         ("In {region}?", "In north?"),
         ("{o.x} {d[\"a b\"][-1]} {d['a b'][0]}", "5 2 1"),
         ("{nested}", "{region}"),
+        ("{o.x:.2f} {o.x:03d} {o.x:>3} {o.x:.0%} {region!r}", "5.00 005   5 500% 'north'"),
+        ("{day:%d %b} {{o.x:.2f}} file_{region} x^{o.x}", "02 Jan {o.x:.2f} file_north x^5"),
         ("{{region}} {{unknown}}", "{region} {unknown}"),
         *(
             (same, same)
@@ -26,6 +30,8 @@ NAMES = {"region": "north", "nested": "{region}", "d": {"a b": [1, 2]}, "o": Sim
                 "{o.x + 1}",
                 "{print()}",
                 "$region {0}",
+                "{region: string} {region:5} {width:100%} {k:v} {a:b} {opacity:.5} {region:}",
+                r"\frac{a}{region} \sqrt[3]{d} \frac{x^{n}}{b} \begin{align} x_{i} \sum_{k}",
             ]
         ),
     ],
@@ -39,6 +45,8 @@ def test_filling(prompt, sent):
     [
         ("{reigon}", "Did you mean 'region'"),
         ('{d["a c"]}', "Did you mean 'a b'"),
+        ("{reigon:.2f}", "Did you mean 'region'"),
+        ("{region:.2f}", "Unknown format code"),
         ("{o.y}", "no attribute 'y'"),
     ],
 )

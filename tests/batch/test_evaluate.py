@@ -1,0 +1,179 @@
+import enum
+import json
+import math
+import random
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pydantic
+import pytest
+from scipy.stats import binomtest
+from sklearn import metrics
+
+import cascade_nb
+from cascade_nb import ScriptedModel, WorkflowConfigurationError, evaluate, evaluate_async
+from cascade_nb.batch import scores
+from tests.support.server import fail
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*count as wrong")
+LABELS = ("negative", "neutral", "positive")
+Mood = Literal[LABELS]
+ECHO = ScriptedModel(lambda request: request.messages[0].content)
+
+
+def saying(answers, name, **options):
+    """A model that gives row N, asked as "N", the Nth answer."""
+    return ScriptedModel(
+        lambda request: json.dumps(answers[int(request.messages[0].content.split()[-1])]),
+        name=name,
+        **options,
+    )
+
+
+def noisy(truth, share, chance):
+    return [chance.choice([*LABELS, "junk"]) if chance.random() < share else one for one in truth]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_agrees_with_scikit_learn_and_scipy(seed):
+    chance = random.Random(seed)
+    truth = chance.choices(LABELS, [1, 2, 5], k=80)
+    answers = {"weak": noisy(truth, 0.6, chance), "strong": noisy(truth, 0.1, chance)}
+    rows = pd.DataFrame({"n": range(80), "gold": truth})
+    models = [saying(given, name) for name, given in answers.items()]
+    result = evaluate(rows, "{n}", truth="gold", models=models, output=Mood)
+    assert list(result.table.model) == ["scripted/weak", "scripted/strong"]
+    right = {name: np.equal(given, truth) for name, given in answers.items()}
+    for line, (name, given) in zip(result.table.itertuples(), answers.items(), strict=True):
+        interval = binomtest(right[name].sum(), 80).proportion_ci()
+        assert line.failed == given.count("junk")
+        assert line[3:8] == pytest.approx(
+            (
+                metrics.accuracy_score(truth, given),
+                *interval,
+                metrics.cohen_kappa_score(truth, given),
+                metrics.f1_score(truth, given, labels=LABELS, average="macro"),
+            )
+        )
+        matrix = result.confusions[line.model][list(LABELS)]
+        assert (matrix == metrics.confusion_matrix(truth, given, labels=LABELS)).all(axis=None)
+    wins, losses = (right["strong"] > right["weak"]).sum(), (right["strong"] < right["weak"]).sum()
+    assert result.differences[0][1].p_value == pytest.approx(
+        3 * binomtest(wins, wins + losses).pvalue
+    )
+    assert list(result.disagreements.index) == list(rows.index[~(right["weak"] & right["strong"])])
+    assert "scripted/strong beats scripted/weak by more than chance" in result.verdict
+    assert result.baseline.scores.accuracy == truth.count("positive") / 80
+
+
+@pytest.mark.parametrize("rows", [20, 200])
+@pytest.mark.parametrize("accuracy", [0.5, 0.8, 0.98])
+def test_the_intervals_cover_the_truth_at_their_rate(rows, accuracy):
+    draws = pd.Series(np.random.default_rng(0).binomial(rows, accuracy, 20_000)).value_counts()
+    intervals = {right: scores.interval(right, rows) for right in draws.index}
+    covered = sum(draws[k] for k, (low, high) in intervals.items() if low <= accuracy <= high)
+    assert 0.945 <= covered / 20_000 <= (0.99 if rows == 200 else 0.999)
+
+
+def test_the_best_of_equals_is_rarely_called_better():
+    chance, alarms = np.random.default_rng(0), 0
+    for _ in range(300):
+        best, *rest = sorted((chance.random((5, 100)) < 0.8).tolist(), key=sum, reverse=True)
+        alarms += any(scores.compare(best, other, 5).is_real for other in rest)
+    assert alarms <= 0.05 * 300
+
+
+class Colour(enum.Enum):
+    DARK_RED = "r"
+    BLUE = "b"
+
+
+@pytest.mark.parametrize(
+    ("output", "answers", "typed"),
+    [
+        (Mood, ['"positive"', '"neutral"'], [" Positive\xa0", "\ufeffNEUTRAL"]),
+        (Literal[1, 2], ["1", "2"], ["1", 2.0]),
+        (Literal["1", "2"], ['"1"', '"2"'], [1, " 2.0"]),
+        (int, ["10", "2"], ["10 ", 2.0]),
+        (bool, ["true", "false", "true"], ["Yes", 0.0, np.True_]),
+        (Colour, ['"r"', '"b"'], ["dark_red", "B"]),
+        (Literal["a", "A"], ['"a"', '"A"'], ["a", "A"]),
+        (None, ["**Spam.**", "not  spam", "3"], ["spam", "Not Spam", 3.0]),
+    ],
+)
+def test_gold_labels_as_people_type_them(output, answers, typed):
+    rows = [{"says": says, "gold": gold} for says, gold in zip(answers, typed, strict=True)]
+    wrong = {"says": answers[0], "gold": typed[1]}
+    blanks = [{"says": "x", "gold": blank} for blank in (None, " ", math.nan)]
+    result = evaluate([*rows, wrong, *blanks], "{says}", "gold", ECHO, output)
+    assert (result.table.accuracy[0], result.left_out) == (len(rows) / (len(rows) + 1), 3)
+    assert list(result.disagreements.index) == [len(rows)]
+    assert "Left out for want of a gold label: 3" in repr(result)
+
+
+class Two(pydantic.BaseModel):
+    mood: Mood
+    spam: bool
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        (
+            {"rows": [{"t": "x", "gold": "Postive"}]},
+            r"'Postive' \(1 row\).*Did you mean 'positive'",
+        ),
+        ({"output": int}, "must answer a number"),
+        ({"truth": "glod"}, "Did you mean 'gold'"),
+        ({"rows": [{"t": "x", "gold": None}]}, "No row has a gold label"),
+        ({"prompt": {"fine": "{t}", "leaks": "{t} {gold}"}}, "holds the right answer"),
+        ({"prompt": "{row}"}, "holds the right answer"),
+        ({"prompt": {"fine": "{t}", "typo": "{tt}"}}, "no column or variable"),
+        ({"output": Two}, "Give field="),
+        ({"output": list[Mood]}, "holds several"),
+        ({"models": []}, "is empty"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_request(server, changes, message):
+    arguments = {"rows": [{"t": "x", "gold": "neutral"}], "prompt": "{t}", "truth": "gold"}
+    with pytest.raises(WorkflowConfigurationError, match=message):
+        evaluate(**arguments | {"models": server.model(), "output": Mood} | changes)
+    assert server.asked == []
+
+
+async def test_it_can_be_awaited_and_takes_polars_and_one_field_of_a_model():
+    rows = pl.DataFrame({"says": ['{"mood": "neutral", "spam": true}'], "spam": ["no"]})
+    by_name = await evaluate(rows, "{says}", "spam", ECHO, Two)
+    rows = rows.with_columns(spam=pl.lit("neutral"))
+    by_field = await evaluate_async(rows, "{says}", "spam", ECHO, Two, field="mood")
+    assert (by_name.table.accuracy[0], by_field.table.accuracy[0]) == (0, 1)
+
+
+def test_one_budget_covers_it_all_and_it_replays(server):
+    server.script = lambda asked: fail(400) if asked.prompt == "b 3" else '"neutral"'
+    server.prices = {"dear": (20, 10)}
+    rows = [{"n": n, "gold": "neutral"} for n in range(10)]
+    models = [server.model(name="cheap"), server.model(name="dear")]
+
+    def run():
+        return evaluate(rows, {"a": "a {n}", "b": "b {n}"}, "gold", models, Mood)
+
+    with pytest.warns(RuntimeWarning, match="budget ran out"), cascade_nb.run(budget=0.06):
+        part = run()
+    assert server.bill <= 0.06 and part.table.unfinished.iloc[-1] > 0 == part.table.unfinished[0]
+    assert list(part.table.accuracy.isna()) == list(part.table.unfinished > 0)
+    assert "unfinished" in part._repr_mimebundle_()["text/html"]
+    table, bill = run().table, server.bill
+    assert list(table.prompt + table.model.str[11:]) == ["acheap", "adear", "bcheap", "bdear"]
+    assert (list(table.accuracy), list(table.failed)) == ([1, 1, 0.9, 0.9], [0, 0, 1, 1])
+    assert (table.cost_per_1000 * (10 - table.failed)).sum() / 1000 == pytest.approx(float(bill))
+    assert run().table.equals(table) and server.bill == bill
+
+
+def test_its_display_keeps_labels_as_text():
+    rows = [{"says": "<b>x</b>", "gold": gold} for gold in ("<b>x</b>", "<script>")]
+    html = evaluate(rows, "{says}", "gold", {"$a$ <i>": ECHO})._repr_mimebundle_()["text/html"]
+    assert "<script>" not in html and "<i>" not in html and "&lt;script&gt;" in html
+    assert all(part in html for part in ("Confusion matrix", "data:image/png", "not a real model"))
