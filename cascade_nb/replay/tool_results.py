@@ -10,7 +10,7 @@ from typing import Any
 from cascade_nb.budget.cap import count_call
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Emit, Notice
+from cascade_nb.core.events import Emit, Event, Notice, ToolOutput
 from cascade_nb.core.protocols import Executor
 from cascade_nb.exceptions import ReplayStoreError
 from cascade_nb.replay.access import StoreAccess
@@ -37,9 +37,19 @@ class Cached:
         if stored:
             # It counts against the cap, or a run that the cap ended would replay differently.
             return count_call(call, context) or stored
-        result = await self.inner.execute(call, context)
-        if keys and result.error is None and not result.files:
+        if not keys:
+            return await self.inner.execute(call, context)
+        drew = False
+
+        def watch(event: Event) -> None:
+            nonlocal drew
+            drew |= isinstance(event, ToolOutput) and any("image/" in kind for kind in event.data)
+            context.emit(event)
+
+        result = await self.inner.execute(call, context.with_emit(watch))
+        if result.error is None and not result.files:
             value = {"result": _as_json(result), "seen": result.seen, "portion": result.portion}
+            value |= {"drew": True} if drew else {}
             try:
                 await self.access.keep(keys.key, "tool", value, context.emit)
             except asyncio.CancelledError as error:
@@ -61,7 +71,10 @@ class Cached:
 
     async def _recall(self, call: ToolCall, keys: CallKeys, emit: Emit) -> ToolResult | None:
         def read(entry: Entry) -> tuple[str, ToolResult]:
-            return entry.key, ToolResult.of(call, cached_at=entry.created, **entry.value)
+            fields = {name: entry.value[name] for name in ("result", "seen", "portion")}
+            if entry.value.get("drew"):
+                emit(Notice(f"The figure of {call.name!r} is not shown, since no image is cached."))
+            return entry.key, ToolResult.of(call, cached_at=entry.created, **fields)
 
         found = await self.access.recall(keys, read, emit)
         if found and found[0] != keys.key:
