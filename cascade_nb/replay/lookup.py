@@ -74,9 +74,9 @@ class Lookup:
                 "CASCADE_REPLAY=only forbids asking. Undo the change, import the recording, or "
                 "set CASCADE_REPLAY=auto."
             )
-        if miss.reasons:
+        if miss.follows_a_change:
             emit(why.NotReplayed(f"Not replayed: {why.as_line(miss.reasons)}."))
-        elif self.access.oldest_accepted:
+        elif self.access.oldest_accepted and not miss.reasons:
             miss.reasons = ["a fresh reply was asked for"]
 
 

@@ -5,19 +5,26 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from cascade_nb.budget.cap import count_call
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Emit, Event, Notice, ToolOutput
+from cascade_nb.core.events import Emit, Event, Notice
 from cascade_nb.core.protocols import Executor
 from cascade_nb.exceptions import ReplayStoreError
 from cascade_nb.replay.access import StoreAccess
+from cascade_nb.replay.figures import Figures, shown_again
 from cascade_nb.replay.store import Entry
 from cascade_nb.replay.tool_inputs.call import CallKeys, keys_of_call
 from cascade_nb.replay.tool_inputs.content import Unkeyable
 from cascade_nb.tools.definition import Tool
+
+
+class _Stored(NamedTuple):
+    key: str
+    result: ToolResult
+    shown: list[Event]
 
 
 @dataclass
@@ -36,20 +43,18 @@ class Cached:
             stored = await self._recall(call, keys, context.emit) if keys else None
         if stored:
             # It counts against the cap, or a run that the cap ended would replay differently.
-            return count_call(call, context) or stored
+            if refusal := count_call(call, context):
+                return refusal
+            for event in stored.shown:
+                context.emit(event)
+            return stored.result
         if not keys:
             return await self.inner.execute(call, context)
-        drew = False
-
-        def watch(event: Event) -> None:
-            nonlocal drew
-            drew |= isinstance(event, ToolOutput) and any("image/" in kind for kind in event.data)
-            context.emit(event)
-
-        result = await self.inner.execute(call, context.with_emit(watch))
+        figures = Figures(call, context.emit)
+        result = await self.inner.execute(call, context.with_emit(figures))
         if result.error is None and not result.files:
             value = {"result": _as_json(result), "seen": result.seen, "portion": result.portion}
-            value |= {"drew": True} if drew else {}
+            value |= figures.to_json(may_keep=not self.vision)
             try:
                 await self.access.keep(keys.key, "tool", value, context.emit)
             except asyncio.CancelledError as error:
@@ -69,19 +74,18 @@ class Cached:
             emit(Notice(text, warning=True))
             return None
 
-    async def _recall(self, call: ToolCall, keys: CallKeys, emit: Emit) -> ToolResult | None:
-        def read(entry: Entry) -> tuple[str, ToolResult]:
+    async def _recall(self, call: ToolCall, keys: CallKeys, emit: Emit) -> _Stored | None:
+        def read(entry: Entry) -> _Stored:
             fields = {name: entry.value[name] for name in ("result", "seen", "portion")}
-            if entry.value.get("drew"):
-                emit(Notice(f"The figure of {call.name!r} is not shown, since no image is cached."))
-            return entry.key, ToolResult.of(call, cached_at=entry.created, **fields)
+            result = ToolResult.of(call, cached_at=entry.created, **fields)
+            return _Stored(entry.key, result, shown_again(call, entry.value))
 
-        found = await self.access.recall(keys, read, emit)
-        if found and found[0] != keys.key:
+        stored = await self.access.recall(keys, read, emit)
+        if stored and stored.key != keys.key:
             # From now on it stands for the globals as they are, and for no others.
             with suppress(ReplayStoreError):
-                await self.access.store.move(found[0], keys.key)
-        return found[1] if found else None
+                await self.access.store.move(stored.key, keys.key)
+        return stored
 
 
 def _as_json(result: ToolResult) -> Any:

@@ -13,6 +13,9 @@ from cascade_nb.replay.store import Store
 #: How many of the latest replies are searched for another question that is otherwise alike.
 _FURTHEST_LOOK = 2000
 _MOST_NAMES = 6
+_ENDED_NOW = "a limit ended this run here"
+_ENDED_BEFORE = "a limit ended the stored run here"
+_OTHER_STEPS = "the earlier steps of the run differ"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,11 @@ class Miss:
     #: Empty if nothing is stored for this step of this question.
     reasons: Sequence[str] = ()
     at: float = field(default_factory=time.time)
+
+    @property
+    def follows_a_change(self) -> bool:
+        """False for a new question, and for a run that only goes further or less far."""
+        return bool(set(self.reasons) - {_ENDED_NOW, _ENDED_BEFORE, _OTHER_STEPS})
 
     def compared_with(self, records: Sequence[Record]) -> list[str]:
         """The differences from the nearest of these, and from the first of any that tie."""
@@ -68,13 +76,13 @@ class Miss:
         elif old.instructions != new.instructions:
             yield "the instructions changed"
         if old.tools_forbidden != new.tools_forbidden:
-            yield f"a limit ended {'this' if new.tools_forbidden else 'the stored'} run here"
+            yield _ENDED_NOW if new.tools_forbidden else _ENDED_BEFORE
         if old.logprobs != new.logprobs:
             yield f"confidence is {'now' if new.logprobs else 'no longer'} asked for"
         if old.earlier_turns != new.earlier_turns:
             yield "the earlier turns of the conversation changed"
         if old.earlier_steps != new.earlier_steps:
-            yield "the earlier steps of the run differ"
+            yield _OTHER_STEPS
         else:
             changed = (result[0] for result in new.results if result not in old.results)
             yield from (f"the result of `{name}` changed" for name in dict.fromkeys(changed))

@@ -1,12 +1,13 @@
 """Running a notebook again costs nothing, and a miss says why."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from tests.support.kernel import Cell, Kernel
-from tests.support.server import calls
+from tests.support.server import call_then_echo, calls
 
 
 def defining(name):
@@ -97,6 +98,20 @@ def test_run_all_follows_a_cell_inserted_above_a_chat(notebook, server):
     assert list(map(prompts, server.asked)) == [order[:1], order[:2], order]
     notebook.run("%load_ext cascade_nb")
     assert "starts afresh" in notebook.run("%%cascade --chat c\nTwo", cell_id="inserting Two").text
+
+
+def test_a_cached_tool_shows_its_figure_again(notebook, server):
+    server.script = call_then_echo("draw")
+    notebook.run(
+        "from PIL import Image\n@tool(cache=True)\ndef draw():\n    runs.append('draw')\n"
+        "    display(Image.new('RGB', (40, 40), 'red'))\n    return 'drawn'"
+    )
+    first, again = (notebook.run("%cascade --tools draw Go") for _ in range(2))
+    images = [
+        re.findall(r"iVBOR[\w+/]+", str(cell.contents("display_data"))) for cell in (first, again)
+    ]
+    assert images[0] and images[0][-1] == images[1][-1]
+    assert notebook.value("runs") == "['draw']"
 
 
 def test_import_counts_what_it_added_and_can_overwrite(notebook, server, tmp_path):

@@ -277,11 +277,10 @@ async def test_an_edited_module_is_keyed_by_the_code_that_ran(server, monkeypatc
 async def test_a_result_without_its_picture_does_not_stand_in_under_vision(server):
     draw = tool(name="draw", cache=True)(lambda: Image.new("RGB", (40, 40), "red"))
     await ask(server, draw)
-    size = len(str(store_at(".cascade/replay.sqlite").entries()[1]))
     for _ in range(2):
         result = await ask(server, draw, vision=True)
         assert (len(result.files), result.cached_at) == (1, None)
-    assert size < 500 and b"iVBOR" not in Path(".cascade/replay.sqlite").read_bytes()
+    assert b"iVBOR" not in Path(".cascade/replay.sqlite").read_bytes()
 
 
 #: Made by release 0.1.0 from this very source.

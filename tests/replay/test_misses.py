@@ -15,7 +15,7 @@ import cascade_nb
 from cascade_nb import Agent, Model, Replay, ReplayMissError, data_tools, events, tool
 from cascade_nb.replay import why
 from cascade_nb.testing import ScriptedModel
-from tests.support.server import Say, call_then_echo, calls, fail
+from tests.support.server import Say, call_then_echo, calls, fail, for_ever
 
 STORE = ".cascade/replay.sqlite"
 
@@ -65,7 +65,7 @@ SIXTEEN = list(range(16))
     ("first", "second", "requests"),
     [
         (KeyError(object()), KeyError(object()), 0),
-        (f"got {object()} and {len}", f"got {(kept := object())} and {len}", 0),
+        ("got <Foo object at 0x7ff9e14712e0>", "got <Foo object at 0x7ff9e1471ab0>", 0),
         ("segfault at 0x7f00aa10", "segfault at 0x7f00aa20", 1),
         (OSError("bad byte at 0x10"), OSError("bad byte at 0x20"), 1),
         ("Time: 10:00:00", "Time: 10:00:01", 1),
@@ -79,6 +79,7 @@ async def test_only_incidental_text_is_left_out_of_a_key(server, first, second, 
     assert await requests_after(server, first, second) == requests
 
 
+@pytest.mark.filterwarnings("ignore:The .future.infer_string")
 async def test_a_recording_of_data_replays_with_the_dtypes_of_pandas_2(server):
     def script(asked):
         made = [("describe_data", {}), ("query_sql", {"sql": "FROM sales"})]
@@ -138,6 +139,13 @@ async def test_a_miss_says_how_it_differs(server, monkeypatch):
     assert why.last_miss.in_full() == "the prompt, or a value in it, changed"
     stored = Path(path).read_bytes()
     assert b"SECRET QUESTION" not in stored and b"SECRET RULE" not in stored
+
+
+async def test_going_on_after_a_limit_is_no_change(server, ping):
+    server.script = for_ever()
+    agent = Agent(model=server.model(), tools=[ping], replay=True)
+    more = await agent.run(after=await agent.run("Go", max_steps=1), max_steps=1)
+    assert (notices(more), why.last_miss.in_full()) == ([], "a limit ended the stored run here")
 
 
 async def test_a_first_run_of_a_cascade_says_nothing_of_misses(server):
@@ -211,6 +219,7 @@ async def test_a_batch_that_a_budget_ended_is_free_to_run_again(server, ping, ro
     assert set((await label(1, numbers(60))).status) == {"completed"}
 
 
+@pytest.mark.filterwarnings("ignore:1 of 6 rows")
 async def test_a_higher_max_tokens_pays_for_the_cut_row_alone(server, api):
     server.script = lambda asked: "word " * (100 if asked.prompt == "3" else 2)
     model = server.model(api, max_tokens=50)

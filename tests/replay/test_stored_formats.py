@@ -1,10 +1,11 @@
 """A store from each released format still answers every request that it was made with.
 
 The samples hold scripted replies of the loopback server, and are never written again. For a new
-format, add one: python -m tests.layers.test_stored_formats
+format, add one: python -m tests.replay.test_stored_formats
 """
 
 import asyncio
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -86,9 +87,10 @@ if __name__ == "__main__":
     connect = http.client_for
     with Server(script) as server:
 
-        def redirected(sdk, address, key):
+        def redirected(sdk, address):
             """The address is part of each key, so the stored one must not depend on a free port."""
-            return connect(sdk, address.replace(Service.url, server.url), key)
+            return connect(sdk, address.replace(Service.url, server.url))
 
-        with mock.patch.multiple(http, client_for=redirected, find_key=lambda config: "none"):
+        os.environ.update(OPENAI_API_KEY="none", ANTHROPIC_API_KEY="none")
+        with mock.patch.object(http, "client_for", redirected):
             asyncio.run(play(SAMPLES / f"version-{FORMAT_VERSION}.sqlite"))
