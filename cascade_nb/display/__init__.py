@@ -1,1 +1,1 @@
-"""ViewedRun a run: live, saved and in a terminal."""
+"""Showing a run: live, saved and in a terminal."""

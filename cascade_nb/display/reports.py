@@ -1,49 +1,52 @@
 """What a view shows of a single run. It is fed events, from any thread."""
 
 import threading
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from cascade_nb.core import events as ev
-from cascade_nb.display import saved as static
-from cascade_nb.display.html import markup as ui
+from cascade_nb.core.result import RunResult
+from cascade_nb.display import saved
 from cascade_nb.display.html import steps as layout
+from cascade_nb.display.live import LiveLog
 from cascade_nb.display.transcript import Transcript
-
-LIVE_STEPS = 5
 
 
 class Report(Protocol):
     def add(self, event: ev.Event) -> None: ...
 
-    def live_html(self) -> tuple[str, str, str]:
-        """The header, the settled part and the changing part, each for a widget of its own."""
+    def live_html(self) -> Sequence[str]:
+        """The header, and then the panes under it. Each is sent again only if it has changed."""
 
-    def bundle(self, outcome: Any, quiet: bool) -> dict[str, str]: ...
+    def bundle(self, outcome: Any, quiet: bool) -> saved.Bundle | list[saved.Bundle]: ...
 
 
 class RunReport:
     def __init__(self) -> None:
         self.run = Transcript()
+        self._log = LiveLog(self.run)
         self._lock = threading.RLock()
-        self._settled = (0, "")
+        self._has_been_shown = False
 
     def add(self, event: ev.Event) -> None:
         with self._lock:
             self.run.add(event)
 
-    def live_html(self) -> tuple[str, str, str]:
+    def live_html(self) -> list[str]:
         with self._lock:
-            run, steps = self.run, self.run.steps
-            if self._settled[0] != len(steps):
-                hidden = len(steps) - 1 - LIVE_STEPS
-                note = ui.muted(f"{hidden} earlier steps show when the run ends") * (hidden > 0)
-                recent = map(layout.step_html, steps[-1 - LIVE_STEPS : -1])
-                self._settled = len(steps), note + "".join(recent)
-            current = layout.progress_html(run.progress) or "".join(
-                layout.step_html(step, live=True) for step in steps[-1:]
-            )
+            run = self.run
             header = layout.gauges(run, f"{run.seconds:.0f} s") + layout.warnings_html(run.warnings)
-            return header, self._settled[1], current
+            return [header, *self._log.panes()]
 
-    def bundle(self, outcome: Any, quiet: bool) -> dict[str, str]:
-        return (static.quiet_bundle if quiet else static.bundle_of)(outcome, self.run)
+    def reason(self, result: RunResult) -> str | None:
+        """With no answer the cell raises an error that gives it, so it is left out that once."""
+        is_raised = not (result.content or self._has_been_shown)
+        self._has_been_shown = True
+        return None if is_raised else result.reason
+
+    def bundle(self, outcome: Any, quiet: bool) -> list[saved.Bundle]:
+        with self._lock:
+            reason = self.reason(outcome)
+            if quiet:
+                return [saved.quiet_bundle(outcome, self.run)]
+            return saved.outputs_of(outcome, self.run, reason)

@@ -1,71 +1,128 @@
-"""What remains when a run ends: HTML and text that need no kernel, widget state or trust."""
+"""What remains when a run ends: HTML, images and text that need no kernel, widget or trust."""
 
-import json
+import itertools
+
+from IPython.display import display
 
 from cascade_nb.core.result import RunResult
-from cascade_nb.core.text import printable
+from cascade_nb.core.text import counted, printable
 from cascade_nb.display import text as plain
+from cascade_nb.display.answer import Answer
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html import steps as layout
-from cascade_nb.display.transcript import Transcript, duration, model_line, replay_label
-from cascade_nb.values.render import render
+from cascade_nb.display.html.calls import call_blocks
+from cascade_nb.display.html.export import GAP, export_only
+from cascade_nb.display.html.markdown import markdown
+from cascade_nb.display.html.pictures import Block, Image, inline
+from cascade_nb.display.transcript import (
+    Step,
+    Transcript,
+    duration,
+    model_line,
+    replay_label,
+    status_words,
+)
 
 OPEN_STEPS = 4
+Bundle = dict[str, str]
 
 
-def bundle_of(result: RunResult, run: Transcript | None = None) -> dict[str, str]:
-    run = run or Transcript(result.events)
-    lines = [line for step in run.steps for line in plain.step_lines(step)]
-    blocks = ["\n".join(lines), result.content.strip(), "\n".join(plain.closing_lines(run))]
-    text = printable("\n\n".join(filter(None, blocks)))
-    return {"text/html": ui.card(_html(result, run)), "text/plain": text}
+def show(outputs: Bundle | list[Bundle]) -> None:
+    for bundle in outputs if isinstance(outputs, list) else [outputs]:
+        display(bundle, raw=True)
 
 
-def quiet_bundle(result: RunResult, run: Transcript) -> dict[str, str]:
+def bundle_of(result: RunResult) -> Bundle:
+    """All of it as one output."""
+    blocks, text = _whole(result, Transcript(result.events), result.reason)
+    return {"text/html": ui.surface(inline(blocks)), "text/plain": text}
+
+
+def outputs_of(result: RunResult, run: Transcript, reason: str | None) -> list[Bundle]:
+    """An output for each image, and for the HTML between. The first has all the plain text."""
+    return as_outputs(*_whole(result, run, reason))
+
+
+def as_outputs(blocks: list[Block], text: str) -> list[Bundle]:
+    outputs: list[Bundle] = []
+    for is_html, group in itertools.groupby(filter(None, blocks), lambda one: isinstance(one, str)):
+        if is_html:
+            outputs.append({"text/html": ui.surface(inline(group))})
+        else:
+            outputs += [{one.mime: one.base64} for one in group if isinstance(one, Image)]
+    return [output | {"text/plain": "" if n else text} for n, output in enumerate(outputs)]
+
+
+def quiet_bundle(result: RunResult, run: Transcript) -> Bundle:
     """The answer alone, but never without a mark that it is replayed, scripted or cut short."""
+    answer, captions = Answer(result, run.about), " ".join(run.about.captions)
     marks = [
         replay_label(run.totals),
-        model_line(run.about) if any("scripted" in one for one in run.about.captions) else "",
-        "" if result.status == "completed" else str(result.status),
+        model_line(run.about) if "scripted" in captions or "written by" in captions else "",
+        "" if result.status == "completed" else status_words(result.status),
+        answer.tool_remark,
         *run.warnings,
     ]
     mark = f"[{' | '.join(filter(None, marks))}]" if any(marks) else ""
-    html = ui.surface(_answer_html(result) + (ui.muted(mark) if mark else ""))
+    html = ui.surface(answer.html + (ui.muted(mark) if mark else ""))
     return {"text/html": html, "text/plain": printable(f"{result.content}\n{mark}".strip())}
 
 
-def _answer_html(result: RunResult) -> str:
-    if result.output is None or result.output == result.content:
-        return ui.markdown(result.content)
-    text = render(result.output).text
-    try:
-        return ui.preformatted(json.dumps(json.loads(text), indent=2, ensure_ascii=False))
-    except ValueError:
-        return ui.preformatted(text)
+def _whole(result: RunResult, run: Transcript, reason: str | None) -> tuple[list[Block], str]:
+    answer = Answer(result, run.about)
+    lines = plain.sent_lines(run)
+    lines += [line for step in run.steps for line in plain.step_lines(step)]
+    closing = plain.closing_lines(run, [*answer.remarks, *filter(None, [reason])])
+    paragraphs = ["\n".join(lines), result.content.strip(), "\n".join(closing)]
 
-
-def _html(result: RunResult, run: Transcript) -> str:
     tint = f"background-color:rgba({ui.BLUE},0.08);border-radius:6px;padding:9px 12px 3px 12px"
-    answer = _answer_html(result)
-    parts = [answer and f'<div style="font-size:15px;{tint}">{answer}</div>']
-    if run.reason:
-        parts.append(ui.callout(run.reason, layout.status_colour(run.status)))
-    parts.append(layout.warnings_html(run.warnings))
+    footer = layout.gauges(run, duration(result.latency_ms / 1000))
+    if answer.number_remark:
+        footer = f"<div>{ui.muted(answer.number_remark)}</div>{footer}"
+    rule = f"border-top:1px solid rgba({ui.GREY},0.25);margin-top:8px;padding-top:6px"
+    blocks = [
+        answer.html and f'<div style="font-size:14px;{tint}">{answer.html}</div>',
+        answer.tool_remark and ui.callout(answer.tool_remark, ui.GREY),
+        ui.callout(reason, layout.status_colour(run.status)) if reason else "",
+        layout.warnings_html(run.warnings),
+        layout.sent_html(run),
+        *_steps(run, has_answer=bool(result.content)),
+        f'{GAP}<div style="{rule}">{footer}</div>',
+    ]
+    return blocks, printable("\n\n".join(filter(None, paragraphs)))
 
-    # The last step's text is the answer, which stands above; half a stopped answer stays below.
+
+def _steps(run: Transcript, has_answer: bool) -> list[Block]:
+    """The last step's text is the answer, which stands above. Half a stopped one stays here."""
     is_cascade = len(run.about.models) > 1
     steps = [
-        layout.step_html(step, with_text=bool(step.calls or not result.content))
+        (step, _step_blocks(step, with_text=bool(step.calls) or not has_answer))
         for step in run.steps
         if step.calls
         or step.notes
+        or step.asides
         or step.escalations
         or (is_cascade and step.model)
-        or (step.text and not result.content)
+        or (step.text and not has_answer)
     ]
-    if len(steps) > OPEN_STEPS + 1:
-        earlier = ui.muted(f"{len(steps) - OPEN_STEPS} earlier steps")
-        steps[:-OPEN_STEPS] = [ui.details(earlier, "".join(steps[:-OPEN_STEPS]))]
-    footer = layout.gauges(run, duration(result.latency_ms / 1000))
-    rule = f"border-top:1px solid rgba({ui.GREY},0.2);margin-top:8px;padding-top:6px"
-    return "".join([*parts, *steps, f'<div style="{rule}">{footer}</div>'])
+
+    def is_folded(place: int) -> bool:
+        has_image = any(isinstance(block, Image) for block in steps[place][1])
+        return place < len(steps) - OPEN_STEPS and not has_image
+
+    shown: list[Block] = []
+    for folded, places in itertools.groupby(range(len(steps)), is_folded):
+        group = [steps[place] for place in places]
+        blocks = [block for _, of_step in group for block in of_step]
+        if folded and len(group) > 1:
+            lines = "\n".join(line for step, _ in group for line in plain.step_lines(step))
+            summary = ui.muted(counted(len(group), "earlier step"))
+            blocks = [ui.details(summary, inline(blocks)), export_only(ui.escape(lines), "pre")]
+        shown += blocks
+    return shown
+
+
+def _step_blocks(step: Step, with_text: bool) -> list[Block]:
+    text = markdown("".join(step.text).strip()) if with_text else ""
+    calls = [block for row in step.calls.values() for block in call_blocks(row)]
+    return [GAP + layout.step_heading(step) + text, *calls]

@@ -1,42 +1,17 @@
-"""Views without widgets: the saved output alone, and text progress in a terminal."""
+"""A run as text that appears while it goes, for IPython in a terminal."""
 
 import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
-from IPython.display import display
-
-from cascade_nb.assembly.progress import print_progress
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.text import printable
 from cascade_nb.display import text as plain
+from cascade_nb.display.answer import Answer
 from cascade_nb.display.batch import BatchReport
 from cascade_nb.display.reports import Report, RunReport
-from cascade_nb.layers.approval import ask_by_input
-
-
-class View:
-    """Shows only the end. It serves where nobody watches, as under nbclient or `%%capture`."""
-
-    def __init__(self, report: Report, quiet: bool) -> None:
-        self.report = report
-        self.quiet = quiet
-
-    def open(self, stop: Callable[[], None]) -> None:
-        """`stop` ends the run, from any thread."""
-
-    def on_event(self, event: ev.Event) -> None:
-        self.report.add(event)
-        print_progress(event)
-
-    async def ask(self, call: ToolCall) -> bool:
-        return await ask_by_input(call)
-
-    def close(self, outcome: Any) -> None:
-        if outcome is not None:
-            display(self.report.bundle(outcome, self.quiet), raw=True)
+from cascade_nb.display.view import View
 
 
 class TerminalView(View):
@@ -88,6 +63,9 @@ class TerminalView(View):
         if outcome is None:
             return
         if isinstance(self.report, RunReport):
-            self._write("\n".join(plain.closing_lines(self.report.run)))
+            run, reason = self.report.run, self.report.reason(outcome)
+            remarks = [*Answer(outcome, run.about).remarks, *filter(None, [reason])]
+            self._write("\n".join([*plain.sent_lines(run), *plain.closing_lines(run, remarks)]))
         else:
-            self._write("\n" + self.report.bundle(outcome, False)["text/plain"])
+            outputs = self.report.bundle(outcome, False)
+            self._write("\n" + (outputs[0] if isinstance(outputs, list) else outputs)["text/plain"])

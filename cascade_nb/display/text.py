@@ -2,10 +2,12 @@
 
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.history import describe_call
 from cascade_nb.core.money import format_dollars
 from cascade_nb.core.result import Totals
-from cascade_nb.core.text import counted, one_line
+from cascade_nb.core.text import counted, cut_middle, one_line
+from cascade_nb.display.arguments import split_code
+from cascade_nb.display.html.pictures import file_label
+from cascade_nb.display.screen import as_left_on_screen
 from cascade_nb.display.transcript import (
     Step,
     Transcript,
@@ -13,21 +15,29 @@ from cascade_nb.display.transcript import (
     money_notes,
     replay_label,
     spend_label,
+    status_words,
 )
 
-RESULT_LINES = 8
+RESULT_LINES, CODE_LINES = 8, 30
 
 
 def call_line(number: int, call: ToolCall) -> str:
-    return f"{number}. {describe_call(call)}"
+    line, code = split_code(call, limit=200)
+    lines = [text for source, _ in code for text in source.strip("\n").splitlines()]
+    more = [f"… and {len(lines) - CODE_LINES} more lines"] * (len(lines) > CODE_LINES + 1)
+    listing = [*lines[:CODE_LINES], *more] if more else lines
+    return "\n   | ".join([f"{number}. {line}", *(cut_middle(one, 2000) for one in listing)])
 
 
 def result_lines(result: ToolResult) -> str:
-    lines = [one_line(line, 160) for line in result.seen.split("\n", RESULT_LINES)]
+    seen = as_left_on_screen(result.seen).split("\n", RESULT_LINES)
+    lines = [one_line(line, 160) for line in seen]
     if len(lines) > RESULT_LINES:
         lines[-1] = "…"
     if result.portion:
         lines.append(f"(the model saw {result.portion})")
+    if result.files:
+        lines.append(f"(the model saw {counted(len(result.files), 'picture')})")
     if result.cached_at is not None:
         lines.append("(cached)")
     return "   -> " + "\n      ".join(lines)
@@ -35,6 +45,12 @@ def result_lines(result: ToolResult) -> str:
 
 def escalation_line(event: ev.Escalated) -> str:
     return f"Escalated from {event.model} to {event.to_model}: {event.reason}"
+
+
+def sent_lines(run: Transcript) -> list[str]:
+    size = f"{counted(len(run.context.splitlines()), 'line')} of context and question"
+    sent = [size] * bool(run.context) + [file_label(file) for file in run.about.files]
+    return [one_line(f"Sent: {'; '.join(sent)}", 300)] if sent else []
 
 
 def step_lines(step: Step) -> list[str]:
@@ -53,10 +69,7 @@ def facts_line(facts: list[str], about: ev.RunStarted, totals: Totals) -> str:
     )
 
 
-def closing_lines(run: Transcript) -> list[str]:
+def closing_lines(run: Transcript, remarks: list[str]) -> list[str]:
     counts = [counted(run.iterations, "iteration"), counted(run.tool_calls, "tool call")]
-    facts = facts_line(
-        [str(run.status), *(counts if run.about.tools else [])], run.about, run.totals
-    )
-    reason = None if run.status == "failed" and not run.totals.model else run.reason
-    return [*run.warnings, *filter(None, [reason]), facts]
+    facts = [status_words(run.status), *(counts if run.about.tools else [])]
+    return [*run.warnings, *remarks, facts_line(facts, run.about, run.totals)]

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall, ToolResult
@@ -10,7 +11,18 @@ from cascade_nb.core.messages import Status
 from cascade_nb.core.money import format_money
 from cascade_nb.core.result import Totals
 from cascade_nb.core.text import counted
-from cascade_nb.display.html.values import bundle_html, value_html
+from cascade_nb.display.html.pictures import Block, Image
+from cascade_nb.display.html.values import bundle_block, value_blocks
+from cascade_nb.display.screen import Screen
+from cascade_nb.replay.why import NotReplayed
+
+_STATUS_WORDS = {
+    "max_iterations": "iteration limit",
+    "max_tool_calls": "tool call limit",
+    "max_seconds": "time limit",
+    "budget": "budget limit",
+    "truncated": "cut short",
+}
 
 
 @dataclass
@@ -18,10 +30,25 @@ class CallRow:
     call: ToolCall
     started: float | None = None
     result: ToolResult | None = None
-    #: Printed text as lists of pieces, and displays as HTML, in order.
-    outputs: list[list[str] | str] = field(default_factory=list)
+    #: What it printed and displayed, in order.
+    outputs: list[Screen | Block] = field(default_factory=list)
     #: Made when the call ends, since a later tool may change the value.
-    preview: str = ""
+    preview: list[Block] = field(default_factory=list)
+
+    def add_output(self, data: dict[str, Any]) -> None:
+        if "stream" not in data:
+            self.outputs.append(bundle_block(data))
+            return
+        if not (self.outputs and isinstance(screen := self.outputs[-1], Screen)):
+            self.outputs.append(screen := Screen())
+        screen.write(data["stream"])
+
+    def finish(self, result: ToolResult) -> None:
+        self.result = result
+        if not result.error:
+            shown = [one for one in self.outputs if isinstance(one, Image)]
+            blocks = value_blocks(result.result, with_figures=not shown)
+            self.preview = [block for block in blocks if block not in self.outputs]
 
 
 @dataclass
@@ -31,7 +58,11 @@ class Step:
     model: str = ""
     replayed: bool = False
     text: list[str] = field(default_factory=list)
+    #: The reply is whole.
+    replied: bool = False
     notes: list[str] = field(default_factory=list)
+    #: Notes that depend on what the store holds, and so stay out of the plain text.
+    asides: list[str] = field(default_factory=list)
     escalations: list[ev.Escalated] = field(default_factory=list)
     calls: dict[str, CallRow] = field(default_factory=dict)
 
@@ -39,6 +70,7 @@ class Step:
 class Transcript:
     def __init__(self, events: Iterable[ev.Event] = ()) -> None:
         self.about = ev.RunStarted("", (), (), 0)
+        self.context = ""
         self.steps: list[Step] = []
         self.totals = Totals()
         self.iterations = 0
@@ -62,6 +94,10 @@ class Transcript:
         match event:
             case ev.RunStarted():
                 self.about = event
+            case ev.ContextSent():
+                self.context = event.text
+            case ev.Replayed():
+                self.about = with_writer(self.about, event)
             case ev.RunFinished():
                 self.status, self.reason = event.status, event.reason
             case ev.Notice() if event.warning:
@@ -70,6 +106,8 @@ class Transcript:
                 self.steps.append(Step(self.iterations + 1, event.wrap_up is not None))
             case ev.ToolStarted() | ev.ToolOutput() | ev.ToolFinished():
                 self._add_to_call(event)
+            case ev.Progress():
+                pass
             case _:
                 self._add_to_step(event)
 
@@ -82,6 +120,8 @@ class Transcript:
                 step.model, step.text = event.model, []
             case ev.TextDelta():
                 step.text.append(event.text)
+            case NotReplayed():
+                step.asides.append(event.text)
             case ev.Notice():
                 step.notes.append(event.text)
             case ev.Escalated():
@@ -89,6 +129,7 @@ class Transcript:
                 step.text = []
             case ev.Replied(reply):
                 step.model, step.replayed, step.text = reply.model, reply.replayed, [reply.content]
+                step.replied = True
                 step.calls = self._rows = {call.id: CallRow(call) for call in reply.tool_calls}
                 self.iterations += bool(reply.tool_calls)
 
@@ -98,18 +139,22 @@ class Transcript:
                 self._rows[call.id].started = time.monotonic()
                 self.tool_calls += 1
             case ev.ToolFinished(result):
-                row = self._rows[result.call_id]
-                row.result = result
-                row.preview = "" if result.error else value_html(result.result)
+                self._rows[result.call_id].finish(result)
                 self.tool_calls += result.cached_at is not None
             case ev.ToolOutput(call_id, data) if call_id in self._rows:
-                outputs = self._rows[call_id].outputs
-                if "stream" not in data:
-                    outputs.append(bundle_html(data))
-                elif outputs and isinstance(outputs[-1], list):
-                    outputs[-1].append(data["stream"])
-                else:
-                    outputs.append([data["stream"]])
+                self._rows[call_id].add_output(data)
+
+
+def with_writer(about: ev.RunStarted, replayed: ev.Replayed) -> ev.RunStarted:
+    """A stored reply may be the work of an earlier model than the one that would be asked now."""
+    caption = f"replayed replies were written by {replayed.model}"
+    if not replayed.model or replayed.model in about.models or caption in about.captions:
+        return about
+    return replace(about, captions=(*about.captions, caption))
+
+
+def status_words(status: str | None) -> str:
+    return "running" if status is None else _STATUS_WORDS.get(status, str(status))
 
 
 def model_line(about: ev.RunStarted) -> str:
@@ -133,6 +178,8 @@ def money_notes(totals: Totals) -> list[str]:
         (totals.assumed, "{} of it assumed"),
         (totals.nested, "{} of it by agents inside tools"),
         (totals.replayed, "replies first cost {}"),
+        (max(0, totals.cache_saved), "prompt caching saved {}"),
+        (max(0, -totals.cache_saved), "prompt caching cost {} extra"),
         (max(0, totals.saved or 0), "the cascade saved {}"),
         (max(0, -(totals.saved or 0)), "the cascade cost {} extra"),
     ]

@@ -6,25 +6,16 @@ keeps nothing else, and so that one output suits light and dark themes.
 
 import html
 import re
-from typing import Any
-
-import nh3
-from markdown_it import MarkdownIt
-from mdit_py_plugins.dollarmath import dollarmath_plugin
+from collections.abc import Sequence
 
 from cascade_nb.core.text import printable
+from cascade_nb.display.html.export import export_only, exportable
 
 GREY, BLUE, GREEN, AMBER, RED = "128,128,128", "56,132,255", "46,160,67", "219,150,20", "229,72,77"
 MONO = "font-family:monospace;font-size:12px"
-#: Beyond this an answer is shown as plain text, as parsing it would stall the view.
-LONGEST_MARKDOWN = 200_000
-_LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
-_DATA_IMAGE = re.compile(r"data:image/(png|jpeg|gif|webp);base64,")
-# TeX that can make a link, load code, restyle the page or redefine other commands.
-_ACTIVE_TEX = re.compile(
-    r"\\(href|url|require|style|class|cssId|data|unicode|mmlToken|bbox|let|[gex]?def|"
-    r"(re)?new[a-z]+|setOptions|Declare[A-Za-z]+|definecolor|csname)(?![A-Za-z])|url\s*\("
-)
+WIDTH = 880
+#: A cell with more characters than this wraps, between words.
+_LONGEST_UNWRAPPED = 28
 
 
 def escape(text: str) -> str:
@@ -32,27 +23,34 @@ def escape(text: str) -> str:
 
 
 def muted(text: str) -> str:
-    return f'<span style="opacity:0.68;font-size:12px">{escape(text)}</span>'
+    return f'<span style="opacity:0.72;font-size:12px">{escape(text)}</span>'
 
 
 def pill(text: str, colour: str) -> str:
     return (
-        f'<span style="background-color:rgba({colour},0.2);border-radius:9px;padding:1px 8px;'
-        f'font-size:12px;white-space:nowrap">{escape(text)}</span>'
+        f'<b style="background-color:rgba({colour},0.2);border-radius:9px;padding:1px 8px;'
+        f'font-size:12px;font-weight:normal;white-space:nowrap">{escape(text)}</b>'
     )
 
 
 def callout(text: str, colour: str) -> str:
     return (
-        f'<div style="background-color:rgba({colour},0.12);border-left:3px solid rgb({colour});'
-        f'padding:4px 10px;margin:6px 0;font-size:13px">{escape(text)}</div>'
+        f'<blockquote style="background-color:rgba({colour},0.12);border-left:3px solid '
+        f'rgb({colour});padding:4px 10px;margin:6px 0;font-size:13px">{escape(text)}</blockquote>'
     )
 
 
 def preformatted(text: str) -> str:
+    return code_box(escape(text))
+
+
+def code_box(markup: str, whole: bool = False) -> str:
+    """A tall box scrolls, unless it must be seen `whole`."""
+    height = "" if whole else "max-height:260px;overflow:auto;"
     return (
-        f'<div style="{MONO};white-space:pre-wrap;max-height:260px;overflow:auto;margin:3px 0;'
-        f'padding:5px 8px;border-radius:4px;background-color:rgba({GREY},0.1)">{escape(text)}</div>'
+        f'<pre style="{MONO};line-height:1.45;white-space:pre-wrap;word-break:normal;{height}'
+        f'margin:4px 0;padding:6px 9px;border-radius:4px;background-color:rgba({GREY},0.12)">'
+        f"{markup}</pre>"
     )
 
 
@@ -76,68 +74,52 @@ def meter(used: float, limit: float | None, label: str, width: int = 44) -> str:
 def in_a_row(*items: str) -> str:
     """Items side by side, which wrap whole in a narrow window."""
     cell = '<span style="display:inline-block;margin-right:12px">{}</span>'
-    return "<div>" + " ".join(cell.format(item) for item in items if item) + "</div>"
+    between = export_only(" ·") + " "
+    return "<div>" + between.join(cell.format(item) for item in items if item) + "</div>"
+
+
+def scrolling(body: str) -> str:
+    return f'<div style="overflow:auto;max-height:420px">{body}</div>'
+
+
+def table(
+    header: Sequence[str], rows: Sequence[Sequence[str]], align: Sequence[str] = (), size: int = 12
+) -> str:
+    """Cells are HTML. Words stay whole, so a wide table scrolls. `align` is for each column."""
+
+    def line(tag: str, cells: Sequence[str]) -> str:
+        rule = f";border-bottom:1px solid rgba({GREY},0.5)" if tag == "th" else ""
+        sides = [*align, *["left"] * len(cells)]
+        return "".join(
+            f'<{tag} style="padding:3px 10px;text-align:{side};{_fit(cell)}{rule}">{cell}</{tag}>'
+            for cell, side in zip(cells, sides, strict=False)
+        )
+
+    lines = [line("th", header), *(line("td", row) for row in rows)]
+    body = "".join(
+        f'<tr style="background-color:rgba({GREY},{0.09 if n and n % 2 == 0 else 0})">{one}</tr>'
+        for n, one in enumerate(lines)
+    )
+    return (
+        f'<div style="overflow-x:auto;margin:4px 0 6px 0"><table style="margin:0;'
+        f'font-size:{size}px;table-layout:auto;overflow-wrap:normal">{body}</table></div>'
+    )
+
+
+def _fit(cell: str) -> str:
+    is_long = len(re.sub("<[^<>]*>", "", cell)) > _LONGEST_UNWRAPPED
+    return "min-width:190px" if is_long else "white-space:nowrap"
 
 
 def surface(body: str) -> str:
     """The outermost element. Its classes keep MathJax from reading dollars as maths."""
     return (
-        '<div class="cascade-nb jp-RenderedHTMLCommon tex2jax_ignore mathjax_ignore" '
-        f'style="line-height:1.55;padding:0;overflow-wrap:anywhere">{body}</div>'
+        '<div class="cascade-nb jp-RenderedHTMLCommon tex2jax_ignore mathjax_ignore" style="'
+        f'line-height:1.55;padding:0;max-width:{WIDTH}px;overflow-wrap:break-word">'
+        f"{exportable(body)}</div>"
     )
 
 
 def card(body: str) -> str:
-    frame = f"border:1px solid rgba({GREY},0.3);border-radius:8px;padding:10px 14px;max-width:880px"
-    return f'<div style="{frame}">{surface(body)}</div>'
-
-
-def _maths(renderer: Any, tokens: Any, index: int, *_: object) -> str:
-    token = tokens[index]
-    if _ACTIVE_TEX.search(token.content):
-        return f"<code>{html.escape(token.content)}</code>"
-    opening, closing = ("\\(", "\\)") if token.type == "math_inline" else ("\\[", "\\]")
-    tex = opening + html.escape(token.content) + closing
-    return f'<span class="tex2jax_process mathjax_process">{tex}</span>'
-
-
-def _image_as_text(renderer: Any, tokens: Any, index: int, *_: object) -> str:
-    return html.escape(f"![{tokens[index].content}]({tokens[index].attrs['src']})")
-
-
-class _Markdown(MarkdownIt):
-    def validateLink(self, url: str) -> bool:
-        return bool(_LINK.match(url))
-
-
-_parser = _Markdown("commonmark", {"html": False, "breaks": True})
-_parser.enable(["table", "strikethrough"])
-# As in Pandoc, a $ beside a space or a digit on its outer side is money.
-dollarmath_plugin(
-    _parser, allow_labels=False, allow_space=False, allow_digits=False, double_inline=True
-)
-for _rule in ("math_inline", "math_inline_double", "math_block"):
-    _parser.add_render_rule(_rule, _maths)
-_parser.add_render_rule("image", _image_as_text)
-
-
-def markdown(text: str) -> str:
-    if len(text) > LONGEST_MARKDOWN:
-        return preformatted(text)
-    rendered: str = _parser.render(printable(text))
-    rendered = rendered.replace("<p>", '<p style="margin:0 0 6px 0">')
-    return rendered.replace("<table>", '<table style="margin:6px 0">')
-
-
-def _safe_attribute(tag: str, name: str, value: str) -> str | None:
-    allowed = {"href": _LINK, "src": _DATA_IMAGE}.get(name)
-    return value if allowed is None or allowed.match(value) else None
-
-
-def sanitised(markup: str) -> str:
-    """An object's own HTML, less scripts, styles, and anything that loads from elsewhere."""
-    return nh3.clean(
-        printable(markup),
-        attribute_filter=_safe_attribute,
-        url_schemes={"http", "https", "mailto", "data"},
-    )
+    frame = f"border:1px solid rgba({GREY},0.3);border-radius:8px;padding:10px 14px"
+    return f'<div style="{frame};max-width:{WIDTH}px">{surface(body)}</div>'

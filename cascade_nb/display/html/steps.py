@@ -1,35 +1,25 @@
 """The HTML of a run's parts, shared by the live view and the saved one."""
 
-import time
+from collections.abc import Iterable
 
 from cascade_nb.core import events as ev
-from cascade_nb.core.calls import ToolResult
 from cascade_nb.core.history import describe_call
 from cascade_nb.core.money import format_dollars, to_dollars
 from cascade_nb.core.result import Totals
 from cascade_nb.core.text import counted, cut_middle, one_line
 from cascade_nb.display.html import markup as ui
+from cascade_nb.display.html.pictures import thumbnails
 from cascade_nb.display.transcript import (
-    CallRow,
     Step,
     Transcript,
-    duration,
     model_line,
     money_notes,
     replay_label,
     spend_label,
+    status_words,
 )
 
-STATE_WORDS = {
-    "error": "failed",
-    "timeout": "timed out",
-    "invalid": "invalid",
-    "denied": "denied",
-    "capped": "over the cap",
-    "stopped": "stopped",
-}
 _STATUS_COLOURS = {None: ui.BLUE, "completed": ui.GREEN, "failed": ui.RED, "stopped": ui.GREY}
-_LONGEST_STREAM = 6000  # Older streamed text is left out until the answer is whole.
 
 
 def status_colour(status: str | None) -> str:
@@ -37,7 +27,7 @@ def status_colour(status: str | None) -> str:
 
 
 def status_pills(status: str | None, totals: Totals) -> str:
-    pills = [ui.pill(status or "running", status_colour(status))]
+    pills = [ui.pill(status_words(status), status_colour(status))]
     if replayed := replay_label(totals):
         pills.append(ui.pill(replayed, ui.BLUE))
     return " ".join(pills)
@@ -50,7 +40,11 @@ def spend_meter(totals: Totals, budget: float | None) -> str:
 
 def about_line(about: ev.RunStarted, totals: Totals) -> str:
     tools = f"tools: {one_line(', '.join(about.tools), 300)}" if about.tools else "no tools"
-    return f"<div>{ui.muted(' · '.join([model_line(about), tools, *money_notes(totals)]))}</div>"
+    return _quiet_line(" · ".join([model_line(about), tools, *money_notes(totals)]))
+
+
+def _quiet_line(text: str) -> str:
+    return f"<div>{ui.muted(text)}</div>"
 
 
 def progress_html(progress: ev.Progress | None) -> str:
@@ -75,24 +69,27 @@ def gauges(run: Transcript, elapsed: str) -> str:
     ) + about_line(about, run.totals)
 
 
-def warnings_html(warnings: dict[str, None]) -> str:
+def warnings_html(warnings: Iterable[str]) -> str:
     return "".join(ui.callout(text, ui.AMBER) for text in warnings)
 
 
-def step_html(step: Step, *, live: bool = False, with_text: bool = True) -> str:
+def sent_html(run: Transcript) -> str:
+    """What went with the question."""
+    context = run.context and ui.details(ui.muted("What was sent"), ui.preformatted(run.context))
+    files = thumbnails(run.about.files)
+    return context + (files and _quiet_line("Sent with the question:") + files)
+
+
+def step_heading(step: Step) -> str:
     title = "Wrap-up" if step.wrap_up else f"Step {step.number}"
-    heading = " · ".join(filter(None, [title, step.model, "replayed" * step.replayed]))
-    parts = [f"<div>{ui.muted(heading)}</div>", *map(_escalation_html, step.escalations)]
-    parts += [f"<div>{ui.muted(f'↻ {note}')}</div>" for note in step.notes]
-    text = "".join(step.text).strip() if with_text else ""
-    if text:
-        is_long = len(text) > _LONGEST_STREAM and (live or bool(step.calls))
-        parts.append(ui.markdown(f"…{text[-_LONGEST_STREAM:]}" if is_long else text))
-    elif live and not step.calls:
-        parts.append(ui.muted("Waiting for the model…"))
-    parts += map(_call_html, step.calls.values())
-    rail = f"border-left:2px solid rgba({ui.GREY},0.3);padding-left:10px;margin:8px 0"
-    return f'<div style="{rail}">{"".join(parts)}</div>'
+    heading = ui.muted(" · ".join(filter(None, [title, step.model, "replayed" * step.replayed])))
+    return "".join(
+        [
+            f'<div style="margin-top:8px"><b>{heading}</b></div>',
+            *map(_escalation_html, step.escalations),
+            *map(_quiet_line, [*step.asides, *step.notes]),
+        ]
+    )
 
 
 def _escalation_html(event: ev.Escalated) -> str:
@@ -102,35 +99,3 @@ def _escalation_html(event: ev.Escalated) -> str:
     draft = "\n".join([event.draft.content, *map(describe_call, event.draft.tool_calls)]).strip()
     shown = ui.preformatted(cut_middle(draft, 2000))
     return ui.details(line, ui.muted("The rejected draft. None of its calls ran.") + shown)
-
-
-def _call_html(row: CallRow) -> str:
-    result, in_full = row.result, describe_call(row.call, limit=None)
-    brief = describe_call(row.call, limit=120)
-    line = f'<span style="{ui.MONO}">{ui.escape(brief)}</span> '
-    outputs = "".join(
-        output if isinstance(output, str) else ui.preformatted("".join(output).rstrip("\n"))
-        for output in row.outputs
-    )
-    if result is None:
-        state = ui.pill("running", ui.BLUE) if row.started else ui.pill("waiting", ui.GREY)
-        elapsed = ui.muted(f" {time.monotonic() - row.started:.0f} s") if row.started else ""
-        return f"<div>{line}{state}{elapsed}</div>{outputs}"
-    inside = ui.preformatted(cut_middle(in_full, 20_000)) if brief != in_full else ""
-    inside += ui.preformatted(result.seen)
-    saw = f"the model saw {result.portion}" if result.portion else "what the model saw"
-    summary = f"{line}{_state_html(result)} {ui.muted(f'· {saw}')}"
-    gist = ui.escape(one_line(result.error or result.seen, 200))
-    shown = row.preview or f'<div style="{ui.MONO};opacity:0.85">→ {gist}</div>'
-    return f'{ui.details(summary, inside)}<div style="margin-left:14px">{outputs}{shown}</div>'
-
-
-def _state_html(result: ToolResult) -> str:
-    if result.cached_at is not None:
-        age = duration(max(1.0, time.time() - result.cached_at))
-        return ui.pill(f"cached, {age} old", ui.BLUE)
-    elapsed = ui.muted(duration(result.duration_ms / 1000)) if result.duration_ms else ""
-    if result.state == "ok":
-        return f'<span style="color:rgb({ui.GREEN})">✓</span> {elapsed}'
-    colour = ui.RED if result.state in ("error", "timeout") else ui.AMBER
-    return f"{ui.pill(STATE_WORDS[result.state], colour)} {elapsed}"

@@ -1,13 +1,23 @@
-"""Button clicks while a cell runs, when the kernel would hold them back until it ends.
+"""Hearing the front end while a cell runs, when the kernel would hold its messages back.
 
-A read-only tap looks at each shell message and passes it on unchanged. It needs pyzmq's private
-`_recv_callback`, so all knowledge of that is here, and `available` says whether it holds.
+A tap looks at each shell message. It keeps those for the view's own widgets, and passes on the rest
+unchanged. It needs pyzmq's private `_recv_callback`, so all knowledge of that is here, and
+`available` says whether it holds.
 """
 
+import functools
 import hmac
+import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cascade_nb.display.widgets.live_view import Listener
+
+#: A click may be on its way when a run ends. The kernel would log "No such comm" for it.
+LINGER_SECONDS = 3.0
+_lock = threading.Lock()
 
 
 def available(kernel: Any, loop_is_live: bool) -> bool:
@@ -18,20 +28,64 @@ def available(kernel: Any, loop_is_live: bool) -> bool:
     )
 
 
-def tap(kernel: Any, on_message: Callable[[str, dict[str, Any]], None]) -> Callable[[], None]:
-    """Call `on_message(comm_id, data)` for each widget message. Returns what removes the tap."""
-    stream, session = kernel.shell_stream, kernel.session
-    original = stream._recv_callback
+def listen(kernel: Any, listener: "Listener") -> Callable[[], None]:
+    """Tell `listener` of the front end's messages. Returns what ends that."""
+    stream = kernel.shell_stream
+    with _lock:
+        if not isinstance(tap := stream._recv_callback, _Tap):
+            tap = stream._recv_callback = _Tap(kernel, stream._recv_callback)
+        tap.listeners[listener] = dict(kernel.get_parent("shell"))
 
-    def look(frames: list[Any]) -> Any:
+    def remove() -> None:
+        with _lock:
+            del tap.listeners[listener]
+            if not tap.listeners:
+                stream._recv_callback = tap.original
+
+    timer = threading.Timer(LINGER_SECONDS, remove)
+    timer.daemon = True
+    return timer.start
+
+
+class _Tap:
+    def __init__(self, kernel: Any, original: Callable[[list[Any]], Any]) -> None:
+        self._kernel, self.original = kernel, original
+        #: Each with the request of the cell that shows it.
+        self.listeners: dict[Listener, dict[str, Any]] = {}
+
+    def __call__(self, frames: list[Any]) -> Any:
         with suppress(Exception):  # Whatever it is, the kernel must still get it.
-            _, parts = session.feed_identities([bytes(frame) for frame in frames])
-            signature, *signed = parts[:5]
-            is_widget_message = session.unpack(signed[0])["msg_type"] == "comm_msg"
-            if is_widget_message and hmac.compare_digest(signature, session.sign(signed)):
-                content = session.unpack(signed[3])
-                on_message(content["comm_id"], content["data"])
-        return original(frames)
+            if self._is_taken(frames):
+                return None
+        return self.original(frames)
 
-    stream._recv_callback = look
-    return lambda: setattr(stream, "_recv_callback", original)
+    def _is_taken(self, frames: list[Any]) -> bool:
+        session = self._kernel.session
+        signature, *signed = session.feed_identities([bytes(frame) for frame in frames])[1][:5]
+        if not hmac.compare_digest(signature, session.sign(signed)):
+            return False
+        header, _, metadata, content = map(session.unpack, signed)
+        listeners = self.listeners.copy()
+        if header["msg_type"] == "comm_msg":
+            is_click = content["data"].get("content") == {"event": "click"}
+            if any(one.on_widget_message(content["comm_id"], is_click) for one in listeners):
+                return True
+        for listener, request in listeners.items():
+            if _replaces(request, header, metadata):
+                request.update(header=header, metadata=metadata)
+                listener.on_view_lost(functools.partial(self._publish, header))
+            else:
+                listener.on_other_message()
+        return False
+
+    def _publish(self, parent: dict[str, Any], bundle: dict[str, Any], display_id: str) -> None:
+        content = {"data": bundle, "metadata": {}, "transient": {"display_id": display_id}}
+        self._kernel.session.send(self._kernel.iopub_socket, "display_data", content, parent)
+
+
+def _replaces(request: dict[str, Any], header: dict[str, Any], metadata: dict[str, Any]) -> bool:
+    """Whether this runs the same cell again, or any cell from a page that was loaded since."""
+    if header["msg_type"] != "execute_request" or not (cell := metadata.get("cellId")):
+        return False
+    is_new_page = header["session"] != request["header"]["session"]
+    return is_new_page or cell == request["metadata"].get("cellId")

@@ -13,10 +13,12 @@ from IPython.core.displaypub import CapturingDisplayPublisher
 from cascade_nb.core.context import current_context, set_context
 from cascade_nb.core.events import Emit
 from cascade_nb.display.reports import Report
-from cascade_nb.display.terminal import TerminalView, View
+from cascade_nb.display.terminal import TerminalView
+from cascade_nb.display.view import View
 from cascade_nb.notebook.kernel import clicks
-from cascade_nb.notebook.kernel.capture import tool_output_in_rows
+from cascade_nb.notebook.kernel.capture import Capture
 from cascade_nb.runtime.bridge import run_blocking
+from cascade_nb.runtime.clock import abandon_main_thread_tools
 
 
 class ViewedRun:
@@ -34,6 +36,7 @@ class ViewedRun:
         self._quiet, self._step = quiet, step
         self._task: asyncio.Task[None] | None = None
         self._stop_asked = False
+        self._capture = Capture(shell)
         self.outcome: Any = None
         self.error: BaseException | None = None
 
@@ -43,6 +46,8 @@ class ViewedRun:
                 run_blocking(lambda: self._perform(view))
             except (KeyboardInterrupt, asyncio.CancelledError) as interrupt:
                 self.error = interrupt
+                if self.outcome is None:  # The work is stuck in a tool, and has not ended.
+                    self.outcome = getattr(interrupt, "partial", None)
 
     async def run_async(self) -> None:
         with self._shown(loop_is_live=True) as view, ExitStack() as stack:
@@ -55,7 +60,7 @@ class ViewedRun:
         self._task = asyncio.current_task()
         if self._stop_asked:
             self._stop()
-        around = current_context()
+        around = current_context()._replace(after_tool=self._capture.after_tool)
         set_context(around._replace(has_view=True, ask_user=view.ask, stepping=self._step))
         try:
             self.outcome = await self._work(view.on_event)
@@ -63,6 +68,9 @@ class ViewedRun:
             self.outcome, self.error = getattr(error, "partial", None), error
 
     def _stop(self, from_signal: bool = False) -> None:
+        # A batch's first stop lets the rows in flight finish.
+        if self._stop_asked or not hasattr(self._report, "second_stop"):
+            abandon_main_thread_tools()
         self._stop_asked = True
         if not self._task:
             return
@@ -80,7 +88,7 @@ class ViewedRun:
         try:
             with ExitStack() as stack:
                 if not isinstance(view, TerminalView):
-                    stack.enter_context(tool_output_in_rows(self._shell.display_pub))
+                    stack.enter_context(self._capture.active())
                 yield view
         finally:
             view.close(self.outcome)
@@ -94,7 +102,9 @@ class ViewedRun:
         is_captured = isinstance(self._shell.display_pub, CapturingDisplayPublisher)
         if is_captured or self._quiet or not getattr(kernel, "_allow_stdin", True):
             return View(self._report, self._quiet)
-        from cascade_nb.display.widget import LiveView
+        from cascade_nb.display.widgets.live_view import LiveView
 
         can_click = clicks.available(kernel, loop_is_live)
-        return LiveView(self._report, functools.partial(clicks.tap, kernel) if can_click else None)
+        return LiveView(
+            self._report, functools.partial(clicks.listen, kernel) if can_click else None
+        )

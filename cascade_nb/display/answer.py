@@ -1,0 +1,54 @@
+"""A run's answer as HTML, and what a reader should know of its grounds."""
+
+import itertools
+import json
+from contextlib import suppress
+
+from cascade_nb.core.events import RunStarted
+from cascade_nb.core.result import RunResult
+from cascade_nb.core.text import counted, one_line, printable
+from cascade_nb.display.html import markup as ui
+from cascade_nb.display.html.markdown import markdown, traced_html
+from cascade_nb.display.tracing import Tracer
+from cascade_nb.values.render import render
+
+NUMBERS_LISTED = 8
+
+
+class Answer:
+    def __init__(self, result: RunResult, about: RunStarted) -> None:
+        self._tracer = Tracer(result.messages)
+        self.html = self._render(result)
+        #: Empty if the answer had a tool's result to go by, or if no tool was on offer.
+        self.tool_remark = _tool_remark(result) if about.tools and result.content else ""
+
+    def _render(self, result: RunResult) -> str:
+        if result.output is None or result.output == result.content:
+            return markdown(result.content, self._tracer)
+        text = render(result.output).text
+        with suppress(ValueError):
+            text = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
+        return ui.code_box(traced_html(printable(text), self._tracer))
+
+    @property
+    def number_remark(self) -> str:
+        if not (untraced := self._tracer.untraced):
+            return ""
+        distinct = list(dict.fromkeys(untraced))
+        listed = [one_line(number, 30) for number in distinct[:NUMBERS_LISTED]]
+        listed += ["…"] * (len(distinct) > NUMBERS_LISTED)
+        verb = "is" if len(distinct) == 1 else "are"
+        subject = f"{counted(len(distinct), 'number')} {verb}"
+        return f"{subject} in no tool result, nor in the prompt: {'; '.join(listed)}"
+
+    @property
+    def remarks(self) -> list[str]:
+        return list(filter(None, [self.tool_remark, self.number_remark]))
+
+
+def _tool_remark(result: RunResult) -> str:
+    turn = itertools.takewhile(lambda message: message.role != "user", reversed(result.messages))
+    results = [message for message in turn if message.role == "tool"]
+    if not results:
+        return "Answered without using a tool"
+    return "Answered though no tool call succeeded" if all(m.is_error for m in results) else ""

@@ -1,0 +1,27 @@
+"""Telling a call's code from its other arguments, so that it can stand on lines of its own."""
+
+from dataclasses import replace
+
+from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.history import describe_call
+
+_LANGUAGES = {"code": "python", "sql": "sql"}
+
+
+def split_code(call: ToolCall, limit: int | None) -> tuple[str, list[tuple[str, str]]]:
+    """The call in a line, with "…" for its code; and each piece of code, with its language."""
+    code = {
+        name: value
+        for name, value in call.arguments.items()
+        if isinstance(value, str) and name in _LANGUAGES and _is_code(call, value)
+    }
+    others = {name: value for name, value in call.arguments.items() if name not in code}
+    line = describe_call(replace(call, arguments=others), limit).removesuffix(")")
+    elided = ", ".join(f"{name}=…" for name in code)
+    line += ", " * bool(others and code) + elided + ")"
+    return line, [(text, _LANGUAGES[name]) for name, text in code.items()]
+
+
+def _is_code(call: ToolCall, text: str) -> bool:
+    """A single word, as in `country(code="NO")`, is not."""
+    return call.name == "run_python" or len(text.split(maxsplit=1)) > 1

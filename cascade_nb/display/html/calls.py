@@ -1,0 +1,95 @@
+"""The HTML of one tool call: its row, and the question that asks whether it may run."""
+
+import time
+import unicodedata
+
+from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.history import describe_call
+from cascade_nb.core.text import cut_middle, one_line
+from cascade_nb.display.arguments import split_code
+from cascade_nb.display.html import markup as ui
+from cascade_nb.display.html.code import code_html
+from cascade_nb.display.html.pictures import Block, thumbnails
+from cascade_nb.display.screen import Screen, as_left_on_screen
+from cascade_nb.display.transcript import CallRow, duration
+
+STATE_WORDS = {
+    "error": "failed",
+    "timeout": "timed out",
+    "invalid": "invalid",
+    "denied": "denied",
+    "capped": "over the cap",
+    "stopped": "stopped",
+}
+_LONGEST_ARGUMENTS = 20_000
+
+
+def call_blocks(row: CallRow) -> list[Block]:
+    brief, code = split_code(row.call, limit=120)
+    line = f'<span style="{ui.MONO}">{ui.escape(brief)}</span> '
+    listing = "".join(code_html(cut_middle(text, _LONGEST_ARGUMENTS), kind) for text, kind in code)
+    outputs = [
+        ui.preformatted(str(one)) if isinstance(one, Screen) else one
+        for one in row.outputs
+        if str(one)
+    ]
+    if (result := row.result) is None:
+        state = ui.pill("running", ui.BLUE) if row.started else ui.pill("waiting", ui.GREY)
+        elapsed = ui.muted(f" {time.monotonic() - row.started:.0f} s") if row.started else ""
+        return [f"<div>{line}{state}{elapsed}</div>", *[listing] * bool(row.started), *outputs]
+
+    inside = ""
+    if brief != split_code(row.call, limit=None)[0]:
+        in_full = cut_middle(describe_call(row.call, limit=None), _LONGEST_ARGUMENTS)
+        inside = ui.muted("The call:") + ui.preformatted(in_full)
+    inside += (
+        ui.muted("Sent to the model:") + ui.preformatted(result.seen) + thumbnails(result.files)
+    )
+    notes = [f"the model saw {result.portion}" if result.portion else ""]
+    notes.append(
+        "the model saw the picture" + "s" * (len(result.files) > 1) if result.files else ""
+    )
+    summary = line + _state_html(result) + ui.muted("".join(f" · {n}" for n in notes if n))
+    return [ui.details(summary, inside), listing, *outputs, *row.preview, _gist(row, result)]
+
+
+def _gist(row: CallRow, result: ToolResult) -> str:
+    """The start of what the model got, unless the row has shown that in a better form."""
+    printed = "".join(str(one) for one in row.outputs if isinstance(one, Screen)).strip()
+    text = as_left_on_screen(result.error or result.seen).strip()
+    text = text if result.error else text.removeprefix(printed)
+    if row.preview or not text.strip():
+        return ""
+    return f'<div style="{ui.MONO};opacity:0.85">→ {ui.escape(one_line(text, 200))}</div>'
+
+
+def _state_html(result: ToolResult) -> str:
+    if result.cached_at is not None:
+        age = duration(max(1.0, time.time() - result.cached_at))
+        return ui.pill(f"cached, {age} old", ui.BLUE)
+    elapsed = ui.muted(duration(result.duration_ms / 1000)) if result.duration_ms else ""
+    if result.state == "ok":
+        return f'<span style="color:rgb({ui.GREEN})">✓</span> {elapsed}'
+    colour = ui.RED if result.state in ("error", "timeout") else ui.AMBER
+    return f"{ui.pill(STATE_WORDS[result.state], colour)} {elapsed}"
+
+
+def question_html(call: ToolCall) -> str:
+    """All of the call, with nothing cut, folded or left to scroll."""
+    line, code = split_code(call, limit=None)
+    boxes = [
+        code_html(_spelt_out(text), kind, whole=True) for text, kind in [(line, "text"), *code]
+    ]
+    return f"<b>Run this call?</b>{''.join(boxes)}"
+
+
+def _spelt_out(text: str) -> str:
+    """A character that does not show, or that moves others, is written as its escape."""
+
+    def shown(character: str) -> str:
+        is_plain = character in "\n\t " or unicodedata.category(character)[0] not in "CZ"
+        # Python ends a line at a lone carriage return, so what follows one is no comment.
+        escaped = ascii(character)[1:-1] + "\n" * (character == "\r")
+        return character if is_plain else escaped
+
+    return "".join(map(shown, text.replace("\r\n", "\n")))

@@ -1,0 +1,100 @@
+"""Which numbers of an answer are marked."""
+
+import pytest
+
+from cascade_nb import Message, ToolCall
+from cascade_nb.display.html.markdown import markdown
+from cascade_nb.display.tracing import Tracer
+
+
+def marked(answer, result="", is_error=False, **arguments):
+    tracer = Tracer(
+        [
+            Message("user", "Go"),
+            Message("assistant", "I guess 77.", (ToolCall("1", "look", arguments),)),
+            Message("tool", result, call_id="1", is_error=is_error),
+        ]
+    )
+    markdown(answer, tracer)
+    return tracer.untraced
+
+
+@pytest.mark.parametrize(
+    ("given", "written"),
+    [
+        *[
+            ("5076.016", text)
+            for text in ("5,076", "5076.02", "5 076", "5’076", "5.076,02", "5.1k")
+        ],
+        *[("5076.016", text) for text in ("5,100", "about 5,000", "**5076**g", "$5,076.02")],
+        *[("0.1234", text) for text in ("12.3%", "12 percent", "0.12", ".123", "0,12")],
+        *[("1250000", text) for text in ("1.25 million", "$1.3M", "12,50,000", "1.250.000")],
+        *[("1.2e-05", text) for text in ("0.000012", "1.2 × 10⁻⁵", "1.2e-5")],
+        *[("-3.21", text) for text in ("fell by 3.2", "−3.2", "-$3.21")],
+        ("2.5", "2 or 3"),
+        ("12.3%", "0.123"),
+        ("It costs $1,250.00, or 1,300 with tax.", "1250 and 1300"),
+        ("species,n,mass\nAdelie,152,370\n", "152 and 370"),
+        ("152,370", "152, 370 or 152,370"),
+        ('a,"1,250"', "1250"),
+        ('{"a": [10, 200], "b":[1,2,3]}', "10-200, or 3"),
+        ("[152,370]", "152 and 370"),
+        ("1234567890123456789", "1,234,567,890,123,456,789"),
+        ("4201.754", "\\( \\bar x^2 = \\frac{1}{n} 4{,}201.75 \\)"),
+    ],
+)
+def test_a_rounded_or_reformatted_number_is_traced(given, written):
+    assert marked(written, given) == []
+
+
+@pytest.mark.parametrize(
+    ("given", "written", "number"),
+    [
+        ("5076.016", "5,077", "5,077"),
+        ("5076.016", "5076.1", "5076.1"),
+        ("4600", "5,000", "5,000"),
+        ("140", "100", "100"),
+        ("3.2", "-3.2", "-3.2"),
+        ("12.4", "$12.4 million", "$12.4 million"),
+        ("0.5", "5%", "5%"),
+        ("Adelie,152,370", "152,370", "152,370"),
+        ("It costs 1,250 now", "250", "250"),
+        ("2024-03-17", "17 birds", "17"),
+        ("n int64", "64 birds", "64"),
+        ("1234567890123456789", "1234567890123456768", "1234567890123456768"),
+        ("", "The mean is 1987.", "1987"),
+        ("", "a mass of 2050 g", "2050"),
+        ("", "In March 45.5% left", "45.5%"),
+        ("", "| a | b |\n|-|-|\n| x | 42 |", "42"),
+        ("", "$$m = 4201.75$$", "4201.75"),
+        ("", "共有344只企鹅", "344"),
+        ("", "I said 77.", "77"),
+    ],
+)
+def test_a_number_that_nothing_gave_is_marked(given, written, number):
+    assert marked(written, given) == [number]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "On 2024-03-05, 5/3/2024, 05.03.2024, March 5, 2024, 5 March or Sept. 2023 at 14:30 or 3pm",
+        "in 2007, from 2007 to 2009, 2007–2009, the 1990s, Q3 2024, in 2007, 2008 and 2009",
+        "1. a\n2. b\n   1) c\n\n## 3. Results\n\n**4. Next** is Step 5, see Table 2 and [3]",
+        "| # | a |\n|-|-|\n| 1 | x |\n| 2 | y |",
+        "`x = 42` and\n\n```python\ny = 43\n```\n\n    z = 44",
+        "GPT-4, COVID-19, H2O, bill_length_2, v3.11.2, the 2nd, https://a.org/12/345",
+        "$x^2 + \\frac{1}{2}$",
+    ],
+)
+def test_dates_list_numbers_names_and_code_raise_no_mark(text):
+    assert marked(text) == []
+
+
+def test_the_models_own_arguments_and_errors_are_no_source():
+    assert marked("It is 42.", "ok", guess=42) == ["42"]
+    assert marked("It is 42.", "Error: no row 42", is_error=True) == ["42"]
+
+
+def test_a_huge_number_is_no_trouble():
+    assert marked("9" * 5000 + " and 1e999", "9" * 5000) == ["1e999"]
