@@ -34,7 +34,7 @@ def peak_megabytes(model):
             _run_cells(_start_kernel(Path(folder), token), [*sources, "assert not r.replayed"])
             server = psutil.Process(jupyter.pid)
             processes = [server, *server.children(recursive=True)]
-            return {_role(process): _high_water(process) for process in processes}
+            return {_role(process): high_water(process) for process in processes}
         finally:
             jupyter.terminate()
             jupyter.wait()
@@ -65,6 +65,6 @@ def _role(process):
     return next((role for word, role in roles.items() if word in command), str(process.pid))
 
 
-def _high_water(process):
+def high_water(process):
     status = Path(f"/proc/{process.pid}/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6

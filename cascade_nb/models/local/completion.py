@@ -35,13 +35,25 @@ class Completion:
         """The log-probabilities of the likeliest first tokens."""
         return {c["token"]: c["logprob"] for t in self.tokens[:1] for c in t["top_logprobs"]}
 
+    @property
+    def objects(self) -> list[Any]:
+        """The JSON objects in the text, without one that the output limit cut."""
+        items, position = [], 0
+        while (position := self.text.find("{", position)) >= 0:
+            try:
+                item, position = json.JSONDecoder(strict=False).raw_decode(self.text, position)
+            except (ValueError, RecursionError):
+                break
+            items.append(item)
+        return items
+
 
 async def generate(
     server: Server, prompt: str, on_text: Callable[[str], None] | None = None, **settings: Any
 ) -> Completion:
     """The server queues requests, and drops one as soon as its connection closes."""
     completion = Completion()
-    async with _connection(server) as client:
+    async with connection(server) as client:
         tokens = await _tokenize(client, prompt)
         _check_fit(server, len(tokens), settings["n_predict"])
         body = json_bytes({"temperature": 0, **settings, "prompt": tokens, "stream": True})
@@ -69,7 +81,7 @@ async def generate(
 
 
 @asynccontextmanager
-async def _connection(server: Server) -> AsyncIterator["httpx2.AsyncClient"]:
+async def connection(server: Server) -> AsyncIterator["httpx2.AsyncClient"]:
     import httpx2
 
     try:

@@ -1,45 +1,68 @@
-"""SmolLM2's safetensors as a quantized GGUF, one tensor at a time so that memory stays small."""
+"""A model's safetensors as a quantized GGUF, one tensor at a time so that memory stays small."""
 
 import json
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-SOURCE_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 _ROWS_AT_ONCE = 512
+#: llama.cpp's names for each kind of network and for its way of splitting text.
+_FAMILIES = {"llama": ("llama", "smollm"), "smollm3": ("smollm3", "smaug-bpe")}
 
 
-def convert(source: Path, target: Path, quantization: str, report: Callable[[float], None]) -> None:
-    config = _read_json(source / "config.json")
+def convert(
+    files: Mapping[str, Path], target: Path, quantization: str, report: Callable[[float], None]
+) -> None:
+    config = _read_json(files["config.json"])
+    architecture, splitting = _FAMILIES[config["model_type"]]
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    writer = gguf.GGUFWriter(target, "llama")
+    writer = gguf.GGUFWriter(target, architecture)
     _describe_network(writer, config)
-    _describe_tokenizer(writer, source, config)
-    with (source / "model.safetensors").open("rb") as file:
-        tensors = json.loads(file.read(int.from_bytes(file.read(8), "little")))
-        tensors.pop("__metadata__", None)
-        data_start = file.tell()
-        for name, tensor in tensors.items():
-            kind = _storage(name, tensor["shape"], quantization)
-            shape = gguf.quant_shape_to_byte_shape(tensor["shape"], kind)
-            gguf_name = names.get_name(name, try_suffixes=(".weight",))
-            assert gguf_name, name
-            writer.add_tensor_info(gguf_name, shape, np.dtype("uint8"), int(np.prod(shape)), kind)
-        writer.write_header_to_file()
-        writer.write_kv_data_to_file()
-        writer.write_ti_data_to_file()
-        for done, (name, tensor) in enumerate(tensors.items()):
-            report(done / len(tensors))
-            values = _read_bfloat16(file, data_start, tensor)
-            if name.endswith(("q_proj.weight", "k_proj.weight")):
-                values = _pair_rotary_rows(values, _head_size(config))
-            kind = _storage(name, tensor["shape"], quantization)
-            writer.write_tensor_data(_quantized(values, kind))
+    _describe_tokenizer(writer, files, config, splitting)
+    tensors = [t for name in files if name.endswith(".safetensors") for t in _tensors(files[name])]
+    for tensor in tensors:
+        kind = _storage(tensor, quantization)
+        shape = gguf.quant_shape_to_byte_shape(tensor.shape, kind)
+        gguf_name = names.get_name(tensor.name, try_suffixes=(".weight",))
+        assert gguf_name, tensor.name
+        writer.add_tensor_info(gguf_name, shape, np.dtype("uint8"), int(np.prod(shape)), kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    for done, tensor in enumerate(tensors):
+        report(done / len(tensors))
+        values = tensor.read()
+        if tensor.name.endswith(("q_proj.weight", "k_proj.weight")):
+            values = _pair_rotary_rows(values, _head_size(config))
+        writer.write_tensor_data(_quantized(values, _storage(tensor, quantization)))
     writer.close()
+
+
+@dataclass(frozen=True)
+class _Tensor:
+    name: str
+    shape: list[int]
+    path: Path
+    offset: int
+
+    def read(self) -> NDArray[np.uint16]:
+        """The raw bits of its bfloat16 values."""
+        values = np.fromfile(self.path, np.uint16, math.prod(self.shape), offset=self.offset)
+        return values.reshape(-1, self.shape[-1])
+
+
+def _tensors(path: Path) -> list[_Tensor]:
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start = file.tell()
+    header.pop("__metadata__", None)
+    return [_Tensor(n, t["shape"], path, start + t["data_offsets"][0]) for n, t in header.items()]
 
 
 def _read_json(path: Path) -> Any:
@@ -50,17 +73,11 @@ def _head_size(config: dict[str, int]) -> int:
     return config["hidden_size"] // config["num_attention_heads"]
 
 
-def _storage(name: str, shape: list[int], quantization: str) -> gguf.GGMLQuantizationType:
-    if len(shape) == 1:
+def _storage(tensor: _Tensor, quantization: str) -> gguf.GGMLQuantizationType:
+    if len(tensor.shape) == 1:
         return gguf.GGMLQuantizationType.F32
     # The embedding is also the output layer, where rounding hurts most.
-    return gguf.GGMLQuantizationType["Q8_0" if "embed_tokens" in name else quantization]
-
-
-def _read_bfloat16(file: BinaryIO, data_start: int, tensor: dict[str, Any]) -> NDArray[np.uint16]:
-    start, end = tensor["data_offsets"]
-    file.seek(data_start + start)
-    return np.frombuffer(file.read(end - start), np.uint16).reshape(-1, tensor["shape"][-1])
+    return gguf.GGMLQuantizationType["Q8_0" if "embed_tokens" in tensor.name else quantization]
 
 
 def _pair_rotary_rows(rows: NDArray[np.uint16], head_size: int) -> NDArray[np.uint16]:
@@ -88,19 +105,27 @@ def _describe_network(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_vocab_size(config["vocab_size"])
 
 
-def _describe_tokenizer(writer: gguf.GGUFWriter, source: Path, config: dict[str, Any]) -> None:
-    tokenizer = _read_json(source / "tokenizer.json")
-    vocabulary = tokenizer["model"]["vocab"]
-    tokens = sorted(vocabulary, key=vocabulary.get)
-    special = {token["content"] for token in tokenizer["added_tokens"]}
+def _describe_tokenizer(
+    writer: gguf.GGUFWriter, files: Mapping[str, Path], config: dict[str, Any], splitting: str
+) -> None:
+    tokenizer = _read_json(files["tokenizer.json"])
+    added = {token["content"]: token for token in tokenizer["added_tokens"]}
+    ids = tokenizer["model"]["vocab"] | {text: token["id"] for text, token in added.items()}
+    tokens = sorted(ids, key=ids.get)
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(splitting)
     writer.add_token_list(tokens)
-    writer.add_token_types(
-        [gguf.TokenType.CONTROL if token in special else gguf.TokenType.NORMAL for token in tokens]
-    )
-    writer.add_token_merges(tokenizer["model"]["merges"])
+    writer.add_token_types([_token_type(added.get(token)) for token in tokens])
+    merges = tokenizer["model"]["merges"]
+    writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(_read_json(source / "tokenizer_config.json")["chat_template"])
+    template = _read_json(files["tokenizer_config.json"]).get("chat_template")
+    writer.add_chat_template(template or files["chat_template.jinja"].read_text("utf-8"))
+
+
+def _token_type(added: dict[str, Any] | None) -> gguf.TokenType:
+    if added is None:
+        return gguf.TokenType.NORMAL
+    return gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED

@@ -3,7 +3,6 @@
 import argparse
 import sys
 from functools import cache
-from pathlib import Path
 
 from cascade_nb.exceptions import CascadeError
 from cascade_nb.models.local.catalogue import BUNDLED, find_model
@@ -22,12 +21,17 @@ def _report(text: str, fraction: float | None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m cascade_nb.providers.local",
-        description="Download and convert a bundled model, and print the path of its GGUF file.",
+        description="Download and convert a model, and print the path of its GGUF file.",
     )
-    parser.add_argument("name", nargs="?", default="", help=f"{', '.join(BUNDLED)} (the first)")
+    parser.add_argument(
+        "name",
+        nargs="?",
+        default="default",
+        help=f"{', '.join(BUNDLED)} or hf:OWNER/REPO/FILE.gguf; without it, the default model",
+    )
     name = parser.parse_args().name
     try:
         model = find_model("" if name == "local" else name.removeprefix("local/"))
-        print(model if isinstance(model, Path) else ensure_weights(model, _report))
+        print(ensure_weights(model, _report))
     except CascadeError as error:
         sys.exit(str(error))

@@ -1,72 +1,104 @@
-"""The `local` provider: a bundled SmolLM2 by its recipe, or the user's GGUF by its template."""
+"""The `local` provider: a bundled model by its recipe, or any other GGUF by its own template."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import Emit
+from cascade_nb.core.keys import key_of
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.core.money import Price
 from cascade_nb.core.protocols import Provider
-from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.config import ModelConfig
-from cascade_nb.models.local import recipe
-from cascade_nb.models.local.catalogue import LONGEST_WINDOW, OWN_FILE_WINDOW, find_model
+from cascade_nb.models.local.attempt import Attempt
+from cascade_nb.models.local.catalogue import (
+    BUNDLED,
+    OWN_FILE_WINDOW,
+    Bundled,
+    HubFile,
+    find_model,
+)
+from cascade_nb.models.local.one_round import OneRound
 from cascade_nb.models.local.server import Launch, Server, running_server
+from cascade_nb.models.local.stepwise import Stepwise
 from cascade_nb.models.wire.openai_chat import ChatProvider
+
+#: Part of the replay key. Raise it with any change that can alter a bundled model's reply.
+RECIPE_VERSION = 2
 
 
 class LocalProvider(Provider):
     append_only = False
+    vision = False
 
     def __init__(self, config: ModelConfig) -> None:
-        self.config = config
-        self.max_tokens = config.max_tokens
-        self.retries = config.retries
-        model = self._model = find_model("" if config.name == "default" else config.name)
-        if isinstance(model, Path):
-            file = model.stat()
-            self._launch = Launch(str(model), config.context_window or OWN_FILE_WINDOW)
-            self._version = digest([model.name, file.st_size, file.st_mtime_ns])
-        else:
-            window = min(config.context_window or model.window, LONGEST_WINDOW)
-            self._launch = Launch(model.name, window, len(recipe.SLOTS), model.compact_cache)
-            self._version = digest([model.name, model.revision, model.quantization, recipe.VERSION])
-            self.caption = "small demo model"
         if config.base_url:
             raise ProviderConfigurationError(
                 "A local model starts its own server, so it takes no base_url. "
                 "For a server that you run, use compatible/NAME."
             )
+        self.config = config
+        self.max_tokens = config.max_tokens
+        self.retries = config.retries
+        model = self._model = find_model(config.name)
+        if isinstance(model, Bundled):
+            slots = _recipe(model).slots
+            self._launch = Launch(model.name, self._window(model), slots, model.compact_cache)
+            self._version = _version(model, RECIPE_VERSION)
+            self.earlier_identities = self._stand_ins(model)
+            self.caption = "small demo model"
+        elif isinstance(model, HubFile):
+            self._launch = Launch(config.name, config.context_window or OWN_FILE_WINDOW)
+            self._version = key_of(model.repository, model.file)
+        else:
+            file = model.stat()
+            self._launch = Launch(str(model), config.context_window or OWN_FILE_WINDOW)
+            self._version = key_of(model.name, file.st_size, file.st_mtime_ns)
         self.label = f"local/{model.name}"
         self.context_window = self._launch.window
         self._sampling = {"temperature": config.temperature or 0} | (config.extra_body or {})
-        self.identity = digest(
-            [self._version, self.context_window, self.max_tokens, config.extra_body]
-            + [float(config.temperature or 0)]
-        )
+        self.identity = self._identity(self._version, self.context_window, self.max_tokens)
+        self.identity_at_any_limit = self._identity(self._version, self.context_window, None)
+
+    def _window(self, model: Bundled) -> int:
+        return min(self.config.context_window or model.window, model.longest_window)
+
+    def _identity(self, version: str, window: int, max_tokens: int | None) -> str:
+        temperature = float(self.config.temperature or 0)
+        return key_of(version, window, max_tokens, self.config.extra_body, temperature)
+
+    def _stand_ins(self, model: Bundled) -> list[str]:
+        """Its earlier recipes. "default" also takes what it meant before, or means elsewhere."""
+        models = BUNDLED.values() if self.config.name == "default" else [model]
+        return [
+            self._identity(_version(other, recipe), self._window(other), self.max_tokens)
+            for recipe in range(RECIPE_VERSION, 0, -1)
+            for other in models
+            if (other, recipe) != (model, RECIPE_VERSION)
+        ]
 
     @property
     def price(self) -> Price:
         return Price.flat(*(self.config.price or (0, 0)))
 
     def size(self, request: Request) -> int:
-        if isinstance(self._model, Path):
+        if not isinstance(self._model, Bundled):
             return self._chat("http://127.0.0.1", "").size(request)
-        return recipe.prompt_bytes(self._model, request)
+        prompts = _recipe(self._model).first_prompts(self._model, request)
+        return max(len(prompt.encode(errors="replace")) for prompt in prompts)
 
     async def prepare(self, context: RunContext) -> None:
         await self._server(context.emit)
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
         server = await self._server(context.emit)
-        if isinstance(self._model, Path):
+        if not isinstance(self._model, Bundled):
             return await self._chat(server.address, server.key).complete(request, context)
         limit = request.max_tokens or self.max_tokens
-        return await recipe.Attempt(self._model, server, request, limit, self._sampling).reply(
-            context.emit
-        )
+        recipe = _recipe(self._model)
+        return await recipe(
+            self._model, server, request, limit, self._sampling, context.emit
+        ).reply()
 
     async def _server(self, emit: Emit) -> Server:
         return await running_server(self._launch, self._version, emit)
@@ -86,3 +118,11 @@ class LocalProvider(Provider):
         # The port differs in each process, and a reply's origin is part of later replay keys.
         chat.origin = self._version[:16]
         return chat
+
+
+def _recipe(model: Bundled) -> type[Attempt]:
+    return Stepwise if model.chains_calls else OneRound
+
+
+def _version(model: Bundled, recipe: int) -> str:
+    return key_of(model.name, model.revision, model.quantization, recipe)

@@ -66,7 +66,7 @@ def calls_schema(tools: Sequence[ToolSpec], most: int) -> Schema:
     calls = [
         {
             "type": "object",
-            "properties": {"name": {"const": tool.name}, "arguments": _arguments(tool)},
+            "properties": {"name": {"const": tool.name}, "arguments": arguments_schema(tool)},
             "required": ["name", "arguments"],
             "additionalProperties": False,
         }
@@ -75,6 +75,6 @@ def calls_schema(tools: Sequence[ToolSpec], most: int) -> Schema:
     return {"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": most}
 
 
-def _arguments(tool: ToolSpec) -> Schema:
+def arguments_schema(tool: ToolSpec) -> Schema:
     none = {"type": "object", "properties": {}, "additionalProperties": False}
     return none | simplified(tool.parameters)

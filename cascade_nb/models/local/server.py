@@ -5,7 +5,9 @@ file stay out of the kernel, and so that a download can be stopped at once.
 """
 
 import asyncio
+import importlib.util
 import json
+import platform
 import secrets
 import subprocess
 import sys
@@ -36,6 +38,8 @@ class Server:
         self.progress: Progress | None = None
         self.failure: str | None = None
         self.waiting = 0
+        #: The openings of prompts that it has read or restored.
+        self.openings: set[str] = set()
         self.launch = launch
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
@@ -85,6 +89,7 @@ _lock = threading.Lock()
 
 async def running_server(launch: Launch, version: str, emit: Emit) -> Server:
     """Start the server unless it runs. A new `version` of the weights replaces the old one."""
+    _require_runtime()
     with _lock:
         server = _servers.get(launch)
         if server and server.version != version:
@@ -100,6 +105,15 @@ async def running_server(launch: Launch, version: str, emit: Emit) -> Server:
             if not server.waiting and not server.address:
                 server.stop()
     return server
+
+
+def _require_runtime() -> None:
+    if importlib.util.find_spec("xllamacpp") is None:
+        raise ProviderConfigurationError(
+            "The embedded models run on the package xllamacpp, which is not installed. It may have "
+            f"no wheel for {platform.system()} on {platform.machine()}. Try `pip install "
+            "xllamacpp`, or name another model with --model: a hosted one, or ollama/NAME."
+        )
 
 
 async def _wait_until_ready(server: Server, emit: Emit) -> None:

@@ -1,7 +1,6 @@
 """Getting the weights, and the life of the server's process."""
 
 import asyncio
-import filecmp
 import os
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import pytest
 
 from cascade_nb import Agent, ModelConfig, ProviderConfigurationError, RunContext, events
 from cascade_nb.models.local import server
+from cascade_nb.models.local.catalogue import BUNDLED
 from cascade_nb.models.local.provider import LocalProvider
 from cascade_nb.providers.local import unload
 
@@ -31,18 +31,19 @@ def no_server():
 
 
 @pytest.fixture
-def empty_cache(weights, tmp_path, monkeypatch):
-    """No converted weights, and the download where it was."""
-    from huggingface_hub.constants import HF_HUB_CACHE
+def empty_cache(tmp_path, monkeypatch):
+    """No converted weights, and the smallest model's files in Hugging Face's own cache."""
+    from huggingface_hub import constants, hf_hub_download
 
-    monkeypatch.setenv("HF_HUB_CACHE", HF_HUB_CACHE)
+    model = BUNDLED["135m"]
+    for name in model.files:
+        hf_hub_download(model.repository, name, revision=model.revision)
+    monkeypatch.setenv("HF_HUB_CACHE", constants.HF_HUB_CACHE)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     return tmp_path / "cascade-nb"
 
 
-async def test_a_stopped_conversion_leaves_no_model_and_two_processes_finish_it(
-    weights, empty_cache
-):
+async def test_a_stopped_conversion_leaves_no_model_and_two_processes_finish_it(empty_cache):
     seen = []
 
     def stop_when_converting(event):
@@ -50,7 +51,10 @@ async def test_a_stopped_conversion_leaves_no_model_and_two_processes_finish_it(
         if event.fraction:
             task.cancel()
 
-    task = asyncio.create_task(LocalProvider(MODEL).prepare(RunContext(emit=stop_when_converting)))
+    smallest = ModelConfig("135m", "local", max_tokens=12)
+    task = asyncio.create_task(
+        LocalProvider(smallest).prepare(RunContext(emit=stop_when_converting))
+    )
     with pytest.raises(asyncio.CancelledError):
         await task
     [stopped] = server._servers.values()
@@ -58,10 +62,10 @@ async def test_a_stopped_conversion_leaves_no_model_and_two_processes_finish_it(
     assert "--model" in seen[-1].text
     assert not list(empty_cache.glob("*.gguf"))
 
-    both = [subprocess.Popen([*PREPARE, "360m"], stdout=subprocess.PIPE) for _ in range(2)]
+    both = [subprocess.Popen([*PREPARE, "135m"], stdout=subprocess.PIPE) for _ in range(2)]
     [path] = {process.communicate()[0].decode().strip() for process in both}
     assert path.startswith(str(empty_cache))
-    assert filecmp.cmp(path, weights, shallow=False)
+    assert "Paris" in (await Agent(model=smallest).run("What is the capital of France?")).content
 
 
 async def test_offline_it_runs_if_converted_and_else_says_why(weights, tmp_path, monkeypatch):

@@ -1,17 +1,15 @@
 """SmolLM2's two prompts: one that picks tools, and one that answers."""
 
-import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
-from cascade_nb.core.calls import ToolCall, ToolSpec
+from cascade_nb.core.calls import ToolSpec
 from cascade_nb.core.history import describe_call
-from cascade_nb.core.messages import Message, Request
+from cascade_nb.core.messages import Request
+from cascade_nb.models.local.known_tools import QUERY_TOOL
 from cascade_nb.models.local.schemas import simplified
-
-_dumps = partial(json.dumps, ensure_ascii=False)
+from cascade_nb.models.local.tables import explained, purpose
+from cascade_nb.models.local.turns import Turn, chat, dumps, turns_of
 
 # The wording that the model was trained on, from its card (Hugging Face, Apache-2.0). Shortening
 # or reordering it makes the model worse at seeing that no tool fits.
@@ -41,40 +39,6 @@ _SHORT_INSTRUCTIONS = (
 NAME_OPENING = '[{"name": "'
 
 
-@dataclass
-class Turn:
-    """A user's message, and all that followed it."""
-
-    question: str
-    rounds: list[list[tuple[ToolCall, Message]]] = field(default_factory=list)
-    answer: str = ""
-
-    @property
-    def results(self) -> list[tuple[ToolCall, Message]]:
-        return [pair for round in self.rounds for pair in round]
-
-    @property
-    def finished_rounds(self) -> list[list[tuple[ToolCall, Message]]]:
-        """A round that a stop or a limit cut short is planned again, as if for the first time."""
-        return [round for round in self.rounds if not any(r.unfinished for _, r in round)]
-
-
-def turns_of(messages: Sequence[Message]) -> list[Turn]:
-    turns: list[Turn] = []
-    calls: dict[str, ToolCall] = {}
-    for message in messages:
-        if message.role == "user":
-            turns.append(Turn(message.content))
-        elif message.role == "tool":
-            turns[-1].rounds[-1].append((calls[message.call_id], message))
-        elif message.tool_calls:
-            calls = {call.id: call for call in message.tool_calls}
-            turns[-1].rounds.append([])
-        else:
-            turns[-1].answer = message.content
-    return turns
-
-
 def decoy_word(tools: Sequence[ToolSpec]) -> str:
     """The first token of the decoy's name, which no real tool may share."""
     words = ("general", "chat", "talk", "ask")
@@ -82,13 +46,14 @@ def decoy_word(tools: Sequence[ToolSpec]) -> str:
 
 
 def tool_prompt(request: Request, trained_on_tools: bool) -> str:
-    tools = list(map(_described, request.tools))
+    # It leans to the tools listed first, and most questions about a table need a query.
+    tools = list(map(_described, sorted(request.tools, key=lambda t: t.name != QUERY_TOOL)))
     if trained_on_tools:
-        system = _TRAINED_INSTRUCTIONS % _dumps([*tools, _decoy(request.tools)])
+        system = _TRAINED_INSTRUCTIONS % dumps([*tools, _decoy(request.tools)])
     else:
-        system = _SHORT_INSTRUCTIONS % _dumps(tools)
+        system = _SHORT_INSTRUCTIONS % dumps(tools)
     lines = [line for turn in turns_of(request.messages) for line in _tool_lines(turn)]
-    return _chat(f"{system}\n\n{request.system}", lines) + "<tool_call>"
+    return chat(f"{system}\n\n{request.system}", lines) + "<tool_call>"
 
 
 def _decoy(tools: Sequence[ToolSpec]) -> dict[str, Any]:
@@ -110,9 +75,9 @@ def _described(tool: ToolSpec) -> dict[str, Any]:
 def _tool_lines(turn: Turn) -> Iterator[tuple[str, str]]:
     yield "user", turn.question
     for round in turn.finished_rounds:
-        calls = [{"name": call.name, "arguments": call.arguments} for call, _ in round]
-        yield "assistant", f"<tool_call>{_dumps(calls)}</tool_call>"
-        if errors := [result.content for _, result in round if result.is_error]:
+        calls = [{"name": call.name, "arguments": call.arguments} for call, _ in round.outcomes]
+        yield "assistant", f"<tool_call>{dumps(calls)}</tool_call>"
+        if errors := [result.content for _, result in round.outcomes if result.is_error]:
             yield "user", "\n".join([*errors, "Correct the call."])
     if turn.answer:
         yield "assistant", turn.answer
@@ -120,15 +85,21 @@ def _tool_lines(turn: Turn) -> Iterator[tuple[str, str]]:
 
 def answer_prompt(request: Request) -> str:
     system = request.instructions or "You are a helpful assistant. Answer briefly."
-    lines = [line for turn in turns_of(request.messages) for line in _answer_lines(turn)]
-    return _chat(system, lines)
+    lines = [
+        line for turn in turns_of(request.messages) for line in _answer_lines(turn, request.tools)
+    ]
+    return chat(system, lines)
 
 
-def _answer_lines(turn: Turn) -> Iterator[tuple[str, str]]:
+def _answer_lines(turn: Turn, tools: Sequence[ToolSpec]) -> Iterator[tuple[str, str]]:
     if turn.rounds:
-        earlier = [pair for round in turn.rounds[:-1] for pair in round if not pair[1].unfinished]
-        shown = earlier + turn.rounds[-1]
-        results = (f"{describe_call(call)} returned:\n{result.content}" for call, result in shown)
+        earlier = [o for round in turn.rounds[:-1] for o in round.outcomes if not o[1].unfinished]
+        shown = earlier + turn.rounds[-1].outcomes
+        results = (
+            f"{purpose(call, tools)}\n{describe_call(call)} returned:\n"
+            f"{explained(result.content)}".lstrip()
+            for call, result in shown
+        )
         if all(result.is_error for _, result in shown):
             ask = f"Tell me why you could not get the answer to this: {turn.question}"
         else:
@@ -138,14 +109,3 @@ def _answer_lines(turn: Turn) -> Iterator[tuple[str, str]]:
         yield "user", turn.question
     if turn.answer:
         yield "assistant", turn.answer
-
-
-def _chat(system: str, lines: list[tuple[str, str]]) -> str:
-    merged = [("system", system.strip())]
-    for role, text in lines:
-        if role == merged[-1][0]:
-            text = f"{merged.pop()[1]}\n{text}"
-        merged.append((role, text))
-    # Text must not be able to end its own turn with a control token.
-    closed = (f"<|im_start|>{r}\n{text.replace('<|', '< |')}<|im_end|>\n" for r, text in merged)
-    return "".join(closed) + "<|im_start|>assistant\n"

@@ -1,0 +1,4 @@
+"""The package's own tools that the recipes know by name."""
+
+QUERY_TOOL, DESCRIBE_TOOL, PLOT_TOOL = "query_sql", "describe_data", "plot_sql"
+PYTHON_TOOL = "run_python"

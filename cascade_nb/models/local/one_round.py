@@ -1,0 +1,75 @@
+"""How SmolLM2 is made to run a tool loop.
+
+It is good at turning a question into calls, and at answering from results in a prompt that
+mentions no tools. Shown a result beside the tools, it repeats the call or invents one. So a
+question gets one round of calls, and another only to mend a failure.
+"""
+
+from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.messages import Message, Reply, Request
+from cascade_nb.models.local import one_round_prompts as prompts
+from cascade_nb.models.local.attempt import Attempt
+from cascade_nb.models.local.catalogue import Bundled
+from cascade_nb.models.local.grounding import concerns_the_tools
+from cascade_nb.models.local.schemas import calls_schema
+from cascade_nb.models.local.turns import turns_of
+
+# Each prompt has its own slot, so that an answer does not evict the tools' prefix.
+TOOL_SLOT, ANSWER_SLOT = range(2)
+# The model leans to the tools listed first, so even this chance of the decoy means "no tool".
+_DECOY_CHANCE = 0.1
+# Given more tries, it changes the question until a call succeeds.
+_ROUNDS = 2
+_MOST_CALLS = 6
+
+
+def may_pick_tools(request: Request) -> bool:
+    if not request.may_call_tools or request.messages[-1].role != "tool":
+        return request.may_call_tools
+    turn = turns_of(request.messages)[-1]
+    failed = any(_mendable(result) for _, result in turn.rounds[-1].outcomes)
+    return failed and len(turn.finished_rounds) < _ROUNDS
+
+
+def _mendable(result: Message) -> bool:
+    # Whoever denied a call should not be asked again.
+    return result.is_error and result.state != "denied"
+
+
+class OneRound(Attempt):
+    slots = 2
+
+    @staticmethod
+    def first_prompts(model: Bundled, request: Request) -> list[str]:
+        texts = [prompts.answer_prompt(request)]
+        if may_pick_tools(request):
+            texts.append(
+                prompts.tool_prompt(request, model.trained_on_tools) + prompts.NAME_OPENING
+            )
+        return texts
+
+    async def reply(self) -> Reply:
+        if may_pick_tools(self.request) and (reply := await self._pick_tools()):
+            return reply
+        return self.deliver(
+            await self.draft(prompts.answer_prompt(self.request), id_slot=ANSWER_SLOT)
+        )
+
+    async def _pick_tools(self) -> Reply | None:
+        trained = self.model.trained_on_tools
+        prompt = prompts.tool_prompt(self.request, trained)
+        if trained and await self._needs_no_tool(prompt):
+            return None
+        schema = calls_schema(self.request.tools, _MOST_CALLS if trained else 1)
+        written = await self.write(prompt, id_slot=TOOL_SLOT, json_schema=schema)
+        calls: list[ToolCall] = []
+        for call in map(self.call_of, written.objects):
+            if all(map(_mendable, self.turn.results_of(call))) and call not in calls:
+                calls.append(call)
+        return self.finished(written, calls=calls) if calls or written.cut else None
+
+    async def _needs_no_tool(self, prompt: str) -> bool:
+        if self.turn.rounds or concerns_the_tools(self.request):
+            return False
+        chances = await self.peek(prompt + prompts.NAME_OPENING, id_slot=TOOL_SLOT)
+        return chances.get(prompts.decoy_word(self.request.tools), 0) > _DECOY_CHANCE

@@ -1,0 +1,37 @@
+"""The model's state after a prompt's fixed opening, kept on disk so that no kernel reads it again.
+
+An opening holds the recipe's lessons alone, and nothing of the user's.
+"""
+
+import secrets
+
+from cascade_nb.core.keys import key_of
+from cascade_nb.models.local.completion import connection, generate
+from cascade_nb.models.local.server import Server
+from cascade_nb.models.local.weights import openings_folder
+
+
+async def load_opening(server: Server, opening: str) -> None:
+    if opening in server.openings:
+        return
+    path = openings_folder() / f"{key_of(server.version, opening)[:16]}.state"
+    if await _on_slot(server, "restore", path.name) is None:
+        read = await generate(server, opening, n_predict=1)
+        partial = path.with_suffix(f".{secrets.token_hex(4)}")
+        try:
+            # Another request may have taken the slot in between.
+            if await _on_slot(server, "save", partial.name) == read.usage.input_tokens:
+                partial.replace(path)
+        finally:
+            if partial.exists():
+                partial.unlink()
+    server.openings.add(opening)
+
+
+async def _on_slot(server: Server, action: str, filename: str) -> int | None:
+    """The tokens saved or restored. It is only a cache, so a failure is no error."""
+    async with connection(server) as client:
+        response = await client.post(f"/slots/0?action={action}", json={"filename": filename})
+    if response.is_error:
+        return None
+    return int(response.json()["n_saved" if action == "save" else "n_restored"])

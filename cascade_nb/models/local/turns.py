@@ -1,0 +1,84 @@
+"""A history as the recipes read it, and as the bundled models' chat format writes it."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.messages import Message
+
+dumps = partial(json.dumps, ensure_ascii=False)
+
+Outcome = tuple[ToolCall, Message]
+
+
+@dataclass
+class Round:
+    #: What the model said with its calls.
+    remark: str
+    outcomes: list[Outcome] = field(default_factory=list)
+
+
+@dataclass
+class Turn:
+    """A user's message, and all that followed it."""
+
+    question: str
+    rounds: list[Round] = field(default_factory=list)
+    answer: str = ""
+    #: What the model said before its answer. No history keeps this, but an example shows it.
+    verdict: str = ""
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [outcome for round in self.rounds for outcome in round.outcomes]
+
+    @property
+    def finished_rounds(self) -> list[Round]:
+        """A round that a stop or a limit cut short is planned again, as if for the first time."""
+        return [r for r in self.rounds if not any(result.unfinished for _, result in r.outcomes)]
+
+    @property
+    def succeeded(self) -> list[Outcome]:
+        return [(call, result) for call, result in self.outcomes if not result.is_error]
+
+    @property
+    def was_denied(self) -> bool:
+        return any(result.state == "denied" for _, result in self.outcomes)
+
+    def results_of(self, call: ToolCall) -> list[Message]:
+        """The results that this very call has had."""
+        wanted = call.name, call.arguments
+        return [result for made, result in self.outcomes if (made.name, made.arguments) == wanted]
+
+
+def turns_of(messages: Sequence[Message]) -> list[Turn]:
+    turns: list[Turn] = []
+    calls: dict[str, ToolCall] = {}
+    for message in messages:
+        if message.role == "user":
+            turns.append(Turn(message.content))
+        elif message.role == "tool":
+            turns[-1].rounds[-1].outcomes.append((calls[message.call_id], message))
+        elif message.tool_calls:
+            calls = {call.id: call for call in message.tool_calls}
+            turns[-1].rounds.append(Round(message.content))
+        else:
+            turns[-1].answer = message.content
+    return turns
+
+
+def chat(system: str, lines: Iterable[tuple[str, str]], reply_opening: str = "") -> str:
+    """The prompt for the assistant's next message. Each of its messages has `reply_opening`."""
+    merged = [("system", system.strip())]
+    for role, text in lines:
+        if role == merged[-1][0]:
+            text = f"{merged.pop()[1]}\n{text}"
+        merged.append((role, text))
+    prompt = ""
+    for role, text in merged:
+        opening = reply_opening if role == "assistant" else ""
+        # Text must not be able to end its own turn with a control token.
+        prompt += f"<|im_start|>{role}\n{opening}{text.replace('<|', '< |')}<|im_end|>\n"
+    return f"{prompt}<|im_start|>assistant\n{reply_opening}"
