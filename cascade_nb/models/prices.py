@@ -36,13 +36,6 @@ def price_of(config: ModelConfig) -> Price | None:
     return _listed(_entry(config), hour_cache, is_fast, int(time.time() // _PERIOD_SECONDS))
 
 
-def is_price_assumed(config: ModelConfig) -> bool:
-    """The catalogue lacks this version, so `price_of` gives that of its dearest relative."""
-    if config.price is not None or config.preset.free:
-        return False
-    return not _listing(_entry(config)) and price_of(config) is not None
-
-
 def window_of(config: ModelConfig) -> int | None:
     if config.context_window or config.price is not None or config.preset.free:
         return config.context_window  # The catalogue is slow to load, so not for this alone.
@@ -121,7 +114,7 @@ def _listed(entry: _Entry, hour_cache: bool, is_fast: bool, period: int) -> Pric
 
     starts = {t.start for p in lists for price in p.values() for t in getattr(price, "tiers", ())}
     tiers = tuple((threshold, rates(threshold)) for threshold in (-1, *sorted(starts)))
-    return Price(tiers, per_request=rate(-1, "requests_kcount") * 1000)
+    return Price(tiers, per_request=rate(-1, "requests_kcount") * 1000, assumed=not listing)
 
 
 def _in_tier(price: Any, threshold: int) -> object:

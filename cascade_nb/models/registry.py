@@ -5,6 +5,7 @@ from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.config import ModelConfig, parse_model
 from cascade_nb.models.custom import CustomProvider, Model
 from cascade_nb.models.wire.anthropic import MessagesProvider
+from cascade_nb.models.wire.ollama import OllamaProvider
 from cascade_nb.models.wire.openai_chat import ChatProvider
 from cascade_nb.models.wire.openai_responses import ResponsesProvider
 
@@ -25,7 +26,7 @@ def provider_for(model: ModelLike) -> Provider:
         )
     match config.preset.protocol:
         case "chat":
-            return ChatProvider(config)
+            return (OllamaProvider if config.profile.cuts_prompts else ChatProvider)(config)
         case "responses":
             return ResponsesProvider(config)
         case "messages":

@@ -59,6 +59,10 @@ def test_bad_models(model, message):
         {"extra_body": {"max_tokens": 10**6}},
         {"extra_body": {"n": 5}},
         {"api_key_name": "sk-a-real-key"},
+        {"api_key": b"sk-a-real-key"},
+        {"headers": {"X-Key": "sk-a-real-key\nHost: x"}},
+        {"headers": ["sk-a-real-key"]},
+        {"effort": "max"},
     ],
 )
 def test_bad_settings(settings):

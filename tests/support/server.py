@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from cascade_nb import ModelConfig
 from tests.support.billing import PromptCache
 from tests.support.protocols import PROVIDERS, WRITERS, Asked, Turn, as_aws_event, as_sse
-from tests.support.services import THOUGHT, Refused, rules_for
+from tests.support.services import THOUGHT, Ollama, Refused, rules_for
 
 APIS = ("chat", "responses", "messages")
 PRICE = (2, 10)
@@ -101,6 +101,7 @@ class Service:
         self.refused = []
         #: The service that each protocol and model's name stand for, as `model` last gave them.
         self.providers = {}
+        self.ollama = Ollama()
         self.lock = threading.Lock()
         self._ids = itertools.count(1)
 
@@ -115,6 +116,7 @@ class Service:
         asked = Asked(api, body, len(raw), headers, rules_for(provider, api, body["model"]), path)
         try:
             asked.read()
+            assert provider != "ollama" or self.ollama.fits(body), "the prompt would be cut"
             self.asked.append(asked)
             reply = self.script(asked)
         except Refused as refusal:
@@ -207,9 +209,19 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        self._answer_as_ollama(None)
+
+    def _answer_as_ollama(self, body):
+        status, document = self.server.ollama.answer(self.path, body)
+        self._send_whole(status, json.dumps(document))
+
     def do_POST(self):
         raw = self.rfile.read(length := int(self.headers["content-length"]))
         if len(raw) < length:  # The client was stopped as it sent.
+            return
+        if self.path.startswith("/api/"):
+            self._answer_as_ollama(json.loads(raw))
             return
         headers = {name.lower(): value for name, value in self.headers.items()}
         asked, reply = self.server.answer(self.path, raw, headers)

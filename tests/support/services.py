@@ -114,6 +114,33 @@ PROFILES = [
 ]
 
 
+@dataclass
+class Ollama:
+    """Its own API, as version 0.24 answers."""
+
+    window: int = 131072
+    capabilities: tuple = ("completion", "tools", "vision")
+    loaded: str | None = None
+    trials: int = 0
+
+    def fits(self, body):
+        texts = [m["content"] for m in body["messages"] if isinstance(m["content"], str)]
+        return len("".join(texts)) // 3 <= self.window
+
+    def answer(self, path, body):
+        if path == "/api/ps":
+            model = {"name": f"{self.loaded}:latest", "context_length": self.window}
+            return 200, {"models": [model] * bool(self.loaded)}
+        if path == "/api/show":
+            return 200, {"capabilities": self.capabilities}
+        if path != "/api/chat":
+            return 404, {"error": "not found"}
+        self.loaded, self.trials = body["model"], self.trials + 1
+        if body.get("truncate", True) or self.fits(body):
+            return 200, {"done": True}
+        return 400, {"error": "the input length exceeds the context length"}
+
+
 def rules_for(provider, api, name):
     listed = (one for one in PROFILES if (one.provider, one.name) == (provider, name))
     return next(listed, None) or Rules(provider, api, name)

@@ -25,7 +25,7 @@ from cascade_nb.core.text import json_bytes
 from cascade_nb.exceptions import ProviderConfigurationError, ProviderExecutionError
 from cascade_nb.models.config import ModelConfig, public_query, public_url
 from cascade_nb.models.credentials import current_key, find_address, find_key
-from cascade_nb.models.prices import is_price_assumed, price_of, window_of
+from cascade_nb.models.prices import price_of, window_of
 from cascade_nb.models.profiles import Profile, corrected
 from cascade_nb.models.wire import files, thinking
 from cascade_nb.models.wire.caching import CachePlanner, Marks
@@ -75,7 +75,7 @@ class HttpProvider(Provider):
             rule == "unless thinking" and not self._thinking.is_on
         )
         self._temperature = config.temperature if self._may_sample else None
-        if is_price_assumed(config):
+        if (price := self.price) and price.assumed:
             self.caption = "price assumed"
         self._valid_id = re.compile(profile.call_ids, re.ASCII)
         self._schemas: dict[str, Json] = {}
@@ -246,6 +246,8 @@ class HttpProvider(Provider):
         try:
             async with asyncio.timeout(None) as timeout:
                 with silence.calling(functools.partial(timeout.reschedule, 0)):
+                    await self.check_first(connection, body, request, context)
+                    silence.restart()
                     await self._exchange(connection, body, reader, silence)
             return reader.reply()
         except ProviderExecutionError as error:
@@ -253,6 +255,11 @@ class HttpProvider(Provider):
         except Exception as error:
             rescued = reader.rescued(details_of(error), request)
             return rescued or explain(error, connection, self.base_url)
+
+    async def check_first(
+        self, connection: Connection, body: bytes, request: Request, context: RunContext
+    ) -> None:
+        """Raise if the server would take this request, and answer another."""
 
     async def _exchange(
         self, connection: Connection, body: bytes, reader: Reader, silence: Countdown
