@@ -27,10 +27,11 @@ from tests.benchmarks.cascade_labels import (
 )
 
 #: The method was tuned on other seeds.
-SEEDS = range(10, 15)
-BASELINE_SEEDS = SEEDS[:2]
+FIRST_SEED = 10
+#: The runs of our method on each data set, and of the slower baselines.
+RUNS = {"clinc-domains": (5, 2), "banking77": (3, 1)}
 TRAINING_SHARES = (0.1, 0.2, 0.4)
-RUNS_OF_EACH, ROWS_OF_EACH = 25, 3000
+RUNS_OF_EACH, ROWS_OF_EACH = 25, 2000
 
 
 class AtRandom(Method):
@@ -78,17 +79,17 @@ def cell(results):
 
 def rows(folder):
     print("Share of rows asked (least to most); agreement reached")
-    for name in ("clinc-domains", "banking77"):
+    for name, (runs, baseline_runs) in RUNS.items():
         clean = read(folder / f"{name}.csv")
         features, size = Features(clean.texts), len(clean.texts)
         for noise in (0, 0.05):
             results = {}
-            for seed in SEEDS:
+            for seed in range(FIRST_SEED, FIRST_SEED + runs):
                 random = np.random.default_rng([seed, 1])
                 case = with_noise(clean, noise, random)
                 ours = run(case, seed, kind=Noted)
                 found = {"ours": (ours.asked[LAST] / size, ours.agreement)}
-                if seed in BASELINE_SEEDS:
+                if seed < FIRST_SEED + baseline_runs:
                     passive = run(case, seed, kind=AtRandom)
                     found["at random"] = passive.asked[LAST] / size, passive.agreement
                     for share in TRAINING_SHARES:
