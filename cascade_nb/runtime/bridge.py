@@ -50,6 +50,8 @@ class _Caller:
         self._done = self._has_left = False
         self._in_job = False
         self._interrupts = 0
+        self._loop = _free_loop()
+        self._task: asyncio.Task[None] | None = None
 
     def submit(self, job: Callable[[], Any]) -> Future[Any]:
         future: Future[Any] = Future()
@@ -58,7 +60,27 @@ class _Caller:
             future.cancel()
         return future
 
-    def start(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+    def wait_for(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
+        previous = signal.getsignal(signal.SIGINT) if self.is_main else None
+        if callable(previous):  # Before the work starts, so that no interrupt leaves it running.
+            signal.signal(signal.SIGINT, self._interrupt)
+        try:
+            self._start(work)
+            self._serve()
+        except BaseException:  # The time-out of a tool that called us, for one.
+            self._cancel()
+            if self._task and not self._interrupts:
+                self._serve()
+            raise
+        finally:
+            if callable(previous):
+                signal.signal(signal.SIGINT, previous)
+            self._leave()
+        if self._interrupts and callable(previous):
+            previous(signal.SIGINT, None)  # Python's own handler raises KeyboardInterrupt here.
+            raise asyncio.CancelledError
+
+    def _start(self, work: Callable[[], Coroutine[Any, Any, Any]]) -> None:
         async def run() -> None:
             try:
                 self.value = await work()
@@ -72,25 +94,26 @@ class _Caller:
         def create() -> None:
             self._task = self._loop.create_task(run())
             self._task.add_done_callback(finish)
+            if self._interrupts:
+                self._task.cancel()
 
         context = contextvars.copy_context()
         context.run(set_context, current_context()._replace(caller=self))
-        self._loop = _free_loop()
         self._loop.call_soon_threadsafe(create, context=context)
 
-    def cancel(self) -> None:
-        self._loop.call_soon_threadsafe(lambda: self._task.cancel())
+    def _cancel(self) -> None:
+        self._loop.call_soon_threadsafe(lambda: self._task and self._task.cancel())
 
-    def interrupt(self, *_: object) -> None:
+    def _interrupt(self, *_: object) -> None:
         self._interrupts += 1
         abandon_main_thread_tools()
-        self.cancel()
+        self._cancel()
         if self._in_job:
             raise _Interrupted
         if self._interrupts > 2:  # The loop is stuck in an async tool that never awaits.
             raise KeyboardInterrupt
 
-    def serve(self) -> None:
+    def _serve(self) -> None:
         while not self._done:
             with suppress(queue.Empty):
                 if item := self._jobs.get(timeout=_POLL_SECONDS):
@@ -116,12 +139,12 @@ class _Caller:
         else:
             future.set_result(result)
 
-    def leave(self) -> None:
+    def _leave(self) -> None:
         """Stop waiting. Work that has not ended is cancelled again, and gets no more jobs run."""
         if self._done:
             return
         self._has_left = True
-        self.cancel()
+        self._cancel()
         declare_stuck(self._loop)
         while not self._jobs.empty():
             if item := self._jobs.get():
@@ -129,10 +152,6 @@ class _Caller:
 
     def partial(self) -> Any:
         return getattr(self.error, "partial", self.value) if self._done else self.work_so_far()
-
-    @property
-    def interrupted(self) -> bool:
-        return self._interrupts > 0
 
 
 class _Interrupted(Abort):
@@ -152,30 +171,13 @@ def run_blocking(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
 
     Each interrupt cancels the work once. The third does not wait for it to end.
     """
-    caller = _Caller()
-    previous = signal.getsignal(signal.SIGINT) if caller.is_main else None
-    try:
-        with blocking():
-            caller.start(work)
-            if callable(previous):
-                signal.signal(signal.SIGINT, caller.interrupt)
-            try:
-                caller.serve()
-            except BaseException:  # The time-out of a tool that called us, for one.
-                caller.cancel()
-                if not caller.interrupted:
-                    caller.serve()
-                raise
-            finally:
-                if callable(previous):
-                    signal.signal(signal.SIGINT, previous)
-                caller.leave()
-        if caller.interrupted and callable(previous):
-            previous(signal.SIGINT, None)  # Python's own handler raises KeyboardInterrupt here.
-            raise asyncio.CancelledError
-    except (KeyboardInterrupt, asyncio.CancelledError) as stop:
-        stop.partial = caller.partial()  # type: ignore[union-attr]
-        raise
+    with blocking():
+        caller = _Caller()
+        try:
+            caller.wait_for(work)
+        except (KeyboardInterrupt, asyncio.CancelledError) as stop:
+            stop.partial = caller.partial()  # type: ignore[union-attr]
+            raise
     if caller.error:
         raise caller.error
     value: T = caller.value
