@@ -63,6 +63,7 @@ class Fitter:
         self.ceiling = request.max_tokens or provider.max_tokens
         self._floor = min(provider.least_output, self.ceiling)
         self._bound = input_bound(provider, request)
+        self._last_fit: tuple[int, Plan | None] | None = None
         self._wrap_up_price = cheapest.price if request.may_call_tools else None
         self._wrap_up_output = min(cheapest.least_output, cheapest.max_tokens)
         is_own = cheapest is provider or not self._wrap_up_price
@@ -81,6 +82,14 @@ class Fitter:
         return self._total(self._bound, self._floor)
 
     def fit(self, room: int) -> Plan | None:
+        if self._last_fit is None or self._last_fit[0] != room:
+            self._last_fit = room, self._fit(room)
+        return self._last_fit[1]
+
+    def _fit(self, room: int) -> Plan | None:
+        reservation, hold = self._price.worst(self._bound, self.ceiling), self.hold(self.ceiling)
+        if 2 * (reservation + hold) <= room:
+            return Plan(self._request, self._bound, reservation, hold)
         if self.least() <= room:
             return self._plan(self._request, self._bound, room)
         if self._request.tools_forbidden:

@@ -77,8 +77,7 @@ class Budgeted:
         if not self.account.ledgers or price is None or price.free:
             return None
         fitter = Fitter(request, self.provider, price, self.cheapest)
-        room = self.account.room()
-        if fitter.least() > room and not fitter.fit(room):
+        if not fitter.fit(self.account.room()):
             raise refusal(self.account, request, fitter.least())
         return fitter
 
@@ -107,7 +106,9 @@ class Budgeted:
             cost = price.worst(bound, request.max_tokens or self.provider.max_tokens)
         within = not plan or self.account.settle(cost or 0, hold)
         is_assumed = usage is None and billed is None and bool(cost)
-        saved = price.cost(Usage(*usage[:2])) - price.cost(usage) if price and usage else 0
+        saved = 0
+        if price and usage and (usage.cache_read_tokens or usage.cache_write_tokens):
+            saved = price.cost(Usage(*usage[:2])) - price.cost(usage)
         emit(Charged(label, cost, usage, is_assumed, saved))
         if plan and not within:
             paid, bound_cost = format_money(cost or 0), format_money(plan.reservation)

@@ -16,6 +16,9 @@ from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.runtime.threads import follow_threads
 
 TRACE_LENGTH = 10_000
+_DECISIONS = (
+    ev.RequestSent | ev.Replayed | ev.ToolStarted | ev.ToolFinished | ev.Escalated | ev.RunFinished
+)
 
 
 class Session:
@@ -73,6 +76,8 @@ class Session:
     def record(self, event: ev.Event) -> None:
         with lock:
             self.totals.add(event)
+            if not isinstance(event, _DECISIONS):
+                return
             if isinstance(event, ev.Replayed):
                 self._replayed[event.key] = event.money
             elif isinstance(event, ev.ToolStarted):

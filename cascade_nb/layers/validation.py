@@ -49,11 +49,6 @@ async def read_call_in_time(tools: Mapping[str, Tool], call: ToolCall) -> ToolCa
     )
 
 
-def find_mistake(tools: Mapping[str, Tool], call: ToolCall) -> str | None:
-    reading = read_call(tools, call)
-    return reading if isinstance(reading, str) else None
-
-
 @dataclass
 class Validated:
     inner: Executor

@@ -1,5 +1,7 @@
 """Running sync code on the caller's thread, where signals can end it."""
 
+# `signal` wraps these to give enums, and on the way makes a repr of each handler and its task.
+import _signal  # type: ignore[import-not-found]
 import asyncio
 import contextvars
 import math
@@ -74,7 +76,7 @@ def notice_interrupts() -> None:
     loop = asyncio.get_running_loop()
 
     def wake() -> None:
-        handler = signal.getsignal(signal.SIGINT)
+        handler = _signal.getsignal(signal.SIGINT)
         if str(getattr(handler, "__module__", "")).startswith("ipykernel"):
             _kept_awake.add(loop)
             loop.call_later(_WAKE_SECONDS, wake)
@@ -88,7 +90,7 @@ def notice_interrupts() -> None:
 @contextmanager
 def _interruptible() -> Iterator[None]:
     # While a loop runs, the handlers of ipykernel and asyncio only schedule a cancellation.
-    previous = signal.getsignal(signal.SIGINT)
+    previous = _signal.getsignal(signal.SIGINT)
     if threading.current_thread() is not threading.main_thread() or not callable(previous):
         yield
         return
@@ -99,7 +101,7 @@ def _interruptible() -> Iterator[None]:
         previous(number, frame)
         raise abort
 
-    signal.signal(signal.SIGINT, interrupt)
+    _signal.signal(signal.SIGINT, interrupt)
     try:
         yield
     except Abort as raised:
@@ -107,7 +109,7 @@ def _interruptible() -> Iterator[None]:
             raise
         raise asyncio.CancelledError from None
     finally:
-        signal.signal(signal.SIGINT, previous)
+        _signal.signal(signal.SIGINT, previous)
 
 
 def call_with_alarm(
@@ -132,7 +134,7 @@ def call_with_alarm(
         elif armed:
             raise abort
 
-    outer_handler = signal.signal(signal.SIGALRM, ring)
+    outer_handler = _signal.signal(signal.SIGALRM, ring)
     try:
         try:
             set_alarm(seconds)
@@ -145,7 +147,7 @@ def call_with_alarm(
         return on_timeout()
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, outer_handler or signal.SIG_DFL)
+        _signal.signal(signal.SIGALRM, outer_handler or _signal.SIG_DFL)
         if outer_left:
             left = max(1e-4, outer_left - (time.monotonic() - started))
             signal.setitimer(signal.ITIMER_REAL, left, outer_interval)

@@ -17,7 +17,8 @@ _NOWHERE = RunContext(began_on_main=False)
 @functools.cache
 def follow_threads() -> None:
     """From now on, note where threads and pool jobs come from. Nothing else about them changes."""
-    start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+    start = threading.Thread.start
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
 
     @functools.wraps(start)
     def start_noted(thread: threading.Thread) -> None:
@@ -35,7 +36,7 @@ def follow_threads() -> None:
             return submit(pool, _run_from, origin, functools.partial(job, *args, **kwargs))
 
     threading.Thread.start = start_noted  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_noted  # type: ignore[method-assign, assignment]
+    ThreadPoolExecutor.submit = submit_noted  # type: ignore[method-assign]
 
 
 def _runs_here(pool: ThreadPoolExecutor) -> bool:

@@ -213,7 +213,7 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     def decorate(function: Any) -> FunctionTool[..., Any]:
         if not isinstance(function, FunctionTool):
             return FunctionTool(function, scope=scope, **options)
-        guarded = {"approval": function.approval} | options
+        guarded: dict[str, Any] = {"approval": function.approval} | options
         return FunctionTool(function.handler, scope=scope, **guarded)
 
     return decorate if function is None else decorate(function)

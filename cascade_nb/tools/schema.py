@@ -33,6 +33,14 @@ def expand_shorthand(name: str, given: object, optional: Collection[str]) -> dic
     return {"type": "object", **given, "properties": given.get("properties", {})}
 
 
+def own_copy(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A handler that changes its arguments must not change the history."""
+    return {
+        name: value if isinstance(value, str | int | float) else copy.deepcopy(value)
+        for name, value in arguments.items()
+    }
+
+
 @functools.lru_cache(maxsize=256)
 def _linear_search(pattern: str) -> Callable[[str], bool] | None:
     """pydantic's engine, which cannot backtrack. None for a pattern that needs to."""
@@ -70,7 +78,8 @@ class GivenSchema:
             ) from None
         self.may_backtrack = '"pattern' in json.dumps(self.schema)
         if self.may_backtrack:
-            kind = jsonschema.validators.extend(kind, {"pattern": _check_pattern})
+            keywords = {"pattern": _check_pattern}
+            kind = jsonschema.validators.extend(kind, keywords)  # type: ignore[no-untyped-call]
         # An empty registry keeps a remote $ref from being fetched.
         self._validator = kind(self.schema, registry=referencing.Registry())
 
@@ -87,4 +96,4 @@ class GivenSchema:
                     for e in itertools.islice(errors, MAX_PROBLEMS_SHOWN)
                 )
             )
-        return copy.deepcopy(arguments)  # A handler that changes them must not change the history.
+        return own_copy(arguments)

@@ -1,6 +1,5 @@
 """A function's parameters as a JSON Schema, and arguments converted to its annotated types."""
 
-import copy
 import functools
 import inspect
 import re
@@ -17,6 +16,7 @@ from pydantic.json_schema import GenerateJsonSchema, PydanticJsonSchemaWarning
 
 from cascade_nb.core.text import compact_json, describe_errors, one_line
 from cascade_nb.exceptions import ToolConfigurationError
+from cascade_nb.tools.schema import own_copy
 
 Parameter = inspect.Parameter
 
@@ -123,7 +123,7 @@ class Signature:
         return bool(re.search(r"'function-(before|after|wrap|plain)'|re\.compile\(", steps))
 
     def validate(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        arguments = copy.deepcopy(arguments)  # A tool that changes them must not change history.
+        arguments = own_copy(arguments)
         extra = {name: value for name, value in arguments.items() if name not in self._fields}
         if extra and not self._open:
             raise ValueError(

@@ -5,6 +5,7 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from typing import Literal
 
 import pytest
 
@@ -16,6 +17,7 @@ from cascade_nb import (
     WorkflowConfigurationError,
     tool,
 )
+from cascade_nb.budget.session import Session
 from cascade_nb.testing import call
 from tests.support.server import Say, calls, fail, for_ever, in_turn
 
@@ -153,6 +155,41 @@ async def test_too_small_a_budget_says_what_it_would_take(server, ping, budget, 
     with cascade_nb.run(budget=needed):
         again = await agent.run("Go")
     assert again.output and again.iterations == (budget > 0)
+
+
+async def test_a_refusal_names_the_budget_and_a_command_that_finishes_the_work(server, ping):
+    server.script = lambda asked: for_ever(fill=True)(asked) if len(asked.results) < 8 else "Done."
+    agent = Agent(model=server.model(max_tokens=300), tools=[ping])
+    wider = Session(1, name="the notebook's budget")
+    with wider, cascade_nb.run(budget=0.015):
+        result = await agent.run("Go", max_steps=20)
+    assert "within the session's budget of $0.015" in result.reason
+    assert "for one more request alone" in result.reason and "notebook" not in result.reason
+    with eval(re.search("`(.*)`", result.reason)[1]):
+        assert (await agent.run(after=result, max_steps=20)).output == "Done."
+    with Session(0.001, name="the notebook's budget"), cascade_nb.run(budget=0):
+        assert "Raise the notebook's budget of $0.001 too" in (await agent.run("Go")).reason
+
+
+async def test_a_wrap_up_reserves_the_response_format_that_it_adds(server, ping):
+    labels = tuple(f"label_number_{n}" for n in range(900))
+    answer = '{"value": "label_number_7"}'
+    server.script = lambda asked: calls("ping") if asked.may_call else answer
+    server.bytes_per_token = 1
+    with cascade_nb.run(budget=0.16):
+        agent = Agent(model=server.model(), tools=[ping])
+        result = await agent.run("Go", output=Literal[labels], max_steps=50)
+    assert result.output == "label_number_7" and result.iterations > 0
+    assert server.bill <= Fraction("0.16")
+
+
+async def test_a_repair_does_not_end_a_batch(server, ping):
+    labels = tuple(f"label_number_{n}" for n in range(900))
+    server.script = lambda asked: "Hm." if asked.may_call else '{"value": "label_number_7"}'
+    with cascade_nb.run(budget=5):
+        agent = Agent(model=server.model(), tools=[ping])
+        frame = await agent.map([{"n": n} for n in range(12)], "{n}", output=Literal[labels])
+    assert set(frame["status"]) == {"completed"}
 
 
 async def test_an_answer_cut_by_a_lowered_limit(server, api):
