@@ -105,7 +105,8 @@ class Budgeted:
             bound = plan.input_bound if plan else input_bound(self.provider, request)
             cost = price.worst(bound, request.max_tokens or self.provider.max_tokens)
         within = not plan or self.account.settle(cost or 0, hold)
-        is_assumed = usage is None and billed is None and bool(cost)
+        is_guess = usage is None or bool(price and price.assumed)
+        is_assumed = is_guess and billed is None and bool(cost)
         saved = 0
         if price and usage and (usage.cache_read_tokens or usage.cache_write_tokens):
             saved = price.cost(Usage(*usage[:2])) - price.cost(usage)

@@ -1,13 +1,19 @@
 """The model and the tools of the simulation. Both misbehave, and the tools keep a log."""
 
 import asyncio
+import functools
+import io
 import itertools
+import json
 from collections import Counter
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from cascade_nb import Agent, tool
+import pypdf
+from PIL import Image
+
+from cascade_nb import Agent, File, tool
 from tests.support.server import Say, fail
 
 
@@ -107,7 +113,30 @@ async def delegates(ticket: str):
         return (await outer.inner.run(f"Help with {ticket}", max_steps=2)).output
 
 
-EAGER_TOOLS = [quick, large, raises, slow, hangs, commits, wrapped, guarded]
+@tool
+def draws(ticket: str = "draws"):
+    with logged(ticket):
+        return _files()[len(ticket) % 2]
+
+
+@functools.cache
+def _files():
+    pages = pypdf.PdfWriter()
+    for _ in range(2):
+        pages.add_blank_page(200, 200)
+    pages.write(pdf := io.BytesIO())
+    pictures = [Image.new("RGB", size, "teal") for size in ((8, 8), (700, 90))]
+    return [*map(File, pictures), File(pdf.getvalue())]
+
+
+def files_for(profiles):
+    """The files that all these models take."""
+    if not all(rules.image for rules in profiles):
+        return []
+    return _files() if all(rules.pdf_part for rules in profiles) else _files()[:-1]
+
+
+EAGER_TOOLS = [quick, large, raises, slow, hangs, commits, wrapped, guarded, draws]
 TOOLS = [*EAGER_TOOLS, cached, delegates]
 INNER_TOOLS = [quick, slow, guarded]
 
@@ -147,6 +176,7 @@ class Model:
             return say
         calls = self._calls(asked)
         name, arguments = calls[0]
+        written = json.dumps({"name": name, "arguments": arguments})
         faults = {
             "429": lambda: fail(429, retry_after=random.choice([0, 2])),
             "500": lambda: fail(500),
@@ -159,6 +189,8 @@ class Model:
             "cut off": {"cut_off": True},
             "empty": {"text": "", "calls": []},
             "wrong output": {"text": "Seven.", "calls": []},
+            "written call": {"text": f"<tool_call>{written}</tool_call>", "calls": []},
+            "call in prose": {"text": f"So:\n<tool_call>{written}</tool_call>", "calls": []},
             "unasked calls": {"calls": calls},
             "unknown tool": {"calls": [("no such tool", arguments), *calls[1:]]},
             "half arguments": {"calls": [*calls[1:], (name, '{"ticket": ')]},

@@ -1,7 +1,8 @@
 """Whole runs under faults, one scenario a seed: python -m tests.faults.simulation COUNT [FIRST]
 
-A scenario mixes limits, a cascade, replay, approval, typed output and concurrent runs. The model
-fails and errs, tools hang, and runs are cancelled at any await, some twice.
+A scenario mixes limits, a cascade, replay, approval, typed output, files and concurrent runs, under
+each hosted service's rules. The model fails and errs, tools hang, and runs are cancelled at any
+await, some twice.
 """
 
 import asyncio
@@ -19,9 +20,11 @@ from random import Random
 import cascade_nb
 from cascade_nb import Agent, CascadeError, ToolExecutionConfig, events
 from tests.faults import cast, virtual
-from tests.support.server import APIS, Service
+from tests.support.server import Service
 
-PRICES = {"cheap": (0.1, 0.4), "middle": (2, 10), "dear": (5, 25)}
+PRICES = [(0.1, 0.4), (2, 10), (5, 25)]
+#: What the faults should make the user hear. Any other warning fails the scenario.
+DUE_WARNINGS = ("The answer holds a tool call written as text", "The reply was cut at")
 
 
 class Run:
@@ -85,7 +88,6 @@ class Scenario:
         self.seed = seed
         self.model = cast.Model(random, seed)
         self.server = Service(self.model)
-        self.server.prices = PRICES
         self.server.bytes_per_token = random.choice([1, 4])
         self.limits = {
             "budget": self._sometimes(0.7, round(random.uniform(0, 0.6) ** 3, 5)),
@@ -94,23 +96,26 @@ class Scenario:
         }
         self.eager = random.random() < 0.1
         self.replay = random.random() < 0.4
-        names = sorted(random.sample(list(PRICES), random.choice([1, 1, 2, 3])), key=PRICES.get)
+        prices = sorted(random.sample(PRICES, random.choice([1, 1, 2, 3])))
+        profiles = random.sample(virtual.PROFILES, len(prices))
+        self.server.prices = {one.name: price for one, price in zip(profiles, prices, strict=True)}
         models = [
-            self.server.model(
-                random.choice(APIS),
-                name,
-                max_tokens=random.choice([300, 4096]),
+            self.server.hosted(
+                rules,
+                max_tokens=4096 if rules.default_effort else random.choice([300, 4096]),
                 context_window=self._sometimes(0.1, 3000),
                 timeout_seconds=20,
             )
-            for name in names
+            for rules in profiles
         ]
+        files = self._sometimes(0.4, cast.files_for(profiles)) or []
         self.agent = Agent(
             model=models,
             tools=random.sample(cast.EAGER_TOOLS if self.eager else cast.TOOLS, 4),
             tool_execution=ToolExecutionConfig("legacy_eager" if self.eager else "llm_select"),
             replay=self.replay and store,
             approve=cast.approve,
+            vision=bool(files),
         )
         self.inner = Agent(
             model=models[0], tools=cast.INNER_TOOLS, replay=self.agent.replay, approve=cast.approve
@@ -118,6 +123,8 @@ class Scenario:
         self.options = {"max_steps": random.randint(1, 4), "output": self._sometimes(0.1, int)}
         count = random.choice([1, 1, 1, 2, 3])
         self.prompts = [f"Task {seed}-{random.randrange(count)}" for _ in range(count)]
+        if files and random.random() < 0.7:
+            self.prompts = [[prompt, random.choice(files)] for prompt in self.prompts]
         self.seen = Counter(cascade=len(models) > 1, replay=self.replay, eager=self.eager)
 
     def _sometimes(self, chance, value):
@@ -129,6 +136,7 @@ class Scenario:
         self.seen.update(f"ended {run.result.status}" for run in runs)
         self.seen.update(f"call {one.state}" for run in runs for one in run.result.tool_results)
         self.seen.update(self.model.injected, runs=len(runs))
+        self.seen["files sent"] += sum(len(asked.files) for asked in self.server.asked)
         if self._must_replay(runs):
             sent, first = len(self.server.asked), runs[0].result
             again = (await self._under_limits(stops=False))[0].result
@@ -191,10 +199,6 @@ class Scenario:
         """Failures are not stored, and time and rivals for a limit need not fall alike twice."""
         is_repeatable = self.replay and len(runs) == 1 and self.limits["max_seconds"] is None
         is_calm = not self.model.injected.keys() & cast.FAILURES
-        if any(one.tool_name == "delegates" for one in runs[0].result.tool_results):
-            # An inner agent is a rival too, and an empty reply fails it unseen.
-            is_limited = any(limit is not None for limit in self.limits.values())
-            is_calm &= not (is_limited or self.model.injected["empty"])
         return is_repeatable and is_calm and runs[0].result.status not in ("stopped", "failed")
 
     async def _resume(self, run):
@@ -205,11 +209,12 @@ class Scenario:
             return
         # Another prompt, for a store holds the bad replies too.
         agent = self.agent.replace(instructions="Go on.")
-        resumed = Run(agent, log, self.options | {"prompt": prompt, "after": before})
+        options = {"prompt": prompt, "after": before, "max_steps": 2}  # Unstarted calls take one.
+        resumed = Run(agent, log, self.options | options)
         await self._finish([resumed])
         assert resumed.result.status == "completed", f"resume: {resumed.result.reason}"
         assert before.messages == history, "resume: the earlier result changed"
-        kept = [message for message in history if message.role == "tool"]
+        kept = [message for message in history if message.role == "tool" and not message.unfinished]
         assert all(message in resumed.result.messages for message in kept), "resume: work was lost"
         assert all(log.begun[ticket] == count for ticket, count in ended.items()), "ran twice"
         assert self.eager or max(log.begun.values(), default=0) <= 1, "ran twice"
@@ -224,7 +229,10 @@ def simulate(seeds, folder):
             scenario, loop = Scenario(seed, store), virtual.VirtualLoop()
             try:
                 loop.run(scenario.play())
-                left = loop.complaints + [w.message for w in warned if w.category is RuntimeWarning]
+                said = [str(w.message) for w in warned if w.category is RuntimeWarning]
+                left = loop.complaints + [
+                    text for text in said if not text.startswith(DUE_WARNINGS)
+                ]
                 assert not left, f"left running: {left[0]}"
             except Exception:
                 failures[seed] = traceback.format_exc()

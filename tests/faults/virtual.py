@@ -16,12 +16,15 @@ import httpx2
 from cascade_nb.layers import retry
 from cascade_nb.models.wire import http
 from cascade_nb.replay.store import store_at
+from tests.support import services
 from tests.support.protocols import WRITERS
 from tests.support.server import CLOSING_EVENTS, Raw
 
 #: The `Service` that requests go to.
 service = ContextVar("service")
 MOST_TURNS = 200_000
+#: Ollama is also asked for its window, which takes a socket.
+PROFILES = [rules for rules in services.PROFILES if rules.provider != "ollama"]
 
 
 class Stuck(Exception):
