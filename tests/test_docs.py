@@ -1,7 +1,7 @@
 """The manual: its examples give the output shown, its links lead somewhere, and it is complete.
 
 A `text` block straight after a `python` block is its output. `python -m tests.test_docs PAGE`
-runs a page live, keeps the models' replies in docs/recordings/, and writes those blocks.
+runs a page live, keeps the embedded models' replies in docs/recordings/, and writes those.
 """
 
 import re
@@ -36,9 +36,11 @@ def outputs(page, folder, live=False):
             kernel.run(example[1], timeout=3600 if live else 280, allow_stdin=False).text
             for example in EXAMPLE.finditer(page.read_text())
         ]
-        if live and ": 0 replies" not in kernel.run("%cascade replay").text:
-            recording.parent.mkdir(exist_ok=True)
-            kernel.run(f"%cascade replay export {recording} --used")
+        if live:
+            kernel.run("%cascade replay export used.jsonl --used")
+    if live and '"local/' in (used := Path(folder, "used.jsonl").read_text()):
+        recording.parent.mkdir(exist_ok=True)
+        recording.write_text(used)
     return [re.sub(r"(?m)[ \t]+$", "", text) for text in shown]
 
 

@@ -61,6 +61,10 @@ def test_the_users_variables_stay_as_they_were(namespace, code):
     assert repr(namespace) == before
 
 
+def test_a_name_that_the_code_sets_is_kept_even_if_it_equals_the_users(namespace):
+    assert run(namespace, "least = 2").variables == {"least": 2}
+
+
 def test_a_follow_up_has_the_scratch_names_and_the_users_newest_data(namespace):
     first = run(namespace, "rate = 2\ndef scaled(x): return np.round(x * rate)\nlen(sales)")
     namespace["sales"] = namespace["sales"].head(1)
