@@ -68,6 +68,11 @@ def _used_later(tree: ast.Module) -> set[str]:
     }
 
 
+def _assigned(tree: ast.Module) -> set[str]:
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
 @contextmanager
 def borrowing(
     scratch: dict[str, Any], variables: Mapping[str, Any], tree: ast.Module
@@ -79,7 +84,7 @@ def borrowing(
     try:
         yield
     finally:
-        for name in copies.keys() - _used_later(tree):
+        for name in copies.keys() - _used_later(tree) - _assigned(tree):
             if scratch.get(name) is copies[name] and _is_unchanged(copies[name], variables[name]):
                 scratch.pop(name, None)
         for name in ("__builtins__", "__name__", "__annotations__", "__warningregistry__"):
