@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from cascade_nb import CascadeError
 from cascade_nb.notebook.magic.completion import candidates
-from cascade_nb.notebook.magic.flags import FLAGS, read_flags, read_question
-from cascade_nb.notebook.magic.resolve import merged
+from cascade_nb.notebook.magic.flags import FLAGS, merged, read_flags, read_question
 from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS, read_subcommand
 
 

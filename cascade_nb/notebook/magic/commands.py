@@ -1,9 +1,11 @@
-"""The subcommands, apart from `continue`, which is a run."""
+"""The subcommands, apart from `continue` and `fix`, which are runs."""
 
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
+from cascade_nb.api.check import BUDGET as CHECK_BUDGET
+from cascade_nb.api.check import CheckResult, check
 from cascade_nb.budget.session import Session
 from cascade_nb.core.money import format_dollars, format_money
 from cascade_nb.core.result import RunResult
@@ -16,6 +18,7 @@ from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options, merged, 
 from cascade_nb.notebook.magic.replay_command import replay_command
 from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS, usage_error
 from cascade_nb.notebook.magic.workspace import Workspace
+from cascade_nb.runtime.bridge import run_blocking
 from cascade_nb.toolkits.words import split_words
 from cascade_nb.values.template import fill
 
@@ -106,6 +109,18 @@ class Commands:
             rows.append((f"{provider}/NAME", note))
         current = self._settings.defaults.get("model") or parse_model("default").label
         return f"The default model is {current}.\n{_table(rows)}"
+
+    def check(self, text: str) -> CheckResult:
+        space = self._space
+        flags = only_flags(text, space.shell.user_ns)
+        agent = space.resolver.agent(merged(self._settings.defaults, flags))
+        budget = CHECK_BUDGET if flags.get("budget") is None else flags["budget"]
+        with Session() as session:
+            try:
+                return run_blocking(lambda: check(agent, budget))
+            finally:
+                space.spent += session.totals.spent
+                space.on_change()
 
     def _session(self) -> Session:
         if session := self._space.budget or self._space.last_session:

@@ -14,7 +14,6 @@ from cascade_nb.models.config import PRESETS, ModelConfig, parse_model
 from cascade_nb.models.custom import Model
 from cascade_nb.models.registry import ModelLike
 from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options
-from cascade_nb.notebook.magic.flags import merged as merged
 from cascade_nb.notebook.magic.mcp_servers import McpServers
 from cascade_nb.notebook.magic.passes import tools_on_offer
 from cascade_nb.replay.access import Replay

@@ -30,6 +30,7 @@ SUBCOMMANDS = {
     "show": Subcommand("", "show the last result again"),
     "tools": Subcommand("", "the tools on offer"),
     "models": Subcommand("", "the providers, and which have a key"),
+    "check": Subcommand("[flags]", "try the model live, for five cents at most", _FLAGS),
     "summary": Subcommand("", "the totals of the last cell, or of `%cascade budget`"),
     "trace": Subcommand("", "the decisions behind those totals"),
     "panel": Subcommand("", "controls for the defaults"),

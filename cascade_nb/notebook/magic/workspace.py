@@ -9,14 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from IPython.display import display
-
 from cascade_nb.api.agent import Agent
 from cascade_nb.budget.session import Session
 from cascade_nb.core.context import process_wide_sessions
 from cascade_nb.core.events import ContextSent, Emit, Event, Notice
 from cascade_nb.core.result import RunResult
 from cascade_nb.display.reports import Report, RunReport
+from cascade_nb.display.saved import show
 from cascade_nb.exceptions import CascadeError, OutputValidationError
 from cascade_nb.notebook.magic import batches
 from cascade_nb.notebook.magic.cells import FailedCells, recent_cells
@@ -136,7 +135,7 @@ class Workspace:
     def _show(self, report: Report) -> None:
         if self.last_outcome is None:
             raise MagicError("The last question ended before it ran, so there is nothing to show.")
-        display(report.bundle(self.last_outcome, False), raw=True)
+        show(report.bundle(self.last_outcome, False))
 
     def conclude(self, question: Question, outcome: Any, error: BaseException | None) -> Any:
         """Keep the outcome, and raise if the cell should halt Run All."""
