@@ -9,7 +9,6 @@ from cascade_nb.api.agent import Agent
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.batch.evaluation import Evaluation
 from cascade_nb.batch.options import MapOptions
-from cascade_nb.batch.trials import Trials
 from cascade_nb.budget.session import Session
 from cascade_nb.core.checks import require
 from cascade_nb.core.events import Emit
@@ -40,6 +39,8 @@ async def evaluate_async(
 ) -> Evaluation:
     """`evaluate`, as a coroutine that leaves the caller's event loop free."""
     extras.require("evaluate", "learn", "pandas", "scipy", "matplotlib")
+    from cascade_nb.batch.trials import Trials
+
     prompts = prompt if isinstance(prompt, Mapping) else {"prompt": prompt}
     require(prompts, "The dict of prompts is empty. Give at least one.")
     options = MapOptions(
