@@ -93,11 +93,11 @@ async def test_an_empty_reply_is_no_answer(server, api):
 
 
 async def test_a_stop_gives_every_call_a_result(server, api, ping):
-    began = asyncio.Event()
+    began, released = asyncio.Event(), asyncio.Event()
 
     async def hangs():
         began.set()
-        await asyncio.sleep(60)
+        await released.wait()
 
     async def stopped():
         try:
@@ -114,6 +114,7 @@ async def test_a_stop_gives_every_call_a_result(server, api, ping):
     partial = await task
     assert partial.status == "stopped"
     assert [one.state for one in partial.tool_results] == ["ok"] + ["stopped"] * 10
+    released.set()
     assert (await agent.run(after=partial)).output == "Done."
     assert ping.runs == 1
 

@@ -23,6 +23,11 @@ POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
 def accepts_every_call(released, now):
+    # No call can tell what *args and **kwargs are named.
+    released, now = (
+        [["*" if "VAR" in kind else name, kind, default] for name, kind, default in listed]
+        for listed in (released, now)
+    )
     in_order = [one for one in released if one[1] in POSITIONAL]
     added = [one for one in now if one[0] not in [old[0] for old in released]]
     return (

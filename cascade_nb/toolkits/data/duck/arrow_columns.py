@@ -61,7 +61,6 @@ class Layout:
 def _converted(name: str, kind: str, stored: Any, categories: Callable[[str], list[str]]) -> str:
     column = written(name)
     if kind in ("float", "double"):
-        # Not nullif, which DuckDB skips when a file's statistics leave NaN out.
         return f"if(isnan({column}), NULL, {column})"
     if isinstance(stored, pa.DurationType):  # DuckDB reads it from Parquet as a bare number.
         is_bare = kind != "interval"

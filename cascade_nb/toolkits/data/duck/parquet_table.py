@@ -20,8 +20,9 @@ from cascade_nb.toolkits.data.duck.session import written
 from cascade_nb.toolkits.data.duck.syntax import Connection, Relation, text_literal
 from cascade_nb.toolkits.data.duck.table import Table
 
-# By name, or a column that only later files have would be dropped without a word.
-_READ = "FROM read_parquet({}, union_by_name = true)"
+# By name, or a column that only later files have would be dropped without a word. A file's
+# statistics may leave NaN out, and DuckDB would then skip the test for it.
+_READ = "FROM read_parquet({}, union_by_name = true, can_have_nan = true)"
 
 
 class ParquetTable(Table):
