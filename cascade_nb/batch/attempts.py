@@ -46,10 +46,10 @@ class Attempts:
             error,
             self.first_money,
             replayed=bool(self.partial and self.partial.replayed),
-            model=reply and (reply.served_as or reply.model or None),
+            model=(reply.served_as or reply.model or None) if reply else None,
             input_tokens=self.input_tokens if has_usage else None,
             output_tokens=self.output_tokens if has_usage else None,
-            confidence=reply and reply.confidence,
+            confidence=reply.confidence if reply else None,
             prompt=self.question.content if details and self.question else None,
             reply=reply.content if details and reply else None,
         )

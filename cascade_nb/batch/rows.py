@@ -54,7 +54,7 @@ class Rows:
             self.is_missing = _is_na
         self.places: Sequence[int] = range(len(frame))
         #: The places from which a sample was taken.
-        self.population = self.places
+        self.population: Sequence[int] = self.places
 
     def __len__(self) -> int:
         return len(self.places)

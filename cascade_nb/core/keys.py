@@ -3,6 +3,7 @@
 A key starts from what release 0.1 put in it. Whatever was added since joins only when it is set.
 """
 
+import functools
 import hashlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -33,8 +34,13 @@ def message_key(message: "Message") -> str:
 
 def head_key(request: "Request") -> str:
     """Of all that comes before the messages in the prompt."""
-    schema = request.output_schema and compact_json(request.output_schema)
-    return key_of(request.system, [tool.digest for tool in request.tools], schema)
+    schema = compact_json(request.output_schema) if request.output_schema else None
+    return _head_key(request.system, tuple([tool.digest for tool in request.tools]), schema)
+
+
+@functools.lru_cache(maxsize=16)  # Every step of a run, and every row of a batch, has the same.
+def _head_key(system: str, tools: tuple[str, ...], schema: str | None) -> str:
+    return key_of(system, tools, schema)
 
 
 def request_key(request: "Request") -> str:

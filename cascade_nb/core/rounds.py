@@ -55,7 +55,8 @@ async def run_round(
                 raise
 
     try:
-        await work_together(work, min(len(calls), max_parallel))
+        count = min(len(calls), max_parallel)
+        await (work() if count == 1 else work_together(work, count))
     finally:
         for index, call in enumerate(calls):
             if index not in finished:

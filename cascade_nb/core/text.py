@@ -10,6 +10,7 @@ from typing import Any
 MAX_PROBLEMS_SHOWN = 5
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 def json_bytes(value: Any) -> bytes:
@@ -18,7 +19,7 @@ def json_bytes(value: Any) -> bytes:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(_sorted_json(value).encode()).hexdigest()
 
 
 def cut_middle(text: str, limit: int) -> str:

@@ -61,7 +61,7 @@ class Tracer:
         return sorted(self._given)
 
     def _source_of(self, quantity: Quantity) -> str | None:
-        near = []
+        near: list[tuple[Decimal, int, Decimal]] = []
         for value, slack in quantity.readings:
             place = bisect.bisect(self._sorted, value)
             for given in self._sorted[max(0, place - 1) : place + 1]:

@@ -25,7 +25,11 @@ class _Entry(NamedTuple):
     url: str | None
 
 
-def price_of(config: ModelConfig) -> Price | None:
+def current_period() -> int:
+    return int(time.time() // _PERIOD_SECONDS)
+
+
+def price_of(config: ModelConfig, period: int | None = None) -> Price | None:
     hour_cache = "1h" in str(config.extra_body)
     if config.price is not None:
         read, write = config.profile.cache_rates
@@ -33,7 +37,7 @@ def price_of(config: ModelConfig) -> Price | None:
     if config.preset.free:
         return _given((0, 0), 1, 1)
     is_fast = (config.extra_body or {}).get("speed") == "fast"
-    return _listed(_entry(config), hour_cache, is_fast, int(time.time() // _PERIOD_SECONDS))
+    return _listed(_entry(config), hour_cache, is_fast, period or current_period())
 
 
 def window_of(config: ModelConfig) -> int | None:

@@ -1,15 +1,21 @@
 """From what a user calls a model to a `Provider`."""
 
+from importlib import import_module
+
 from cascade_nb.core.protocols import Provider
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.config import ModelConfig, parse_model
 from cascade_nb.models.custom import CustomProvider, Model
-from cascade_nb.models.wire.anthropic import MessagesProvider
-from cascade_nb.models.wire.ollama import OllamaProvider
-from cascade_nb.models.wire.openai_chat import ChatProvider
-from cascade_nb.models.wire.openai_responses import ResponsesProvider
 
 ModelLike = str | ModelConfig | Model | Provider
+#: Each is imported on first use.
+_ADAPTERS = {
+    "chat": ("wire.openai_chat", "ChatProvider"),
+    "ollama": ("wire.ollama", "OllamaProvider"),
+    "responses": ("wire.openai_responses", "ResponsesProvider"),
+    "messages": ("wire.anthropic", "MessagesProvider"),
+    "local": ("local.provider", "LocalProvider"),
+}
 
 
 def provider_for(model: ModelLike) -> Provider:
@@ -24,14 +30,7 @@ def provider_for(model: ModelLike) -> Provider:
             "Pass a string such as 'openai/gpt-5-mini', a ModelConfig, an instance of a "
             "Model, or a list of them."
         )
-    match config.preset.protocol:
-        case "chat":
-            return (OllamaProvider if config.profile.cuts_prompts else ChatProvider)(config)
-        case "responses":
-            return ResponsesProvider(config)
-        case "messages":
-            return MessagesProvider(config)
-        case "local":
-            from cascade_nb.models.local.provider import LocalProvider
-
-            return LocalProvider(config)
+    protocol = "ollama" if config.profile.cuts_prompts else config.preset.protocol
+    module, name = _ADAPTERS[protocol]
+    provider: Provider = getattr(import_module(f"cascade_nb.models.{module}"), name)(config)
+    return provider

@@ -20,7 +20,7 @@ class Figures:
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, ToolOutput) and event.call_id == self._call.id:
-            if kind := next((kind for kind in _KINDS if kind in event.data), None):
+            for kind in [kind for kind in _KINDS if kind in event.data][:1]:
                 image = event.data[kind]
                 text = image if isinstance(image, str) else base64.b64encode(image).decode()
                 self._images.append((kind, text))

@@ -1,12 +1,11 @@
 """Work that goes on beside the loop: in a task, on a thread, or in a pool."""
 
 import asyncio
-import ctypes
 import os
+import secrets
 import threading
-import uuid
 from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -85,6 +84,8 @@ def on_thread(job: Callable[[], Any]) -> Work:
         future.set_result(result)
 
     def interrupt() -> None:
+        import ctypes
+
         with lock:
             if not future.cancel() and running:
                 ident = ctypes.c_ulong(thread.ident or 0)
@@ -111,6 +112,8 @@ async def within(seconds: float, job: Callable[[], T]) -> T | None:
 
 
 def in_pool(pool: Executor, job: Callable[[], Any]) -> Work:
+    from concurrent.futures import ProcessPoolExecutor  # Slow to import.
+
     home = os.getpid()
 
     def call_tool(token: str) -> Any:  # Local, so it is pickled whole: workers need no cascade_nb.
@@ -126,7 +129,7 @@ def in_pool(pool: Executor, job: Callable[[], Any]) -> Work:
     else:
         # The token keeps Dask from answering an equal call with an earlier call's result.
         function = _ByValue(call_tool) if isinstance(pool, ProcessPoolExecutor) else call_tool
-        future = pool.submit(function, uuid.uuid4().hex)
+        future = pool.submit(function, secrets.token_hex())
     # Dask reports a task as cancelled while a worker is still running it.
     is_standard = isinstance(pool, ThreadPoolExecutor | ProcessPoolExecutor)
     return Work(asyncio.wrap_future(future), future.cancel, out_of_reach=not is_standard)

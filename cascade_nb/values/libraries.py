@@ -6,4 +6,4 @@ import sys
 def is_instance(value: object, module: str, *names: str) -> bool:
     """`isinstance` for a library that may not be imported, in which case no value is from it."""
     loaded = sys.modules.get(module)
-    return isinstance(value, tuple(getattr(loaded, name, ()) for name in names))
+    return bool(loaded) and isinstance(value, tuple(getattr(loaded, name, ()) for name in names))

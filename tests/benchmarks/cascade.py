@@ -32,10 +32,10 @@ class Recorded(LocalProvider):
         super().__init__(config)
         self.draft = draft
 
-    async def prepare(self, emit):
+    async def prepare(self, context):
         pass
 
-    async def complete(self, request, emit):
+    async def complete(self, request, context):
         if len(request.messages) > 1:
             return Reply("Done.")
         draft = self.draft
@@ -61,6 +61,15 @@ def run(cases, *tiers, min_confidence=None):
         charges = [e for e in result.events if isinstance(e, events.Charged) and e.usage]
         rows.append((case.is_right(calls), float(sum(e.money for e in charges)), result.cascaded))
     return Outcome(*map(np.array, zip(*rows, strict=True)))
+
+
+def at_random(cheap, strong, cost):
+    """What to expect from sending each case to one model, by a coin that makes it cost this much."""
+    share = (cost - cheap.cost.sum()) / (strong.cost.sum() - cheap.cost.sum())
+    right = (1 - share) * cheap.right + share * strong.right
+    return Outcome(
+        right, (1 - share) * cheap.cost + share * strong.cost, np.full(len(right), share)
+    )
 
 
 def choose_threshold(cases):
@@ -102,7 +111,7 @@ def plot(named, curve, strong):
     floor = TARGET_ACCURACY * point(strong)[1]
     axes.fill_between([0, 100 * (1 - TARGET_SAVING)], floor, 100, color="#e3f1e3", label="target")
     axes.plot(*zip(*map(point, curve), strict=True), color="grey", label="every threshold")
-    for (name, outcome), marker in zip(named.items(), "sD^o", strict=True):
+    for (name, outcome), marker in zip(named.items(), "sD^ox", strict=True):
         (x, y), (low, high) = point(outcome), wilson(outcome.right)
         errors = [[y - 100 * low], [100 * high - y]]
         axes.errorbar(x, y, errors, fmt=marker, capsize=3, elinewidth=0.8, label=name)
@@ -119,22 +128,24 @@ def main():
     cheap = run(reported, CHEAP)
     unload()
     strong = run(reported, STRONG)
+    ours = run(reported, CHEAP, STRONG, min_confidence=threshold)
+    by_coin = at_random(cheap, strong, ours.cost.sum())
     named = {
         "360M alone": cheap,
         "1.7B alone": strong,
         "cascade, no threshold": run(reported, CHEAP, STRONG),
-        f"cascade, min_confidence={threshold}": run(
-            reported, CHEAP, STRONG, min_confidence=threshold
-        ),
+        f"cascade, min_confidence={threshold}": ours,
+        "routed at random": by_coin,
     }
     print("| | right | accuracy | of the 1.7B's accuracy | of its cost | escalated |")
     for name, outcome in named.items():
         low, high = wilson(outcome.right)
         print(
-            f"| {name} | {outcome.right.sum()} | {outcome.right.mean():.0%} ({low:.0%} to "
+            f"| {name} | {outcome.right.sum():.0f} | {outcome.right.mean():.0%} ({low:.0%} to "
             f"{high:.0%}) | {ratio(outcome.right, strong.right)} | "
-            f"{ratio(outcome.cost, strong.cost)} | {outcome.escalated.sum()} |"
+            f"{ratio(outcome.cost, strong.cost)} | {outcome.escalated.sum():.0f} |"
         )
+    print(f"The cascade's accuracy, of random routing's: {ratio(ours.right, by_coin.right)}")
     for config in (CHEAP, STRONG):
         drafts = [draft_of(config, case) for case in reported]
         print(

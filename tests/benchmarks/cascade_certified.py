@@ -25,11 +25,18 @@ from tests.benchmarks.cascade_labels import (
     run,
     with_noise,
 )
+from tests.benchmarks.measure import exit_if_missed, judge
 
 #: The method was tuned on other seeds.
 FIRST_SEED = 10
 #: The runs of our method on each data set, and of the slower baselines.
 RUNS = {"clinc-domains": (5, 2), "banking77": (3, 1)}
+TARGETS = {
+    ("clinc-domains", 0): 0.10,
+    ("clinc-domains", 0.05): 0.25,
+    ("banking77", 0): 0.33,
+    ("banking77", 0.05): 0.50,
+}
 TRAINING_SHARES = (0.1, 0.2, 0.4)
 RUNS_OF_EACH, ROWS_OF_EACH = 25, 2000
 
@@ -101,6 +108,9 @@ def rows(folder):
             print(f"{name}, {noise:.0%} of labels at random")
             for key, each in results.items():
                 print(f"  {key:18} {cell(each)}", flush=True)
+            shares = {key: fmean(share for share, _ in each) for key, each in results.items()}
+            judge("share asked", ours_share := shares.pop("ours"), most=TARGETS[name, noise])
+            judge("ours / the best baseline", ours_share / min(shares.values()), most=1)
 
 
 def guarantee(folder):
@@ -142,3 +152,4 @@ def growth(folder):
 if __name__ == "__main__":
     for part in sys.argv[2:] or ("rows", "guarantee", "growth"):
         {"rows": rows, "guarantee": guarantee, "growth": growth}[part](Path(sys.argv[1]))
+    exit_if_missed()

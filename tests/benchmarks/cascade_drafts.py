@@ -6,10 +6,9 @@ import time
 from dataclasses import dataclass
 from unittest import mock
 
-from cascade_nb import Message, ModelConfig, Request, ToolCall, Usage
-from cascade_nb.core.events import ignore
+from cascade_nb import Message, ModelConfig, Request, RunContext, ToolCall, Usage
 from cascade_nb.core.text import digest
-from cascade_nb.models.local import recipe
+from cascade_nb.models.local import attempt
 from cascade_nb.models.local.provider import LocalProvider
 from cascade_nb.tools.definition import as_tools
 from tests.benchmarks.cascade_cases import CACHE
@@ -50,16 +49,16 @@ def draft_of(config, case):
 
 async def _generate(provider, request):
     # A reply holds one confidence. To compare others, keep the tokens that it was made from.
-    completions, generate = [], recipe.generate
+    completions, generate = [], attempt.generate
 
     async def keeping(*args, **kwargs):
         completions.append(await generate(*args, **kwargs))
         return completions[-1]
 
-    await provider.prepare(ignore)
+    await provider.prepare(RunContext())
     started = time.perf_counter()
-    with mock.patch.object(recipe, "generate", keeping):
-        reply = await provider.complete(request, ignore)
+    with mock.patch.object(attempt, "generate", keeping):
+        reply = await provider.complete(request, RunContext())
     return {
         "content": reply.content,
         "calls": [[call.id, call.name, call.arguments] for call in reply.tool_calls],

@@ -3,12 +3,12 @@
 from fractions import Fraction
 
 import pytest
-from tests.support.services import PROFILES
 
 import cascade_nb
 from cascade_nb import Agent, ScriptedModel, tool
 from cascade_nb.core.messages import Reply, Usage
 from tests.support.server import for_ever
+from tests.support.services import PROFILES
 
 THINKERS = [rules for rules in PROFILES if rules.default_effort]
 

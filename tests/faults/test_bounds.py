@@ -11,7 +11,6 @@ from random import Random
 from typing import Literal
 
 import pydantic
-from tests.support.services import PROFILES
 
 import cascade_nb
 from cascade_nb import Agent, OutputValidationError, Tool
@@ -19,6 +18,7 @@ from cascade_nb.budget.fitting import MARGIN
 from cascade_nb.budget.ledger import Account
 from tests.faults import cast, virtual
 from tests.support.server import Say, Service
+from tests.support.services import PROFILES
 
 SEEDS = int(os.environ.get("BOUND_SEEDS", 12))
 #: The margin is for what a provider adds unseen. Our own punctuation may take this much of it.

@@ -117,7 +117,7 @@ async def test_groqs_limit_a_minute_counts_the_output_limit(server):
     def script(asked):
         if (wanted := asked.size // 4 + asked.max_tokens) <= 6000:
             return "Hello."
-        said = f"Request too large for model on tokens per minute (TPM): Limit 6000, Requested {wanted}"
+        said = f"Request too large on tokens per minute (TPM): Limit 6000, Requested {wanted}"
         return refusal(413, message=said, code="rate_limit_exceeded")
 
     server.script = script

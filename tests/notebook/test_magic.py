@@ -18,7 +18,7 @@ def test_a_cell_runs_a_loop_and_leaves_static_output(notebook, server):
     assert server.asked[0].prompt == "How is north?"
     assert notebook.value("r.output, r.status, runs") == "Got pong completed ['ping']"
     assert cell.text.startswith("1. ping()\n   -> pong\n\nGot pong\n\n[completed | 1 iteration")
-    assert "of $0.05" in cell.html and "what the model saw" in cell.html
+    assert "of $0.05" in cell.html and "Sent to the model" in cell.html
     widget, _ = cell.contents("display_data")
     assert WIDGET_VIEW in widget["data"]
     assert cell.contents("update_display_data")[-1]["data"] == {"text/plain": ""}
@@ -104,7 +104,7 @@ def test_a_providers_failure_keeps_the_work(notebook, server):
 
 def test_a_limit_with_an_answer_is_no_error_and_can_be_continued(notebook, server):
     server.script = for_ever()
-    assert "[max_iterations" in notebook.run("%cascade --max-iterations 2 --out r Go").text
+    assert "[iteration limit" in notebook.run("%cascade --max-iterations 2 --out r Go").text
     notebook.run("%cascade continue --max-tool-calls 1")
     assert notebook.value("r.status, len(runs)") == "max_tool_calls 3"
     assert "'tool_calls_denied': 1" in notebook.run("%cascade summary").text
@@ -148,8 +148,8 @@ def test_defaults(notebook, server):
     notebook.run("%cascade One")
     assert "--max-tokens 60" in notebook.run("%cascade config --max-tokens 60").text
     notebook.run("%config CascadeMagics.quiet = True")
-    assert notebook.run("%cascade Two").text == "Hello."
-    assert notebook.run("%cascade Two").text == "Hello.\n[replayed]"
+    assert notebook.run("%cascade --no-tools Two").text == "Hello."
+    assert notebook.run("%cascade --no-tools Two").text == "Hello.\n[replayed]"
     notebook.run("%cascade --max-tokens 70 Three")
     assert [asked.max_tokens for asked in server.asked] == [50, 60, 70]
 
@@ -301,7 +301,7 @@ def test_a_terminal_gets_text_progress(server, tmp_path):
     script += f"%cascade {server.flags} Up?\n"
     command = [sys.executable, "-m", "IPython", "--simple-prompt", f"--ipython-dir={tmp_path}"]
     printed = subprocess.run(command, input=script, text=True, capture_output=True).stdout
-    assert "1. ping()\n   -> pong\ufffd[2J\nGot pong\ufffd[2J\n[completed | 1 iteration" in printed
+    assert "1. ping()\n   -> pong\nGot pong\ufffd[2J\n[completed | 1 iteration" in printed
     assert server.asked[0].prompt == "Up?"
 
 

@@ -38,14 +38,14 @@ def test_data_shows_totals_of_all_rows_and_a_chart(kernel):
     sql = 'SELECT region, sum("net total") AS total FROM sales GROUP BY 1'
     calls = f"call('query_sql', sql={sql!r}), call('plot_sql', sql={sql!r})"
     cell = kernel.run(asking(kernel, calls, "--data sales"))
-    assert "<table" in cell.html and "249500" in cell.html and "data:image/png" in cell.html
+    assert "<table" in cell.html and "249500" in cell.html and cell.shown("image/png")
     assert "south,250000" in kernel.value("r.tool_results[0].seen")
     assert offered(kernel) == ["describe_data", "query_sql", "plot_sql"]
 
 
 def test_data_that_is_not_a_frame(kernel):
     cell = kernel.run(asking(kernel, "call('describe_data')", "--data threading"), fails=True)
-    assert "DataFrame" in cell.error and "Traceback" not in cell.error
+    assert "pandas or polars frame" in cell.error and "Traceback" not in cell.error
 
 
 def test_an_interrupt_ends_a_query(kernel):

@@ -1,4 +1,4 @@
-"""A real JupyterLab on loopback, driven through the system's Chromium."""
+"""A real JupyterLab or Notebook 7 on loopback, driven through the system's Chromium."""
 
 import json
 import os
@@ -15,6 +15,8 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.kernel import PYTHONPATH, wait_for
 
 expect.set_options(timeout=60_000)
+APPS = {"jupyterlab": "LabApp", "notebook": "JupyterNotebookApp"}
+SESSION = "window.jupyterapp.shell.currentWidget?.sessionContext"
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "notebook-extension/tracker": {"windowingMode": "none", "kernelShutdown": True},
@@ -57,6 +59,30 @@ class Notebook:
         self.page.evaluate("() => window.jupyterapp.shell.currentWidget.context.save()")
         return nbformat.read(self.path, 4)
 
+    def reload(self):
+        self.page.evaluate("() => { window.onbeforeunload = null }")
+        self.page.reload()
+        self.wait_until_open()
+
+    def wait_until_open(self):
+        self.page.wait_for_selector(".jp-CodeCell")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        self.page.wait_for_function(f"() => window.jupyterapp && {SESSION}?.isReady")
+
+    def export(self):
+        """The page that the File menu makes, with its dialog left as it opens."""
+        page, file = self.page, self.path.with_suffix(".html")
+        page.locator(".lm-MenuBar-item", has_text="File").click()
+        page.locator(".lm-Menu-item", has_text="Save and Export Notebook As").click()
+        with page.expect_download() as download:
+            page.locator(".lm-Menu-item").get_by_text("HTML", exact=True).click()
+            expect(page.locator(".jp-Dialog input[type=checkbox]").first).to_be_checked()
+            page.locator(".jp-Dialog .jp-mod-accept").click()
+        download.value.save_as(file)
+        exported = page.context.new_page()
+        exported.goto(file.as_uri(), wait_until="domcontentloaded")
+        return exported
+
     def theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")
         expect(self.page.locator("body")).to_have_attribute(
@@ -66,8 +92,8 @@ class Notebook:
 
 
 class Lab:
-    def __init__(self, folder, url, browser):
-        self.folder, self.url, self.browser = folder, url, browser
+    def __init__(self, app, folder, url, browser):
+        self.app, self.folder, self.url, self.browser = app, folder, url, browser
 
     def write(self, *sources):
         book = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
@@ -78,28 +104,23 @@ class Lab:
         return path
 
     @contextmanager
-    def open(self, path, kernel=True, **page_options):
-        options = {"viewport": {"width": 1100, "height": 1400}} | page_options
-        with self.browser.new_context(**options) as context:
-            page = context.new_page()
-            page.goto(self.url.format(f"lab/workspaces/{secrets.token_hex(4)}"))
-            page.wait_for_function("() => window.jupyterapp?.restored.then(() => true)")
+    def open(self, path, width=1280, height=900):
+        with self.browser.new_context(viewport={"width": width, "height": height}) as context:
+            page, name = context.new_page(), path.relative_to(self.folder)
+            in_lab = f"lab/workspaces/{secrets.token_hex(4)}/tree"
+            page.goto(
+                self.url.format(f"{in_lab if self.app == 'jupyterlab' else 'notebooks'}/{name}")
+            )
             notebook = Notebook(page, path)
+            notebook.wait_until_open()
             page.evaluate("() => window.jupyterapp.shell.collapseLeft()")
-            preference = {} if kernel else {"shouldStart": False, "canStart": False}
-            name = str(path.relative_to(self.folder))
-            notebook.command("docmanager:open", path=name, kernelPreference=preference)
-            page.wait_for_selector(".jp-CodeCell")
-            expect(page.locator("#jupyterlab-splash")).to_have_count(0)
-            session = "window.jupyterapp.shell.currentWidget.sessionContext"
-            if kernel:
-                page.wait_for_function(f"() => {session}.session?.kernel?.status == 'idle'")
+            page.wait_for_function(f"() => {SESSION}.session?.kernel?.status == 'idle'")
             yield notebook
-            page.evaluate(f"() => {session}.shutdown()")
+            page.evaluate(f"() => {SESSION}.shutdown()")
 
 
 @contextmanager
-def start_lab(folder):
+def start_lab(folder, app="jupyterlab"):
     folder, token = Path(folder), secrets.token_hex(16)
     home = folder / ".jupyter"
     for plugin, values in SETTINGS.items():
@@ -108,8 +129,8 @@ def start_lab(folder):
         file.write_text(json.dumps(values))
     places = ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"]
     env = os.environ | dict.fromkeys(places, str(home)) | {"PYTHONPATH": PYTHONPATH}
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
-    command += ["--expose-app-in-browser", f"--IdentityProvider.token={token}"]
+    command = [sys.executable, "-m", app, "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command += [f"--{APPS[app]}.expose_app_in_browser=True", f"--IdentityProvider.token={token}"]
     command += ["--LabApp.extension_manager=readonly", "--LabApp.news_url=None"]
     with (folder / "lab.log").open("w") as log:
         process = subprocess.Popen(command, cwd=folder, env=env, stdout=log, stderr=log)
@@ -122,7 +143,7 @@ def start_lab(folder):
             browser = playwright.chromium.launch(
                 executable_path=find_chromium(), args=[only_loopback]
             )
-            yield Lab(folder, url, browser)
+            yield Lab(app, folder, url, browser)
     finally:
         process.terminate()
         process.wait()

@@ -1,6 +1,7 @@
 """Highlighted code, in colours that read on a light background and on a dark one."""
 
 import html
+from typing import Any
 
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String
@@ -11,7 +12,7 @@ from cascade_nb.display.html.markup import code_box
 
 #: Longer code is left in one colour, since some lexers take more than linear time.
 LONGEST_HIGHLIGHTED = 20_000
-_STYLES = [
+_STYLES: list[tuple[Any, str]] = [
     (Comment, "color:#858585;font-style:italic"),
     (Keyword, "color:#a259e6;font-weight:bold"),
     (Operator.Word, "color:#a259e6;font-weight:bold"),

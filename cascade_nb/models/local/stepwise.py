@@ -138,20 +138,29 @@ class Stepwise(Attempt):
         ends = [f"\n{CALL}:", "\nResult"] if PYTHON_TOOL in tools else ["\n"]
         written = await self.write(text, n_predict=_LONGEST_CALL, n_probs=1, stop=ends)
         item = written_calls.read(written.text, self.request.tools)
-        print("      ", repr(remark), written.text, round(math.exp(sum(p for _, p in written.scored_tokens)), 2))
+        print(
+            "      ",
+            repr(remark),
+            written.text,
+            round(math.exp(sum(p for _, p in written.scored_tokens)), 2),
+        )
         if not item and (tool := tools.get(written.text.partition("(")[0].strip())):
             # Most often it has written a placeholder for what it does not know.
             if may_refuse and (other := await self._call(_NO_ARGUMENT, may_refuse=False)):
                 return other
             written = await self.write(
-                f"{text} {tool.name}(**", n_predict=_LONGEST_CALL, json_schema=arguments_schema(tool)
+                f"{text} {tool.name}(**",
+                n_predict=_LONGEST_CALL,
+                json_schema=arguments_schema(tool),
             )
             item = next(({"name": tool.name, "arguments": a} for a in written.objects), None)
         call = self.call_of(item) if item else None
         if call is None or any(not result.unfinished for result in self.turn.results_of(call)):
             return None
         sureness = math.exp(sum(logprob for _, logprob in written.scored_tokens))
-        guess = may_refuse and grounding.guessed_argument(call, self.request, sureness > _SURE_OF_CALL)
+        guess = may_refuse and grounding.guessed_argument(
+            call, self.request, sureness > _SURE_OF_CALL
+        )
         if guess and (other := await self._call(f"{HAVE}: no {guess} yet.", may_refuse=False)):
             return other
         confidence = sureness if self.request.logprobs else None

@@ -161,7 +161,7 @@ def _read_usage(usage: Json) -> Usage | None:
 def _read_bill(usage: Json) -> int | None:
     """OpenRouter's. With the user's own key, `cost` is only its fee, and the maker bills too."""
     upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
-    parts = [usage.get("cost"), *[upstream] * bool(usage.get("is_byok"))]
+    parts: list[Any] = [usage.get("cost"), *[upstream] * bool(usage.get("is_byok"))]
     if "is_byok" not in usage or not all(type(p) in (int, float) and 0 <= p < 1e6 for p in parts):
         return None
     return sum(map(from_dollars, parts))

@@ -51,7 +51,7 @@ class Attachments:
         files = {f.digest[:16].encode(): f for m in messages if m.parts for f in m.files}
         if not files:
             return body
-        ready = {id: self._kept.pop(id, None) or _encoded(file) for id, file in files.items()}
+        ready = {id: self._kept.pop(id, {}) or _encoded(file) for id, file in files.items()}
         while sum(len(one[b"data"]) for one in self._kept.values()) > _MOST_KEPT_BYTES:
             del self._kept[next(iter(self._kept))]
         self._kept |= ready

@@ -25,7 +25,7 @@ from cascade_nb.core.text import json_bytes
 from cascade_nb.exceptions import ProviderConfigurationError, ProviderExecutionError
 from cascade_nb.models.config import ModelConfig, public_query, public_url
 from cascade_nb.models.credentials import current_key, find_address, find_key
-from cascade_nb.models.prices import price_of, window_of
+from cascade_nb.models.prices import current_period, price_of, window_of
 from cascade_nb.models.profiles import Profile, corrected
 from cascade_nb.models.wire import files, thinking
 from cascade_nb.models.wire.caching import CachePlanner, Marks
@@ -66,6 +66,7 @@ class HttpProvider(Provider):
         )
         self.profile = profile = _corrected.get(self.origin) or config.profile
         self.vision = profile.vision
+        self._price_in = functools.lru_cache(maxsize=1)(functools.partial(price_of, config))
         self._thinking = thinking.Thinking(config, profile, self.effort_path)
         if self._thinking.is_on:
             self.least_output = self._thinking.least_output
@@ -85,10 +86,11 @@ class HttpProvider(Provider):
         )
         self._from_colab: dict[str, str] = {}
         self._is_prepared = False
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     @property
     def price(self) -> Price | None:
-        return price_of(self.config)
+        return self._price_in(current_period())
 
     @abstractmethod
     def fields(self, request: Request, max_tokens: int, marks: Marks) -> Json:
@@ -129,7 +131,7 @@ class HttpProvider(Provider):
 
     def settings(self, request: Request) -> Json:
         """The fields that the user chose. `fields` may build on them."""
-        fields = {"model": self.config.name, "stream": self.config.stream}
+        fields: Json = {"model": self.config.name, "stream": self.config.stream}
         if self._temperature is not None:
             fields["temperature"] = self._temperature
         fields |= self._thinking.fields(request)
@@ -216,8 +218,10 @@ class HttpProvider(Provider):
     async def complete(self, request: Request, context: RunContext) -> Reply:
         await self.prepare(context)
         config = self.config
-        client = config.client or await client_for(self.sdk, self.base_url)
-        connection = Connection(client, config, await current_key(config, self._from_colab))
+        if (loop := asyncio.get_running_loop()) is not self._loop:
+            self._client = config.client or await client_for(self.sdk, self.base_url)
+            self._loop = loop
+        connection = Connection(self._client, config, await current_key(config, self._from_colab))
         shaped, marks = self._shaped(request), Marks()
         if self._caching:
             shaped, marks = self._caching.plan(shaped, in_batch=context.row is not None)

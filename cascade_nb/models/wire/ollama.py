@@ -53,7 +53,7 @@ class OllamaProvider(ChatProvider):
 
     async def _check_fit(self, connection: Connection, body: Json, context: RunContext) -> None:
         """Ollama caches the prompt that it reads here, so the real request is the quicker."""
-        trial = {name: body[name] for name in ("model", "tools") if name in body}
+        trial: Json = {name: body[name] for name in ("model", "tools") if name in body}
         trial["messages"] = list(map(_in_own_form, body["messages"]))
         trial |= {"stream": False, "truncate": False, "options": {"num_predict": 1}}
         fits = True

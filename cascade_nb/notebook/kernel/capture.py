@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
@@ -22,7 +22,7 @@ class _Row:
     """The output of one call. The limit on text is on what shows, and not on what was written."""
 
     def __init__(self, call_id: str, emit: Emit) -> None:
-        self._emit = lambda data: emit(ToolOutput(call_id, data))
+        self._emit: Callable[[Any], None] = lambda data: emit(ToolOutput(call_id, data))
         self._screen = Screen()
         self._held: list[str] = []
         self._sent_at = 0.0

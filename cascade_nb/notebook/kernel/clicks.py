@@ -88,4 +88,4 @@ def _replaces(request: dict[str, Any], header: dict[str, Any], metadata: dict[st
     if header["msg_type"] != "execute_request" or not (cell := metadata.get("cellId")):
         return False
     is_new_page = header["session"] != request["header"]["session"]
-    return is_new_page or cell == request["metadata"].get("cellId")
+    return bool(is_new_page or cell == request["metadata"].get("cellId"))

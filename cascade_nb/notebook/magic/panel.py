@@ -79,7 +79,7 @@ class Panel:
             defaults = self._settings.defaults
             agent = self._agent(defaults)
             usual = (agent.tool_execution if agent else ToolExecutionConfig).max_iterations
-            steps = defaults.get("max_steps", defaults.get("max_iterations", usual))
+            steps: Any = defaults.get("max_steps", defaults.get("max_iterations", usual))
             self._iterations.max = max(self._iterations.max, steps)
             self._iterations.value = steps
             self._model.value = defaults.get("model", "")

@@ -21,9 +21,7 @@ PATH = "/owner/repo/resolve/main/small/model.gguf"
 class Handler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         hub = self.server
-        self.send_response(
-            200 if self.path.endswith(PATH) else 404
-        )
+        self.send_response(200 if self.path.endswith(PATH) else 404)
         self.send_header("X-Repo-Commit", "0" * 40)
         self.send_header("ETag", hub.checksum or hashlib.sha256(hub.body).hexdigest())
         self.send_header("Content-Length", hub.listed_size or len(hub.body))
@@ -31,7 +29,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         if not self.path.endswith(PATH):
-            return self.send_error(404)
+            self.send_error(404)
+            return
         hub = self.server
         start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if hub.takes_ranges else 0
         hub.starts.append(start)

@@ -1,0 +1,122 @@
+"""Stop, Approve, Deny and the panel can be found and used, whatever the page goes through."""
+
+import threading
+
+from playwright.sync_api import expect
+
+from tests.support.server import Say, calls, for_ever, in_turn
+
+
+def test_stop_stays_in_reach_in_a_long_run(lab, write, server, photograph):
+    def script(asked):
+        if len(asked.results) < 15:
+            return calls("masses")
+        return Say(["So far, $5 to $10. "] * 200, chunk_delay=0.02, gate=threading.Event())
+
+    server.script = script
+    cells = "%%cascade --budget 5 --max-iterations 20\nGo", "%cascade continue"
+    with lab.open(write(*cells), height=1200) as notebook:
+        notebook.run_all()
+        view = notebook.output(1)
+        expect(view).to_contain_text("So far, $5 to $10")
+        view.locator("summary").last.click()
+        notebook.page.wait_for_timeout(1500)
+        expect(view.locator("details[open]")).to_have_count(1)
+        expect(notebook.button("Stop")).to_be_in_viewport()
+        photograph(notebook.page, "long-run")
+        notebook.button("Stop").press("Enter")
+        expect(view).to_contain_text("RunStopped")
+        notebook.wait_until_idle()
+        photograph(view, "stopped")
+        expect(notebook.button("Stop")).to_have_count(0)
+        server.script = in_turn("All done.")
+        notebook.run(2)
+        expect(notebook.output(2)).to_contain_text("All done.")
+        assert len(server.asked) == 17 and len(server.asked[-1].results) == 15
+
+
+def test_a_double_click_approves_one_call_under_run_all(lab, write, server, photograph):
+    server.script = in_turn(Say(calls=[("pay", {"dollars": n}) for n in (1, 2, 3)]), "Paid.")
+    far_below = ["log.append('a')" + "\n" * 30] * 3
+    with lab.open(write("%cascade Pay", *far_below, "log")) as notebook:
+        notebook.run_all()
+        question = notebook.output(1).locator(".cascade-nb-question")
+        expect(notebook.button("Approve")).to_be_enabled()
+        notebook.page.wait_for_timeout(6000)  # Longer than an undrawn widget is waited for.
+        expect(notebook.button("Approve")).to_be_in_viewport()
+        photograph(notebook.page, "approval")
+        box = notebook.button("Approve").bounding_box()
+        for _ in range(3):  # Where the pointer is, whichever button is there by then.
+            notebook.page.mouse.click(box["x"] + 9, box["y"] + 9)
+            notebook.page.wait_for_timeout(220)
+        for dollars in (2, 3):
+            expect(question).to_contain_text(f"dollars={dollars}")
+            expect(notebook.button("Deny")).to_be_enabled()
+            notebook.button("Deny").press("Enter")
+        expect(notebook.output(5)).to_contain_text("[1, 'a', 'a', 'a']")
+        expect(notebook.output(1)).to_contain_text("denied")
+        assert notebook.output(1).locator("[data-mime-type*=stderr]").count() == 0
+
+
+def test_a_question_follows_a_cell_that_is_run_again(lab, write, server, photograph):
+    server.script = lambda asked: "Paid." if asked.results else calls("pay", dollars=1)
+    with lab.open(write("%cascade Pay", "log")) as notebook:
+        notebook.run(0)
+        notebook.run(1)
+        expect(notebook.button("Approve")).to_be_enabled()
+        notebook.run(1)
+        expect(notebook.output(1)).to_contain_text("This run began earlier")
+        photograph(notebook.output(1), "run-again")
+        notebook.button("Approve").click()
+        expect(notebook.output(1)).to_contain_text("replayed")
+        notebook.button("Deny").click()
+        notebook.run(2)
+        expect(notebook.output(2)).to_have_text("[4]:[1]")
+
+
+def test_a_reload_leaves_no_wait_that_cannot_be_seen(lab, write, server, photograph):
+    server.script = lambda asked: "Paid." if asked.results else calls("pay", dollars=1)
+    with lab.open(write("%cascade Pay", "%cascade show", "%cascade continue")) as notebook:
+        notebook.run(0)
+        notebook.run(1)
+        expect(notebook.button("Approve")).to_be_enabled()
+        notebook.save()
+        notebook.reload()
+        notebook.run(2)
+        expect(notebook.output(2)).to_contain_text("This run began earlier")
+        photograph(notebook.page, "reloaded")
+        notebook.button("Approve").click()
+        expect(notebook.output(2)).to_contain_text("Paid.")
+
+
+def test_the_panel_changes_the_next_run(lab, write, server, photograph):
+    server.script = for_ever("chart")
+    other = (
+        f"from cascade_nb import *\nother = ModelConfig('b', 'vllm', '{server.url}', price=(1, 1))"
+    )
+    with lab.open(write(other, "%cascade panel", "%cascade Go")) as notebook:
+        for index in range(3):
+            notebook.run(index)
+        panel = notebook.output(2)
+        for label, text in (("Budget $", "lots"), ("Model", "other"), ("Budget $", "0.25")):
+            panel.get_by_label(label).fill(text)
+            panel.get_by_label(label).press("Enter")
+            if text == "lots":
+                expect(panel).to_contain_text("Nothing was changed")
+                expect(panel.get_by_label(label)).to_have_value("")
+        panel.locator(".widget-readout").fill("2")
+        panel.locator(".widget-readout").press("Enter")
+        panel.get_by_label("pay").uncheck()
+        expect(panel).to_contain_text("--tools masses,chart")
+        notebook.run(3)
+        expect(notebook.output(3)).to_contain_text("What I have.")
+        expect(notebook.output(3)).to_contain_text("of $0.25")
+        expect(panel).to_contain_text("Cells have spent $0.000")
+        photograph(panel, "panel")
+        notebook.wait_until_idle()
+        notebook.save()
+    assert [(one.model, one.tools) for one in server.asked] == [("b", ["masses", "chart"])] * 3
+    with lab.open(notebook.path) as reopened:
+        expect(reopened.output(2).get_by_text("Run this cell in Jupyter")).to_be_visible()
+        photograph(reopened.output(2), "panel-reopened")
+        assert "rror" not in reopened.output(2).inner_text()
