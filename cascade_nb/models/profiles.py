@@ -385,6 +385,8 @@ RULES = (
 LESSONS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"\bmax_tokens\b.*\bmax_completion_tokens\b", {"limit_field": "max_completion_tokens"}),
     (r"encrypted[ _]content is not supported", {"encrypts_reasoning": False}),
+    (r"unsupported parameter: .reasoning[._]effort", {"efforts": {}}),
+    (r"unsupported (parameter|value): .temperature", {"temperature": "never"}),
     (r"schema is too complex|compiled grammar is too large", {"output_format": None}),
 )
 

@@ -98,7 +98,11 @@ async def test_each_row_sends_its_own_image_after_the_shared_one(held):
 
 
 async def test_details_tell_what_was_sent_and_replay_with_a_plain_batch(server):
-    server.script = lambda asked: Say("7" if asked.prompts[0] != "Row 2" else "x", logprob=-0.5)
+    def script(asked):
+        logprob = -0.5 if asked.body.get("logprobs") else None
+        return Say("7" if asked.prompts[0] != "Row 2" else "x", logprob=logprob)
+
+    server.script = script
     agent = Agent(model=server.model(), replay=True)
     await agent.map(numbers(1), "Row {n}", int)
     result = await agent.map(numbers(3), "Row {n}", int, details=True)

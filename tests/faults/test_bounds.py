@@ -17,8 +17,8 @@ from cascade_nb import Agent, OutputValidationError, Tool
 from cascade_nb.budget.fitting import MARGIN
 from cascade_nb.budget.ledger import Account
 from tests.faults import cast, virtual
+from tests.faults.virtual import PROFILES
 from tests.support.server import Say, Service
-from tests.support.services import PROFILES
 
 SEEDS = int(os.environ.get("BOUND_SEEDS", 12))
 #: The margin is for what a provider adds unseen. Our own punctuation may take this much of it.

@@ -127,6 +127,10 @@ async def test_azure_from_its_variables(server, tmp_path, monkeypatch, ending):
     assert asked.headers["authorization"] == f"Bearer {KEY}"
 
 
+def azure_by_token(url):
+    return openai.AsyncAzureOpenAI(azure_endpoint=url, api_version="1", azure_ad_token=KEY)
+
+
 def azure(url):
     return openai.AsyncAzureOpenAI(
         azure_endpoint=url, api_version="2025-04-01-preview", api_key=KEY
@@ -146,7 +150,12 @@ def vertex(url):
 
 CLIENTS = [
     (azure, "azure", "gpt-5-mini", "/openai/responses?api-version=2025-04-01-preview"),
-    (azure, "compatible", "ours", "/openai/deployments/ours/chat/completions?api-version="),
+    (
+        azure_by_token,
+        "compatible",
+        "ours",
+        "/openai/deployments/ours/chat/completions?api-version=",
+    ),
     (
         bedrock,
         "anthropic",

@@ -45,7 +45,7 @@ def measure(unit: Unit, between: tuple[int, str], tree: Tree | None = None) -> s
     return "3 " + unit.value
 
 
-def find(**arguments):
+def find(arguments):
     return "found"
 
 
@@ -85,7 +85,9 @@ async def test_a_chat_whose_tools_instructions_and_output_change(server, rules, 
     assert server.asked[1].results == ["3 m", "found"]
     assert sum(turn.total_cost for turn in turns) == pytest.approx(float(server.bill))
     if rules.binds_thinking:  # Thinking goes back for as long as it may.
-        assert [len(asked.signatures) for asked in server.asked] == [0, 1, 2, 3, 4, 0, 0, 5]
+        # In Chat Completions only a message with calls carries any.
+        kept = [0, 1, 2, 2, 3, 0, 0, 3] if rules.api == "chat" else [0, 1, 2, 3, 4, 0, 0, 5]
+        assert [len(asked.signatures) for asked in server.asked] == kept
 
 
 @each_profile

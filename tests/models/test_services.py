@@ -21,7 +21,7 @@ from cascade_nb.models.prices import price_of
 from cascade_nb.models.registry import provider_for
 from cascade_nb.models.wire.schemas import inlined, with_plain_root
 from tests.support.protocols import as_sse
-from tests.support.server import Raw, Say, calls, in_turn
+from tests.support.server import Raw, Say, calls, fail, in_turn
 from tests.support.services import PROFILES
 
 
@@ -278,3 +278,11 @@ def test_references_that_fan_out_are_left_as_they_are():
 
     schema = pair(-1) | {"$defs": {str(n): pair(n) for n in range(60)}}
     assert inlined(schema) == schema
+
+
+async def test_an_alias_that_refuses_a_temperature_is_asked_without_it_and_says_so(server):
+    said = "Unsupported parameter: 'temperature' is not supported with this model."
+    server.script = lambda asked: fail(400, said) if "temperature" in asked.body else "Hello."
+    with pytest.warns(RuntimeWarning, match="takes no temperature"):
+        result = await Agent(model=server.model(name="strict-alias", temperature=0.2)).run("Hi")
+    assert result.output == "Hello."

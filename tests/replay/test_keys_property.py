@@ -112,6 +112,6 @@ def test_no_field_is_left_unjudged():
     def fields(kind):
         return {field.name for field in dataclasses.fields(kind)}
 
-    # A client only supplies the address. The layers below replay set the other two.
+    # A client only supplies the address. A layer below replay does the shortening.
     assert fields(ModelConfig) - CHOICES.keys() == {"client"}
-    assert fields(Request) - CHOICES.keys() == {"messages", "max_tokens", "shortened"}
+    assert fields(Request) - CHOICES.keys() == {"messages", "shortened"}

@@ -142,7 +142,8 @@ class Ollama:
 
 
 def rules_for(provider, api, name):
-    listed = (one for one in PROFILES if (one.provider, one.name) == (provider, name))
+    plain = re.sub(r"^us\.anthropic\.|@\d+$", "", name)  # As Bedrock and Vertex spell it.
+    listed = (one for one in PROFILES if (one.provider, one.name) == (provider, plain))
     return next(listed, None) or Rules(provider, api, name)
 
 
@@ -157,6 +158,9 @@ def effort_of(asked):
         word = (body.get("reasoning") or {}).get("effort")
     else:
         word = body.get("reasoning_effort")
+    if word and rules.is_alias and rules.efforts == ():
+        said = "Unsupported parameter: 'reasoning.effort' is not supported with this model."
+        raise Refused(400, message=said)
     assert word is None or rules.efforts is None or word in rules.efforts, f"no effort {word!r}"
     if thinking.get("type") in ("disabled", "between_tools"):
         return None

@@ -17,7 +17,8 @@ def view_bundle(widget: Any) -> dict[str, Any]:
 
 def widget_html(body: str) -> str:
     """A widget grows to fit its content, which would cut off a wide table and not scroll it."""
-    return body and f'<div style="width:0;min-width:100%">{ui.surface(body)}</div>'
+    column = f"display:grid;grid-template-columns:minmax(0,{ui.WIDTH}px)"
+    return body and f'<div style="{column}">{ui.surface(body)}</div>'
 
 
 def button(label: str, **traits: Any) -> Any:

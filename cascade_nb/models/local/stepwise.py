@@ -61,7 +61,6 @@ class Stepwise(Attempt):
 
     async def _begin(self) -> Reply:
         chances = await self.peek(prompt(self.request))
-        print("      ", {w: round(c, 2) for w, c in chances.items() if c > 0.02})
         calling = sum(chances.get(word, 0) for word in (GIVEN, HAVE, NEED, CALL))
         is_on_topic = grounding.concerns_the_tools(self.request)
         if calling > (_CALL_CHANCE_ON_TOPIC if is_on_topic else _CALL_CHANCE):
@@ -106,7 +105,6 @@ class Stepwise(Attempt):
     async def _go_on(self) -> Reply:
         have = await self._line(f"{HAVE}:")
         chances = await self.peek(f"{prompt(self.request)}{have}\n")
-        print("      ", have, {w: round(c, 2) for w, c in chances.items() if c > 0.02})
         is_enough = chances.get(ANSWER, 0) >= _ANSWER_CHANCE
         if not is_enough and (call := await self._call(have)):
             return call
@@ -138,12 +136,6 @@ class Stepwise(Attempt):
         ends = [f"\n{CALL}:", "\nResult"] if PYTHON_TOOL in tools else ["\n"]
         written = await self.write(text, n_predict=_LONGEST_CALL, n_probs=1, stop=ends)
         item = written_calls.read(written.text, self.request.tools)
-        print(
-            "      ",
-            repr(remark),
-            written.text,
-            round(math.exp(sum(p for _, p in written.scored_tokens)), 2),
-        )
         if not item and (tool := tools.get(written.text.partition("(")[0].strip())):
             # Most often it has written a placeholder for what it does not know.
             if may_refuse and (other := await self._call(_NO_ARGUMENT, may_refuse=False)):

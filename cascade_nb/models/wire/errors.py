@@ -85,6 +85,9 @@ def explain(error: Exception, connection: Connection, base_url: str) -> Provider
     sent = error.request.headers if isinstance(error, sdk.APIError) else {}
     pairs = [*sent.items(), *connection.headers.items()]
     secrets = [value for name, value in pairs if not _PLAIN_HEADERS.fullmatch(name.lower())]
+    # The openai SDK takes the credentials out of a failed request, so ask the client too.
+    held = vars(connection.client).items()
+    secrets += [v for name, v in held if isinstance(v, str) and re.search("key|token", name)]
     hide = functools.partial(redacted, base_url=base_url, header_values=set(secrets) - {"none"})
     if isinstance(error, sdk.APIConnectionError):
         error = error.__cause__ if isinstance(error.__cause__, Exception) else OSError()

@@ -64,18 +64,10 @@ class HttpProvider(Provider):
         self.identity_at_any_limit = key_of(
             self.origin, [None, *settings[1:]], effort=config.effort
         )
-        self.profile = profile = _corrected.get(self.origin) or config.profile
+        profile = _corrected.get(self.origin) or config.profile
+        self._adopt(profile)
         self.vision = profile.vision
         self._price_in = functools.lru_cache(maxsize=1)(functools.partial(price_of, config))
-        self._thinking = thinking.Thinking(config, profile, self.effort_path)
-        if self._thinking.is_on:
-            self.least_output = self._thinking.least_output
-        rule = profile.temperature
-        #: It takes a temperature, and gives log-probabilities.
-        self._may_sample = rule == "always" or (
-            rule == "unless thinking" and not self._thinking.is_on
-        )
-        self._temperature = config.temperature if self._may_sample else None
         if (price := self.price) and price.assumed:
             self.caption = "price assumed"
         self._valid_id = re.compile(profile.call_ids, re.ASCII)
@@ -87,6 +79,18 @@ class HttpProvider(Provider):
         self._from_colab: dict[str, str] = {}
         self._is_prepared = False
         self._loop: asyncio.AbstractEventLoop | None = None
+
+    def _adopt(self, profile: Profile) -> None:
+        self.profile = profile
+        self._thinking = thinking.Thinking(self.config, profile, self.effort_path)
+        if self._thinking.is_on:
+            self.least_output = self._thinking.least_output
+        rule = profile.temperature
+        #: It takes a temperature, and gives log-probabilities.
+        self._may_sample = rule == "always" or (
+            rule == "unless thinking" and not self._thinking.is_on
+        )
+        self._temperature = self.config.temperature if self._may_sample else None
 
     @property
     def price(self) -> Price | None:
@@ -237,7 +241,10 @@ class HttpProvider(Provider):
             lesson = corrected(profile, str(outcome))
             if outcome.billable or lesson == profile:
                 raise outcome  # Not where it was caught, so it keeps no request with its key.
-            self.profile = _corrected[self.origin] = lesson
+            _corrected[self.origin], known = lesson, set(self._warnings())
+            self._adopt(lesson)
+            for warning in set(self._warnings()) - known:
+                context.emit(Notice(warning, warning=True))
         if outcome.native and profile.binds_thinking:
             return thinking.bound(outcome, thinking.without_stale_thinking(shaped, self.origin)[1])
         return outcome

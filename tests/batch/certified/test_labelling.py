@@ -11,6 +11,7 @@ import pydantic
 import pytest
 from PIL import Image
 
+import cascade_nb
 from cascade_nb import Agent, ScriptedModel, WorkflowConfigurationError
 from cascade_nb.batch.certified.events import CertifiedProgress
 from cascade_nb.display.audit import panel_html, panel_text
@@ -75,8 +76,8 @@ async def test_every_row_is_labelled_and_the_certificate_matches_the_bill(server
 
 async def test_a_budget_ends_it_with_no_guesses_and_it_resumes_and_replays(server):
     model = serve(server)
-    with pytest.warns(RuntimeWarning):
-        cut, certificate, seen = await label(Agent(model=model, replay=True, budget=0.05))
+    with pytest.warns(RuntimeWarning), cascade_nb.run(budget=0.05):
+        cut, certificate, seen = await label(Agent(model=model, replay=True))
     assert certificate is None and server.bill <= 0.05 and len(server.asked) > 50
     assert set(cut.status) == {"completed", "budget"} and "classifier" not in set(cut.source)
     assert panel_text(reports(seen)[-1]).startswith("No certificate")
