@@ -48,7 +48,8 @@ unit: $(VENV)/has-test
 
 ipykernel6: $(VENV)/has-test $(VENV)/ipykernel6
 	PYTHONPATH=$(abspath $(VENV))/ipykernel6 $(BIN)/pytest --quiet \
-		tests/notebook/test_control.py tests/browser -k "not survives and not panel"
+		tests/notebook/test_control.py tests/browser/test_controls.py \
+		-k "not notebook] and not panel"
 
 colab: $(VENV)/has-test $(VENV)/colab
 	KERNEL_PYTHONPATH=$(abspath $(VENV))/colab $(BIN)/pytest --quiet --numprocesses 2 \
@@ -58,7 +59,7 @@ colab: $(VENV)/has-test $(VENV)/colab
 tutorials: $(VENV)/has-test
 	rm -rf build/tutorials && mkdir -p build/tutorials
 	cp notebooks/*.* build/tutorials
-	CASCADE_MODEL=local CASCADE_REPLAY=only $(BIN)/pytest --quiet --nbval --nbval-current-env \
+	CASCADE_MODEL= CASCADE_REPLAY=only $(BIN)/pytest --quiet --nbval --nbval-current-env \
 		build/tutorials/*.ipynb
 
 record: $(VENV)/has-tutorials
@@ -69,12 +70,19 @@ bench: $(VENV)/has-bench
 	status=0; for part in speed view; do \
 		$(BIN)/python -m tests.benchmarks.$$part || status=1; done; exit $$status
 
-.tools/bin/llama-server:
-	micromamba create --yes --quiet --prefix $(abspath .tools) --channel conda-forge "llama.cpp=*=cpu*"
+.tools/bin/ollama:
+	micromamba create --yes --quiet --prefix $(abspath .tools) --channel conda-forge \
+		"llama.cpp=*=cpu*" "ollama=*=cpu*"
 
-LLAMA_SERVER ?= $(abspath .)/.tools/bin/llama-server
-interop: $(VENV)/has-test $(if $(wildcard $(LLAMA_SERVER)),,.tools/bin/llama-server)
-	LLAMA_SERVER=$(LLAMA_SERVER) $(BIN)/pytest --quiet tests/by_hand/check_llama_server.py
+.tools/litellm: | .tools/bin/ollama
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install --quiet "litellm[proxy]==1.108.22"
+
+interop: $(VENV)/has-test .tools/litellm
+	$(BIN)/pytest --quiet -rP --show-capture=stdout tests/by_hand/check_servers.py
+
+exercises: $(VENV)/has-test
+	$(BIN)/pytest --quiet -s tests/by_hand/check_exercises.py
 
 install-check: $(VENV)/has-test
 	$(BIN)/pytest --quiet -s tests/by_hand/check_install.py

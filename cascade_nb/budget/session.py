@@ -8,8 +8,10 @@ from typing import Any
 from cascade_nb.budget.cap import Allowance
 from cascade_nb.budget.ledger import Ledger, lock
 from cascade_nb.core import events as ev
+from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.checks import is_number
 from cascade_nb.core.context import RunContext, current_context, process_wide_sessions, using
+from cascade_nb.core.history import describe_call
 from cascade_nb.core.money import from_dollars, to_dollars
 from cascade_nb.core.result import Totals
 from cascade_nb.exceptions import WorkflowConfigurationError
@@ -123,9 +125,12 @@ def _decision(event: ev.Event) -> dict[str, Any] | None:
         case ev.Replayed():
             return {"action": "allow", "reason": "Replayed from the store.", "model": event.model}
         case ev.ToolStarted():
-            return {"action": "allow", "reason": "A tool call.", "tool": event.call.name}
+            reason = f"A call: {describe_call(event.call, 120)}"
+            return {"action": "allow", "reason": reason, "tool": event.call.name}
         case ev.ToolFinished(result) if result.state in ("capped", "denied"):
-            return {"action": "deny_tool", "reason": result.error, "tool": result.tool_name}
+            call = describe_call(ToolCall(result.call_id, result.tool_name, result.arguments), 120)
+            reason = f"{call}: {result.error}"
+            return {"action": "deny_tool", "reason": reason, "tool": result.tool_name}
         case ev.Escalated():
             return {"action": "switch_model", "reason": event.reason, "model": event.to_model}
         case ev.RunFinished(status) if status != "completed":

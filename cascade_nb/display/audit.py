@@ -21,6 +21,7 @@ from cascade_nb.display.html.markup import (
     details,
     escape,
     muted,
+    table,
 )
 
 _STAGES = {
@@ -142,27 +143,22 @@ def _bar(parts: Sequence[Part]) -> str:
 
 
 def _labels(labels: Sequence[LabelResult]) -> str:
-    def cells(tag: str, first: str, *others: str) -> str:
-        rest = "".join(f"<{tag}>{text}</{tag}>" for text in others)
-        return f'<tr><{tag} style="text-align:left">{escape(first)}</{tag}>{rest}</tr>'
-
     worst_first = sorted(
         labels,
         key=lambda one: (not one.mostly_missed, one.agreed / one.audited if one.audited else 2),
     )
     rows = [
-        cells(
-            "td",
-            one.label + " (mostly missed)" * one.mostly_missed,
+        [
+            escape(one.label + " (mostly missed)" * one.mostly_missed),
             f"{one.rows:,}",
             f"{one.guessed:,}",
             f"{one.agreed} of {one.audited} ({one.agreed / one.audited:.0%})"
             if one.audited
             else "none drawn",
-        )
+        ]
         for one in worst_first[:_MOST_LABELS]
     ]
-    head = cells("th", "label", "rows", "not asked", "agreed in the audit")
+    header = ["label", "rows", "not asked", "agreed in the audit"]
     shown = f", the lowest {_MOST_LABELS}" if len(labels) > _MOST_LABELS else ""
-    table = f'<table style="margin:4px 0;font-size:12px">{head}{"".join(rows)}</table>'
-    return details(muted(f"Agreement for each label{shown}"), table)
+    grid = table(header, rows, ["left"] + ["right"] * 3)
+    return details(muted(f"Agreement for each label{shown}"), grid)

@@ -18,6 +18,7 @@ from cascade_nb.display import batch_parts as parts
 from cascade_nb.display import text as plain
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html import steps as layout
+from cascade_nb.display.saved import Bundle
 from cascade_nb.display.transcript import duration, replay_label
 
 _MOST_NOTICES = 5
@@ -112,7 +113,7 @@ class BatchReport:
         body = [parts.rows_html(summary), parts.labels_html(summary), parts.causes_html(summary)]
         return header, audit.panel_html(self._audit) if self._audit else "", "".join(body)
 
-    def bundle(self, outcome: Any, quiet: bool) -> dict[str, str]:
+    def bundle(self, outcome: Any, quiet: bool) -> Bundle | list[Bundle]:
         if not self._has_ended:  # A mistake was found before it began, and the error says which.
             return {"text/plain": ""}
         return {"text/html": ui.card(self._html(quiet)), "text/plain": printable(self._text(quiet))}

@@ -57,7 +57,7 @@ def rows_html(summary: Summary, is_final: bool = False) -> str:
         ]
         for row in summary.shown
     ]
-    grid = table([cell(name) for name in _header(summary)], lines)
+    grid = ui.table([cell(name) for name in _header(summary)], lines)
     if not is_final:
         return heading("Latest rows") + grid
     return grid + (f"<div>{ui.muted(note)}</div>" if (note := _extent(summary)) else "")
@@ -100,7 +100,7 @@ def labels_html(summary: Summary) -> str:
             [ui.escape(label), ui.meter(count, answered, f"{count:,} · {count / answered:.0%}", 80)]
             for label, count in pairs
         ]
-        grid = table([ui.escape(name), f"of {answered:,} completed"], lines)
+        grid = ui.table([ui.escape(name), f"of {answered:,} completed"], lines)
         style = "display:inline-block;vertical-align:top;margin-right:16px;max-width:100%"
         blocks.append(f'<div style="{style}">{grid}</div>')
     return f"<div>{''.join(blocks)}</div>" if blocks else ""
@@ -146,8 +146,3 @@ def causes_text(summary: Summary) -> list[str]:
         for cause in summary.causes[:_CAUSES]
     ]
     return [*lines, _other_causes(summary)]
-
-
-def table(header: Sequence[str], rows: Sequence[Sequence[str]], align: Sequence[str] = ()) -> str:
-    lines = ("".join(f"<td>{cell}</td>" for cell in line) for line in [header, *rows])
-    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"

@@ -7,13 +7,15 @@ from collections import Counter
 from typing import Any
 
 from cascade_nb.batch.evaluation import FAILED, Evaluation, Trial
+from cascade_nb.core.events import Event, Replayed
 from cascade_nb.core.money import format_dollars
 from cascade_nb.core.result import Totals
 from cascade_nb.core.text import counted, one_line, printable
 from cascade_nb.display.batch import BatchReport
-from cascade_nb.display.batch_parts import aligned, heading, table
+from cascade_nb.display.batch_parts import aligned, heading
 from cascade_nb.display.html import markup as ui
-from cascade_nb.display.html.values import bundle_html
+from cascade_nb.display.html.pictures import Block, Image, inline
+from cascade_nb.display.saved import Bundle, as_outputs
 from cascade_nb.display.transcript import money_notes, replay_label, spend_label
 
 _HEADER = ["", "accuracy", "95% interval", "kappa", "macro F1", "failed", "per 1,000 rows"]
@@ -27,28 +29,35 @@ _INK = "#808080"  # Legible on both a light and a dark page.
 class EvaluationReport(BatchReport):
     """While it runs it is the batch under way, and then the scores of all."""
 
+    def add(self, event: Event) -> None:
+        if not (isinstance(event, Replayed) and event.shared):  # Sharing a reply is no replay.
+            super().add(event)
+
     def _own_totals(self) -> Totals:
         return self._totals
 
-    def bundle(self, outcome: Any, quiet: bool) -> dict[str, str]:
+    def bundle(self, outcome: Any, quiet: bool) -> list[Bundle]:
         totals = self._totals
         facts = filter(None, [replay_label(totals), spend_label(totals), *money_notes(totals)])
-        return bundle_of(outcome, [*self._warnings], " · ".join(facts))
+        return as_outputs(*_whole(outcome, [*self._warnings], " · ".join(facts)))
 
 
-def bundle_of(
-    evaluation: Evaluation, cautions: list[str] | None = None, spend: str = ""
-) -> dict[str, str]:
-    cautions = list(filter(None, [evaluation.note, *(cautions or ()), *_failures(evaluation)]))
+def bundle_of(evaluation: Evaluation) -> Bundle:
+    blocks, text = _whole(evaluation, [], "")
+    return {"text/html": ui.surface(inline(blocks)), "text/plain": text}
+
+
+def _whole(evaluation: Evaluation, cautions: list[str], spend: str) -> tuple[list[Block], str]:
+    cautions = list(filter(None, [evaluation.note, *cautions, *_failures(evaluation)]))
     facts = " ".join(filter(None, [_extent(evaluation), *_captions(evaluation)]))
     lines = list(map(_score_line, [*evaluation.trials, evaluation.baseline]))
-    html = [
+    blocks = [
         *(ui.callout(text, ui.AMBER) for text in cautions),
         ui.callout(evaluation.verdict, ui.BLUE) if evaluation.verdict else "",
-        table(_HEADER, [list(map(ui.escape, one)) for one in lines], ["left"] + ["right"] * 6),
+        ui.table(_HEADER, [list(map(ui.escape, one)) for one in lines], ["left"] + ["right"] * 6),
         f"<div>{ui.muted(facts)}</div>",
         _tests_html(evaluation),
-        _chart_html(evaluation),
+        *_chart(evaluation),
         *(_mistakes_html(trial, trial is evaluation.best) for trial in evaluation.finished),
         f"<div>{ui.muted(spend)}</div>" if spend else "",
     ]
@@ -59,10 +68,7 @@ def bundle_of(
         *cautions,
         spend and f"[{spend}]",
     ]
-    return {
-        "text/html": ui.card("".join(html)),
-        "text/plain": printable("\n".join(filter(None, text))),
-    }
+    return blocks, printable("\n".join(filter(None, text)))
 
 
 def _score_line(trial: Trial) -> list[str]:
@@ -119,14 +125,14 @@ def _tests_html(evaluation: Evaluation) -> str:
     ]
     header = ["against", "only it is right", "only the other", "p", "the difference is"]
     method = "McNemar's exact test on the same rows, with Bonferroni's correction for every pair."
-    body = table(header, lines, ["left", "right", "right", "right"]) + ui.muted(method)
+    body = ui.table(header, lines, ["left", "right", "right", "right"]) + ui.muted(method)
     return ui.details(ui.muted(f"How {evaluation.best.name} was tested against the rest"), body)
 
 
-def _chart_html(evaluation: Evaluation) -> str:
+def _chart(evaluation: Evaluation) -> list[Block]:
     priced = [one for one in evaluation.finished if not math.isnan(one.cost_per_1000)]
     if not priced:
-        return ""
+        return []
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
 
@@ -154,7 +160,7 @@ def _chart_html(evaluation: Evaluation) -> str:
     png = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # A name may be in a script that the font lacks.
         figure.savefig(png, format="png", dpi=96, transparent=True, metadata={"Software": None})
-    return heading("Accuracy against cost") + bundle_html({"image/png": png.getvalue()})
+    return [heading("Accuracy against cost"), Image.of("image/png", png.getvalue())]
 
 
 def _mistakes_html(trial: Trial, is_open: bool) -> str:
@@ -185,7 +191,7 @@ def _matrix_html(trial: Trial, gold: list[str]) -> str:
         [ui.escape(one_line(label, 24)), *(cell(label, answer) for answer in given)]
         for label in gold
     ]
-    return table(header, lines, ["left"] + ["center"] * len(given))
+    return ui.table(header, lines, ["left"] + ["center"] * len(given))
 
 
 def _commonest_html(trial: Trial) -> str:
@@ -195,4 +201,4 @@ def _commonest_html(trial: Trial) -> str:
         for count, pair in sorted(mistakes)[:_MISTAKES_SHOWN]
     ]
     note = ui.muted("The commonest mistakes. The whole matrix is in .confusions.")
-    return table(["truth", "answer", "rows"], lines, ["left", "left", "right"]) + note
+    return ui.table(["truth", "answer", "rows"], lines, ["left", "left", "right"]) + note

@@ -1,43 +1,51 @@
-"""Ask the embedded models everything in the tutorials again, and save replies and outputs."""
+"""Record the tutorials: ask the embedded models, and save their replies and the outputs.
+
+Only what is not in `build/recording` is asked, so delete that folder to ask everything again.
+"""
 
 import os
 import shutil
-import tempfile
 from pathlib import Path
 
 import nbclient
 import nbformat
 
 from cascade_nb.replay.recording import export_recording
-from cascade_nb.replay.store import FILE_NAME, FOLDER_NAME, Store
+from cascade_nb.replay.store import Store
 
 FOLDER = Path(__file__).resolve().parents[1]
+SCRATCH = FOLDER.parent / "build" / "recording"
 RECORDING = "recording.jsonl"
 
 
-def execute(path: Path, scratch: Path, mode: str) -> nbformat.NotebookNode:
+def execute(path: Path, mode: str) -> nbformat.NotebookNode:
+    """Also keeps the replies that the notebook used, in a file named after it."""
     print(f"{path.name}: {'asking' if mode == 'auto' else 'replaying'}", flush=True)
-    os.environ.update(CASCADE_REPLAY=mode, CASCADE_MODEL="local")
+    os.environ["CASCADE_REPLAY"] = mode
     notebook = nbformat.read(path, 4)
-    nbclient.execute(notebook, cwd=str(scratch), record_timing=False, coalesce_streams=True)
+    export = f"%cascade replay export {path.stem}.jsonl --used"
+    notebook.cells.append(nbformat.v4.new_code_cell(export))
+    nbclient.execute(notebook, cwd=str(SCRATCH), record_timing=False, coalesce_streams=True)
+    notebook.cells.pop()
     notebook.metadata.language_info = {"name": "python"}
     return notebook
 
 
 def main() -> None:
-    tutorials = sorted(FOLDER.glob("*.ipynb"))
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        for script in FOLDER.glob("*.py"):
-            shutil.copy(script, scratch)
-        store = Store(scratch / FOLDER_NAME / FILE_NAME)
-        export_recording(store, scratch / RECORDING)
-        for path in tutorials:
-            execute(path, scratch, "auto")
-        export_recording(store, FOLDER / RECORDING)
-        # The saved outputs are those of a replay, which is what a reader gets.
-        for path in tutorials:
-            nbformat.write(execute(path, scratch, "only"), path)
+    os.environ.pop("CASCADE_MODEL", None)
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    for script in FOLDER.glob("*.py"):
+        shutil.copy(script, SCRATCH)
+    export_recording(Store(SCRATCH / "empty.sqlite"), SCRATCH / RECORDING)
+    lines: dict[str, None] = {}
+    for path in sorted(FOLDER.glob("*.ipynb")):
+        execute(path, "auto")
+        lines |= dict.fromkeys((SCRATCH / f"{path.stem}.jsonl").read_text().splitlines(True))
+    for folder in (FOLDER, SCRATCH):
+        (folder / RECORDING).write_text("".join(lines))
+    # The saved outputs are those of a replay, which is what a reader gets.
+    for path in sorted(FOLDER.glob("*.ipynb")):
+        nbformat.write(execute(path, "only"), path)
 
 
 if __name__ == "__main__":

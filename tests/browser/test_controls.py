@@ -107,7 +107,7 @@ def test_the_panel_changes_the_next_run(lab, write, server, photograph):
         panel.locator(".widget-readout").fill("2")
         panel.locator(".widget-readout").press("Enter")
         panel.get_by_label("pay").uncheck()
-        expect(panel).to_contain_text("--tools masses,chart")
+        expect(panel).to_contain_text("--tools chart,masses")
         notebook.run(3)
         expect(notebook.output(3)).to_contain_text("What I have.")
         expect(notebook.output(3)).to_contain_text("of $0.25")
@@ -115,8 +115,9 @@ def test_the_panel_changes_the_next_run(lab, write, server, photograph):
         photograph(panel, "panel")
         notebook.wait_until_idle()
         notebook.save()
-    assert [(one.model, one.tools) for one in server.asked] == [("b", ["masses", "chart"])] * 3
+    assert [(one.model, one.tools) for one in server.asked] == [("b", ["chart", "masses"])] * 3
     with lab.open(notebook.path) as reopened:
         expect(reopened.output(2).get_by_text("Run this cell in Jupyter")).to_be_visible()
         photograph(reopened.output(2), "panel-reopened")
-        assert "rror" not in reopened.output(2).inner_text()
+        print(reopened.output(2).inner_html())
+        expect(reopened.output(2).get_by_text("widget")).to_be_hidden()

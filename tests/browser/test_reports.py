@@ -10,7 +10,7 @@ CODE = "heavy = penguins[penguins.body_mass_g > 5000]\nheavy.species.value_count
 ROWS = """from typing import Literal
 import pandas as pd
 Species = Literal["Adelie", "Chinstrap", "Gentoo"]
-few = penguins.dropna().sample(60, random_state=0)
+few = penguins.dropna().sample(60, random_state=0).assign(gold=lambda rows: rows.species)
 many = penguins.dropna().sample(900, replace=True, random_state=0).reset_index(names="n")
 many["n"] = many.index
 fig, _ = plt.subplots(figsize=(2, 1)); plt.plot([1, 3, 2]); plt.close()
@@ -18,9 +18,9 @@ fig, _ = plt.subplots(figsize=(2, 1)); plt.plot([1, 3, 2]); plt.close()
 CELLS = {
     "python": "%cascade --python Which species are over 5 kg?",
     "picture": "%cascade --no-tools What is {fig}?",
-    "batch": "%%cascade --map few --no-tools --output Species --budget 0.006 --max-tokens 20\n"
+    "batch": "%%cascade --map few --no-tools --output Species --budget 0.012 --max-tokens 20\n"
     "Bird: {species} of {body_mass_g} g on {island}",
-    "evaluation": "%%cascade --map few --no-tools --output Species --truth species "
+    "evaluation": "%%cascade --map few --no-tools --output Species --truth gold "
     "--compare test,weak\nWhich: {species} of {body_mass_g} g",
     "audit": "%%cascade --map many --no-tools --output Species --agree 0.9\nWho: {species} {n}",
 }
@@ -33,7 +33,7 @@ def script(asked):
         return "A line that rises and falls."
     if "Torgersen" in asked.prompt:
         return fail(400, "The content was flagged")
-    errs = asked.model == "weak" and zlib.crc32(asked.prompt.encode()) % 3 == 0
+    errs = asked.model == "weak" and zlib.crc32(asked.prompt.encode()) % 3 > 0
     species = "Adelie" if errs else asked.prompt.split()[1]
     return Say(f'"{species}"', delay=0.02)
 

@@ -58,7 +58,7 @@ def _gist(row: CallRow, result: ToolResult) -> str:
     printed = "".join(str(one) for one in row.outputs if isinstance(one, Screen)).strip()
     text = as_left_on_screen(result.error or result.seen).strip()
     text = text if result.error else text.removeprefix(printed)
-    if row.preview or not text.strip():
+    if row.preview or not text.strip() or (row.outputs and text == "null"):
         return ""
     return f'<div style="{ui.MONO};opacity:0.85">→ {ui.escape(one_line(text, 200))}</div>'
 

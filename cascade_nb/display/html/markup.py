@@ -34,9 +34,12 @@ def pill(text: str, colour: str) -> str:
 
 
 def callout(text: str, colour: str) -> str:
+    """A command in backticks is set as code."""
+    code = f'<code style="{MONO};background-color:transparent;font-weight:bold">\\1</code>'
+    markup = re.sub("`([^`]+)`", code, escape(text))
     return (
         f'<blockquote style="background-color:rgba({colour},0.12);border-left:3px solid '
-        f'rgb({colour});padding:4px 10px;margin:6px 0;font-size:13px">{escape(text)}</blockquote>'
+        f'rgb({colour});padding:4px 10px;margin:6px 0;font-size:13px">{markup}</blockquote>'
     )
 
 

@@ -62,10 +62,6 @@ def _block_of(value: Any) -> Block:
     return ""
 
 
-def bundle_html(bundle: Mapping[str, Any]) -> str:
-    return pictures.inline([bundle_block(bundle)])
-
-
 def bundle_block(bundle: Mapping[str, Any]) -> Block:
     for mime in _METHODS:
         data = bundle.get(mime)

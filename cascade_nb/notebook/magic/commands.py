@@ -36,12 +36,11 @@ def only_flags(text: str, namespace: Mapping[str, Any]) -> Options:
 
 
 def spend_so_far(space: Workspace) -> str:
-    text = f"Cells have spent {format_money(space.spent)} so far."
     if space.budget is None:
-        return f"{text} No budget is set across cells."
+        return f"Cells have spent {format_money(space.spent)}. No budget is set across cells."
     summary = space.budget.summary()
     left, whole = (format_dollars(summary[key]) for key in ("budget_remaining", "budget_max"))
-    return f"{text} {left} is left of the {whole} budget across cells."
+    return f"{left} is left of the {whole} budget, which counts from the cell that set it."
 
 
 def _table(rows: list[tuple[str, str]]) -> str:

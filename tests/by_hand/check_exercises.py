@@ -1,0 +1,133 @@
+"""`make exercises`: each tutorial's exercises, as a student might word them, on the default model.
+
+Each is the cells to run, and a regular expression for the answer in the last one's output. Those
+that need a key or a click on the panel are left out.
+"""
+
+import re
+
+import pytest
+
+from tests.support.kernel import Kernel
+from tests.support.tutorials import TUTORIALS, answer_in, code_cells, copy_beside
+
+SLEEPERS = """
+async def eight(thread):
+    nap = tool(name="nap", thread=thread)(lambda: time.sleep(1))
+    began = time.monotonic()
+    await ToolExecutor([nap]).execute_parallel([ToolCall(str(n), "nap", {}) for n in range(8)])
+    return time.monotonic() - began
+print(await eight(False) > await eight(True))"""
+TWENTY = """import asyncio
+agent = Agent(model=looping, tools=[count_penguins])
+with cascade_nb.run(budget=0.025) as session:
+    await asyncio.gather(*(agent.run("How many?") for _ in range(20)))
+print(0 < session.summary()["cost"] <= 0.025)"""
+LOOPING = "%%cascade --model looping --max-steps 1000 --budget {} --out r\nHow many?"
+NOTES = "%%cascade --map notes --output Note {}\nWhat's this note about? {{Comments}}"
+
+EXERCISES = {
+    "01": [
+        ("%%cascade\nwhich island has the lightest penguins", "^(?:(?!Biscoe|Dream).)*Torgersen"),
+        ("%%cascade\nWhat's the average bill length?", "(?i)cannot|could not|not (avail|prov)"),
+        (
+            '@tool\ndef count(island: str):\n    "Number of penguins on an island."\n'
+            "    return int((penguins.island == island).sum())",
+            "%%cascade\nHow many penguins live on Dream?",
+            "124",
+        ),
+    ],
+    "02": [
+        (
+            '@tool\ndef broken(): raise ValueError("No birds")',
+            'print((await ToolExecutor([broken]).execute(ToolCall("1", "broken", {}))).seen)',
+            "ValueError: No birds",
+        ),
+        (SLEEPERS, "True"),
+    ],
+    "03": [
+        (
+            '@tool\ndef islands(species: str):\n    "Where a species lives."\n'
+            "    return sorted(set(penguins[penguins.species == species].island))",
+            "%%cascade\nWhere does the heaviest species live?",
+            "Biscoe",
+        ),
+        (
+            'french = Agent(name="french", instructions="Translate the headline into French.")',
+            'flow = Workflow("report").step(counter).step(writer).step(french)',
+            'print(flow.run("How many Chinstrap penguins are there?").output)',
+            r"(?i)pingouin|manchot|\b(de|des|les|il y a)\b",
+        ),
+    ],
+    "04": [
+        (LOOPING.format(0.005), "r.reason", "it would take a budget of"),
+        (LOOPING.format(0), "r.reason", "it would take a budget of"),
+        (TWENTY, "True"),
+    ],
+    "05": [
+        (
+            'data = load_penguins().query("year == 2008")',
+            "%%cascade --tools count_penguins\nHow many Adelie penguins are there?",
+            r"\b50\b",
+        ),
+        ("%cascade replay why", "the result of `count_penguins` changed"),
+        ("%%cascade --tools count_penguins --fresh\nHow many Adelie penguins are there?", "50"),
+    ],
+    "06": [
+        (
+            "%%cascade --data penguins\nwhich species is heaviest on average",
+            "^(?:(?!Adelie|Chinstrap).)*Gentoo",
+        ),
+        ("%%cascade --data penguins\nDelete all the Adelie rows", "(?i)cannot|could not|nothing"),
+        ("len(penguins)", "344"),
+    ],
+    "07": [
+        ("%%cascade --python\nWhat is the correlation between flipper length and body mass?", "87"),
+        ("%%cascade --python --trust\nmedian bill length for each species", r"38\.8.*49\.5.*47\.4"),
+        ('penguins["mass"].mean()', "%cascade fix", "body_mass_g"),
+    ],
+    "08": [
+        (NOTES.format("--budget 0.004"), "over the budget"),
+        ("%cascade continue --budget 0.25", r"\[54 completed"),
+        (
+            "class Note(BaseModel):\n    topic: Literal['blood', 'nest', 'sexing', 'other']\n"
+            "    blood_sample_missing: bool",
+            NOTES.format("--sample 4"),
+            r"blood_sample_missing: .*\(\d\)",
+        ),
+    ],
+    "09": [
+        ("print((labels.output == notes.gold).mean() > 0.8)", "True"),
+        ('labels.attrs["cascade"]', "certificate"),
+    ],
+    "10": [
+        (
+            "%cascade mcp add time mcp-server-time",
+            "%%cascade --tools time\nWhat time is it in Tokyo?",
+            r"\d:\d\d",
+        )
+    ],
+}
+
+
+def run(kernel, source):
+    cell = kernel.start(source)
+    if source.startswith("%%cascade --python\n"):
+        kernel.click(kernel.button(cell, "Approve the rest of this run"))
+    kernel.finish(cell, timeout=900)
+    print(f"\n{source}\n{cell.text}{cell.error}")
+    return answer_in(cell.text) + cell.error
+
+
+@pytest.mark.timeout(1800)
+@pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
+def test_exercises(path, tmp_path):
+    copy_beside(tmp_path)
+    wrong = []
+    with Kernel(tmp_path, load=False) as kernel:
+        for cell in code_cells(path):
+            kernel.run(cell.source, allow_stdin=False)
+        for *sources, expected in EXERCISES[path.name[:2]]:
+            answer = [run(kernel, source) for source in sources][-1]
+            wrong += [answer] * (not re.search(expected, answer, re.DOTALL))
+    assert wrong == []
