@@ -16,7 +16,7 @@ from cascade_nb.batch.certified.events import CertifiedProgress
 from cascade_nb.display.audit import panel_text
 from tests.benchmarks.cascade_cases import CACHE
 
-ROWS = 1200
+ROWS = 1000
 Topic = Literal["money", "travel", "food", "other"]
 
 

@@ -13,7 +13,7 @@ import time
 import duckdb
 import polars as pl
 from data_tools import PeakMemory, run
-from measure import in_new_process, judge
+from measure import exit_if_missed, in_new_process, judge
 
 FILES, ROWS_EACH, REPEATS = 10, 10_000_000, 3
 SQL = "SELECT product, count(*), sum(price * units), avg(price) FROM sales GROUP BY product"
@@ -86,6 +86,7 @@ def main():
         judge(f"{source}, time over DuckDB's", ours[0] / theirs[0], most=1.3)
         judge(f"{source}, CPU time over DuckDB's", ours[1] / theirs[1], most=1.3)
         judge(f"{source}, extra MB", ours[2], most=500)
+    exit_if_missed()
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ PROMPT = "Which topic is this request to a voice assistant about?\n\nRequest: {t
 def main(file, *models):
     gold = pd.read_csv(file)
     topic = Literal[tuple(sorted(gold.label.unique()))]
-    models = list(models) or ["local/135m", "local/360m"]
+    models = list(models) or ["local/360m", "local/3b"]
     scores = evaluate(
         gold, PROMPT, "label", models, topic, sample=ROWS, seed=0, concurrency=1, replay=False
     )

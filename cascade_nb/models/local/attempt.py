@@ -20,6 +20,7 @@ from cascade_nb.models.local.server import Server
 from cascade_nb.models.local.turns import Turn, turns_of
 
 NOT_DONE = "Nothing was changed, because no tool that does that was run."
+COULD_NOT = "I could not"
 _CHARACTERS_HELD = 240
 
 

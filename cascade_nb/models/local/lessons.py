@@ -113,7 +113,10 @@ _NO_CHANGES = Turn(
 )
 
 _SQL = Lesson(
-    [_tool(QUERY_TOOL, f"One SQL SELECT on {_STAFF}", "sql")],
+    [
+        _tool(QUERY_TOOL, f"One SQL SELECT on {_STAFF}", "sql"),
+        _tool(PLOT_TOOL, "Chart a SELECT. Its first column is x.", "sql", "kind"),
+    ],
     [
         Turn(
             "How many in Sales at Rome are over 50?",
@@ -132,6 +135,20 @@ _SQL = Lesson(
         _RADIUM,
         _NO_CHANGES,
         Turn(
+            "Chart pay against age.",
+            [
+                _step(
+                    "Given: x is age, y is pay.\nNeed: a chart.",
+                    PLOT_TOOL,
+                    "A chart was shown.",
+                    sql="SELECT age, pay FROM staff",
+                    kind="scatter",
+                )
+            ],
+            "The chart shows pay against age.",
+            "Have: the chart.",
+        ),
+        Turn(
             "Which office has the youngest people?",
             [
                 _step(
@@ -147,6 +164,9 @@ _SQL = Lesson(
     ],
 )
 
+# Without this it reads a CSV file that it has made up.
+_LOADED = "# staff is already loaded.\n"
+
 _PYTHON = Lesson(
     [_tool(PYTHON_TOOL, f"Run Python. The DataFrame {_STAFF} exists.", "code")],
     [
@@ -157,7 +177,8 @@ _PYTHON = Lesson(
                     "Given: team Sales, age over 50.\nNeed: a count.",
                     PYTHON_TOOL,
                     "14",
-                    code="len(staff[(staff['team'] == 'Sales') & (staff['age'] > 50)])",
+                    code=f"{_LOADED}sales = staff[staff['team'].str.lower() == 'sales']\n"
+                    "print(len(sales[sales['age'] > 50]))",
                 )
             ],
             "14 people in Sales are over 50.",
@@ -171,11 +192,25 @@ _PYTHON = Lesson(
                     "Given: no filter.\nNeed: the mean age for each office.",
                     PYTHON_TOOL,
                     _BY_OFFICE.format("age"),
-                    code="staff.groupby('office')['age'].mean()",
+                    code=f"{_LOADED}staff.groupby('office')['age'].mean()",
                 )
             ],
             "Bern has the youngest people, aged 37.5 on average.",
             "Have: the lowest is Bern.",
+        ),
+        Turn(
+            "By how much does pay rise with each year of age?",
+            [
+                _step(
+                    "Given: the columns age and pay.\nNeed: the slope of a line.",
+                    PYTHON_TOOL,
+                    "412.6",
+                    code=f"{_LOADED}import numpy as np\n\nrows = staff[['age', 'pay']].dropna()\n"
+                    "slope, intercept = np.polyfit(rows['age'], rows['pay'], 1)\nprint(slope)",
+                )
+            ],
+            "Pay rises by 412.6 with each year of age.",
+            "Have: the slope is 412.6.",
         ),
     ],
 )

@@ -8,7 +8,7 @@ question gets one round of calls, and another only to mend a failure.
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.models.local import one_round_prompts as prompts
-from cascade_nb.models.local.attempt import Attempt
+from cascade_nb.models.local.attempt import COULD_NOT, Attempt
 from cascade_nb.models.local.catalogue import Bundled
 from cascade_nb.models.local.grounding import concerns_the_tools
 from cascade_nb.models.local.schemas import calls_schema
@@ -41,7 +41,7 @@ class OneRound(Attempt):
 
     @staticmethod
     def first_prompts(model: Bundled, request: Request) -> list[str]:
-        texts = [prompts.answer_prompt(request)]
+        texts = [f"{prompts.answer_prompt(request)} {COULD_NOT}"]
         if may_pick_tools(request):
             texts.append(
                 prompts.tool_prompt(request, model.trained_on_tools) + prompts.NAME_OPENING
@@ -51,9 +51,10 @@ class OneRound(Attempt):
     async def reply(self) -> Reply:
         if may_pick_tools(self.request) and (reply := await self._pick_tools()):
             return reply
-        return self.deliver(
-            await self.draft(prompts.answer_prompt(self.request), id_slot=ANSWER_SLOT)
-        )
+        # Left to itself, it draws conclusions about the data from an error.
+        has_failed = self.turn.outcomes and not self.turn.succeeded
+        prompt, start = prompts.answer_prompt(self.request), COULD_NOT if has_failed else ""
+        return self.deliver(await self.draft(prompt, start, id_slot=ANSWER_SLOT))
 
     async def _pick_tools(self) -> Reply | None:
         trained = self.model.trained_on_tools

@@ -18,6 +18,7 @@ from cascade_nb.models.local.catalogue import (
     HubFile,
     find_model,
 )
+from cascade_nb.models.local.choices import with_choices
 from cascade_nb.models.local.one_round import OneRound
 from cascade_nb.models.local.server import Launch, Server, running_server
 from cascade_nb.models.local.stepwise import Stepwise
@@ -84,7 +85,7 @@ class LocalProvider(Provider):
     def size(self, request: Request) -> int:
         if not isinstance(self._model, Bundled):
             return self._chat("http://127.0.0.1", "").size(request)
-        prompts = _recipe(self._model).first_prompts(self._model, request)
+        prompts = _recipe(self._model).first_prompts(self._model, with_choices(request))
         return max(len(prompt.encode(errors="replace")) for prompt in prompts)
 
     async def prepare(self, context: RunContext) -> None:
@@ -97,7 +98,7 @@ class LocalProvider(Provider):
         limit = request.max_tokens or self.max_tokens
         recipe = _recipe(self._model)
         return await recipe(
-            self._model, server, request, limit, self._sampling, context.emit
+            self._model, server, with_choices(request), limit, self._sampling, context.emit
         ).reply()
 
     async def _server(self, emit: Emit) -> Server:

@@ -6,10 +6,12 @@ of those words to choose one, and starts a line for it where `grounding` finds s
 
 import math
 from dataclasses import replace
+from typing import Any
 
+from cascade_nb.core.calls import ToolSpec
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.models.local import grounding, written_calls
-from cascade_nb.models.local.attempt import Attempt, Draft
+from cascade_nb.models.local.attempt import COULD_NOT, Attempt, Draft
 from cascade_nb.models.local.catalogue import Bundled
 from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, PYTHON_TOOL
 from cascade_nb.models.local.openings import load_opening
@@ -79,6 +81,8 @@ class Stepwise(Attempt):
     async def _mend(self) -> Reply:
         may_try = len(self.turn.outcomes) - len(self.turn.succeeded) < _MOST_FAILURES
         have = f"{HAVE}: an error, so the tool or an argument was wrong."
+        if may_try and self.turn.outcomes[-1][0].name == PYTHON_TOOL:
+            have = await self._line(f"{HAVE}: an error, because")
         return (may_try and await self._call(have)) or await self._conclude()
 
     async def _check_spelling(self) -> Reply | None:
@@ -117,10 +121,10 @@ class Stepwise(Attempt):
         """The answer when no more calls are to be made."""
         outcomes = self.turn.outcomes
         if outcomes and outcomes[-1][1].is_error and not outcomes[-1][1].unfinished:
-            return self.deliver(await self._answer(f"{ANSWER}:", "I could not"))
+            return self.deliver(await self._answer(f"{ANSWER}:", COULD_NOT))
         draft = await self._answer(f"{await self._line(f'{HAVE}:')}\n{ANSWER}:")
         if self._has_made_up_number(draft):
-            draft = await self._answer(f"{_PART_ONLY}\n{ANSWER}:", "I could not")
+            draft = await self._answer(f"{_PART_ONLY}\n{ANSWER}:", COULD_NOT)
         return self.deliver(draft)
 
     def _has_made_up_number(self, draft: Draft) -> bool:
@@ -136,9 +140,14 @@ class Stepwise(Attempt):
         ends = [f"\n{CALL}:", "\nResult"] if PYTHON_TOOL in tools else ["\n"]
         written = await self.write(text, n_predict=_LONGEST_CALL, n_probs=1, stop=ends)
         item = written_calls.read(written.text, self.request.tools)
-        if not item and (tool := tools.get(written.text.partition("(")[0].strip())):
-            # Most often it has written a placeholder for what it does not know.
-            if may_refuse and (other := await self._call(_NO_ARGUMENT, may_refuse=False)):
+        tool = tools.get(item["name"] if item else written.text.partition("(")[0].strip())
+        if tool and (not item or _invents_a_parameter(item["arguments"], tool)):
+            # With no call to read, it has most often written a placeholder for what it lacks.
+            if (
+                not item
+                and may_refuse
+                and (other := await self._call(_NO_ARGUMENT, may_refuse=False))
+            ):
                 return other
             written = await self.write(
                 f"{text} {tool.name}(**",
@@ -166,3 +175,8 @@ class Stepwise(Attempt):
 
     async def _answer(self, opening: str, start: str = "") -> Draft:
         return await self.draft(prompt(self.request) + opening, start, stop=[f"\n{CALL}:"])
+
+
+def _invents_a_parameter(arguments: dict[str, Any], tool: ToolSpec) -> bool:
+    known = tool.parameters.get("properties")
+    return bool(known and arguments.keys() - known.keys())
