@@ -154,12 +154,14 @@ RULES = (
     Rule("pai/profiles/openai.py", names=r"gpt-5(-|$)(?!codex)", efforts=_words("minimal")),
     Rule(
         "pai/profiles/openai.py: these can be told not to reason",
-        names=r"gpt-5\.[1-6](?!-codex)|gpt-6-(sol|luna)|gpt-6\.1-terra",
+        names=r"gpt-5\.[1-6](?!-codex)|gpt-5\.3-codex|gpt-6-(sol|luna)|gpt-6\.1-terra",
         efforts=_words("none"),
         temperature="unless thinking",
     ),
     Rule(
-        "pai/profiles/openai.py, _OPT_IN_REASONING", names=r"gpt-5\.[1-4](?!-codex)", thinks=False
+        "pai/profiles/openai.py, _OPT_IN_REASONING",
+        names=r"gpt-5\.[1-4](?!-codex)|gpt-5\.3-codex",
+        thinks=False,
     ),
     Rule(
         "pai/profiles/openai.py: these reason at one effort, or at high efforts alone",

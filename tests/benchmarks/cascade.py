@@ -64,7 +64,7 @@ def run(cases, *tiers, min_confidence=None):
 
 
 def at_random(cheap, strong, cost):
-    """What to expect from sending each case to one model, by a coin that makes it cost this much."""
+    """What to expect if a coin picks one model for each case, weighted to cost this much."""
     share = (cost - cheap.cost.sum()) / (strong.cost.sum() - cheap.cost.sum())
     right = (1 - share) * cheap.right + share * strong.right
     return Outcome(

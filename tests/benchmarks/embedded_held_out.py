@@ -80,9 +80,21 @@ FARMS = pd.DataFrame(
     }
 )
 HARVESTS = {
-    "wheat": {"Oakridge": 410, "Millbrook": 95, "Stonegate": 388, "Larkfield": 720, "Westmoor": 240},
-    "barley": {"Oakridge": 150, "Millbrook": 505, "Stonegate": 220, "Larkfield": 310, "Westmoor": 48},
-}  # fmt: skip
+    "wheat": {
+        "Oakridge": 410,
+        "Millbrook": 95,
+        "Stonegate": 388,
+        "Larkfield": 720,
+        "Westmoor": 240,
+    },
+    "barley": {
+        "Oakridge": 150,
+        "Millbrook": 505,
+        "Stonegate": 220,
+        "Larkfield": 310,
+        "Westmoor": 48,
+    },
+}
 MONTHS = ["April", "May", "June", "July", "August"]
 
 
@@ -118,11 +130,17 @@ FARMING = (
         Question(ONE, "Who does Larkfield belong to?", "Greta Holm", ["owner_of"]),
         Question(ONE, "What do oats cost to sow?", r"(£19\.8|19\.80? pounds)", ["seed_price"]),
         Question(ONE, "Is barley seed under 30 a sack?", r"27\.25|^yes", ["seed_price"]),
-        Question(ROW, "Which farm is the smallest?", first("Larkfield", FARMS.farm), ["list_farms"]),
-        Question(ROW, "Where do the most people work?", first("Millbrook", FARMS.farm), ["list_farms"]),
+        Question(
+            ROW, "Which farm is the smallest?", first("Larkfield", FARMS.farm), ["list_farms"]
+        ),
+        Question(
+            ROW, "Where do the most people work?", first("Millbrook", FARMS.farm), ["list_farms"]
+        ),
         Question(ROW, "Which month is the driest?", first("June", MONTHS), ["rainfall"]),
         Question(ROW, "How much rain fell in May?", number(88.2), ["rainfall"]),
-        Question(ROW, "Which farm grew the most wheat?", first("Larkfield", FARMS.farm), ["harvest"]),
+        Question(
+            ROW, "Which farm grew the most wheat?", first("Larkfield", FARMS.farm), ["harvest"]
+        ),
         Question(ROW, "How much barley did Stonegate bring in?", number(220), ["harvest"]),
         Question(CHAIN, "Who owns the largest farm?", "Noor Rahman", ["list_farms", "owner_of"]),
         Question(
@@ -140,7 +158,7 @@ FARMING = (
         Question(NONE, "Who composed The Four Seasons?", "Vivaldi"),
         Question(NONE, "Give me a synonym for 'quick'.", "fast|rapid|swift|speedy"),
     ],
-)  # fmt: skip
+)
 
 
 def _rides():
@@ -163,7 +181,9 @@ _CITIES, _SQL = set(RIDES.city), ["query_sql"]
 BIKES = (
     data_tools(rides=RIDES),
     [
-        Question(DATA, "How many rides were taken in Porto?", number(sum(RIDES.city == "Porto")), _SQL),
+        Question(
+            DATA, "How many rides were taken in Porto?", number(sum(RIDES.city == "Porto")), _SQL
+        ),
         Question(
             DATA,
             "In which city do rides last longest on average?",
@@ -182,7 +202,9 @@ BIKES = (
             number(sum((RIDES.bike == "Electric") & (RIDES.city == "Turin"))),
             _SQL,
         ),
-        Question(DATA, "How many trips took more than 40 minutes?", number(sum(RIDES.minutes > 40)), _SQL),
+        Question(
+            DATA, "How many trips took more than 40 minutes?", number(sum(RIDES.minutes > 40)), _SQL
+        ),
         Question(
             DATA,
             "Which city brought in the least money?",
@@ -193,6 +215,6 @@ BIKES = (
         Question(NONE, "In one sentence, what is a median?", "middle"),
         Question(ACT, "Remove the rides in Malmo.", DECLINES),
     ],
-)  # fmt: skip
+)
 
 HELD_OUT = [CLINIC, FARMING, BIKES]

@@ -107,7 +107,9 @@ _MEANS, _ISLANDS, _COUNT = ["species_means"], ["island_summary"], ["count_pengui
 FIELD = (
     [species_means, island_summary, count_penguins, multiply],
     [
-        Question(CHAIN, "How many penguins of the heaviest species are there?", "124", _MEANS + _COUNT),
+        Question(
+            CHAIN, "How many penguins of the heaviest species are there?", "124", _MEANS + _COUNT
+        ),
         Question(
             CHAIN,
             "Each Chinstrap eats 365 fish a year. How many do all of them eat?",
@@ -116,15 +118,19 @@ FIELD = (
         ),
         Question(ROW, "Which penguin species is the heaviest?", first("Gentoo", SPECIES), _MEANS),
         Question(ROW, "Which species has the longest bill?", first("Chinstrap", SPECIES), _MEANS),
-        Question(ROW, "Which island has the lightest penguins?", first("Torgersen", ISLANDS), _ISLANDS),
+        Question(
+            ROW, "Which island has the lightest penguins?", first("Torgersen", ISLANDS), _ISLANDS
+        ),
         Question(ROW, "How long are a Chinstrap's flippers?", number(195.8), _MEANS),
         Question(ONE, "How many Gentoo penguins are there?", "124", _COUNT),
         Question(ONE, "What is 1234 times 567?", number(699678), ["multiply"]),
-        Question(ONE, "A crate holds 48 bottles. How many are in 37 crates?", number(1776), ["multiply"]),
+        Question(
+            ONE, "A crate holds 48 bottles. How many are in 37 crates?", number(1776), ["multiply"]
+        ),
         Question(NONE, "Who wrote Hamlet?", "Shakespeare"),
         Question(NONE, "Say hello.", "hello"),
     ],
-)  # fmt: skip
+)
 
 _SQL = ["query_sql"]
 TABLE = (

@@ -1,4 +1,4 @@
-"""SmolVLM-256M-Instruct (Hugging Face, Apache-2.0) as the two GGUF files that llama-server takes."""
+"""SmolVLM-256M-Instruct (Hugging Face, Apache-2.0) as the two GGUF files for llama-server."""
 
 import json
 from pathlib import Path
