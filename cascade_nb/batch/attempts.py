@@ -46,6 +46,7 @@ class Attempts:
             error,
             self.first_money,
             replayed=bool(self.partial and self.partial.replayed),
+            author=reply.model if reply else None,
             model=(reply.served_as or reply.model or None) if reply else None,
             input_tokens=self.input_tokens if has_usage else None,
             output_tokens=self.output_tokens if has_usage else None,

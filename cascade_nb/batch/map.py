@@ -215,7 +215,7 @@ class Batch:
             if outcome.status in UNFINISHED:
                 self._unreached = Outcome(outcome.status, error=outcome.error)
             if is_last:
-                source = provider.label if outcome.output is not None else None
+                source = outcome.author if outcome.output is not None else None
                 self._finish(row, outcome._replace(source=source))
             else:
                 self._results.add_cost(row.slot, outcome.cost)

@@ -1,5 +1,6 @@
 """What became of one row."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 #: The statuses of a row that a limit or a stop kept from its end.
@@ -19,6 +20,8 @@ class Outcome(NamedTuple):
     shared: bool = False
     #: Who gave the label, under `agree=`.
     source: str | None = None
+    #: The label of the model that wrote the reply. A replay may be by an earlier "default".
+    author: str | None = None
     #: As the server named it.
     model: str | None = None
     input_tokens: int | None = None
@@ -31,3 +34,7 @@ class Outcome(NamedTuple):
 
 def plus(cost: float | None, more: float | None) -> float | None:
     return None if cost is None or more is None else cost + more
+
+
+def authors(outcomes: Iterable[Outcome]) -> list[str]:
+    return sorted({one.author for one in outcomes if one.author})

@@ -10,7 +10,7 @@ from cascade_nb.batch.evaluation import Evaluation, Trial
 from cascade_nb.batch.gold import Gold, scored_field
 from cascade_nb.batch.map import Batch
 from cascade_nb.batch.options import MapOptions
-from cascade_nb.batch.outcome import UNFINISHED
+from cascade_nb.batch.outcome import UNFINISHED, authors
 from cascade_nb.batch.rows import Rows
 from cascade_nb.core.checks import require
 from cascade_nb.core.events import Emit
@@ -88,10 +88,12 @@ class Trials:
         return Evaluation(trials, self._inputs(), self._gold.left_out, len(self._gold.labels), note)
 
     def _trial(self, prompt: str, model: str, batch: Batch) -> Trial:
+        outcomes, summary, providers = batch.outcomes(), batch.summary, batch.plan.providers
+        if set(writers := authors(outcomes)) - {provider.label for provider in providers}:
+            model += f" (replies of {' and '.join(writers)})"
         names = (
             name for name, is_used in zip((prompt, model), self._name_parts, strict=True) if is_used
         )
-        outcomes, summary, providers = batch.outcomes(), batch.summary, batch.plan.providers
         answers = [
             self._gold.label_in(one.output) if one.status == "completed" else None
             for one in outcomes

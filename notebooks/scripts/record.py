@@ -5,6 +5,7 @@ Only what is not in `build/recording` is asked, so delete that folder to ask eve
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import nbclient
@@ -18,14 +19,14 @@ SCRATCH = FOLDER.parent / "build" / "recording"
 RECORDING = "recording.jsonl"
 
 
-def execute(path: Path, mode: str) -> nbformat.NotebookNode:
+def execute(path: Path, folder: Path, mode: str) -> nbformat.NotebookNode:
     """Also keeps the replies that the notebook used, in a file named after it."""
     print(f"{path.name}: {'asking' if mode == 'auto' else 'replaying'}", flush=True)
     os.environ["CASCADE_REPLAY"] = mode
     notebook = nbformat.read(path, 4)
     export = f"%cascade replay export {path.stem}.jsonl --used"
     notebook.cells.append(nbformat.v4.new_code_cell(export))
-    nbclient.execute(notebook, cwd=str(SCRATCH), record_timing=False, coalesce_streams=True)
+    nbclient.execute(notebook, cwd=str(folder), record_timing=False, coalesce_streams=True)
     notebook.cells.pop()
     notebook.metadata.language_info = {"name": "python"}
     return notebook
@@ -39,13 +40,15 @@ def main() -> None:
     export_recording(Store(SCRATCH / "empty.sqlite"), SCRATCH / RECORDING)
     lines: dict[str, None] = {}
     for path in sorted(FOLDER.glob("*.ipynb")):
-        execute(path, "auto")
+        execute(path, SCRATCH, "auto")
         lines |= dict.fromkeys((SCRATCH / f"{path.stem}.jsonl").read_text().splitlines(True))
-    for folder in (FOLDER, SCRATCH):
-        (folder / RECORDING).write_text("".join(lines))
-    # The saved outputs are those of a replay, which is what a reader gets.
-    for path in sorted(FOLDER.glob("*.ipynb")):
-        nbformat.write(execute(path, "only"), path)
+    (FOLDER / RECORDING).write_text("".join(lines))
+    # The saved outputs are those of a replay in a new folder, which is what a reader gets.
+    with tempfile.TemporaryDirectory() as fresh:
+        for file in (*FOLDER.glob("*.py"), FOLDER / RECORDING):
+            shutil.copy(file, fresh)
+        for path in sorted(FOLDER.glob("*.ipynb")):
+            nbformat.write(execute(path, Path(fresh), "only"), path)
 
 
 if __name__ == "__main__":

@@ -177,3 +177,15 @@ def test_its_display_keeps_labels_as_text():
     html = evaluate(rows, "{says}", "gold", {"$a$ <i>": ECHO})._repr_mimebundle_()["text/html"]
     assert "<script>" not in html and "<i>" not in html and "&lt;script&gt;" in html
     assert all(part in html for part in ("Confusion matrix", "data:image/png", "not a real model"))
+
+
+async def test_replies_of_an_earlier_model_are_scored_under_its_name(server):
+    rows = pd.DataFrame({"n": range(3), "gold": LABELS})
+    server.script = lambda asked: json.dumps({"value": LABELS[int(asked.prompt)]})
+    old, new = server.model(name="old"), server.model(name="new")
+    await evaluate_async(rows, "{n}", "gold", old, Mood)
+    earlier, provider = cascade_nb.Agent(model=[old, new]).plan().providers
+    provider.earlier_identities = [earlier.identity]
+    (trial,) = (await evaluate_async(rows, "{n}", "gold", provider, Mood)).trials
+    assert trial.name == f"{provider.label} (replies of {earlier.label})"
+    assert all(trial.right)

@@ -19,7 +19,7 @@ from cascade_nb.batch.certified.events import (
 from cascade_nb.batch.certified.labels import label_results, warning_about
 from cascade_nb.batch.certified.method import CLASSIFIER, LAST, OPEN, Ask, Method, Steps
 from cascade_nb.batch.certified.outputs import fields_of
-from cascade_nb.batch.outcome import Outcome
+from cascade_nb.batch.outcome import Outcome, authors
 from cascade_nb.core.events import Notice
 from cascade_nb.core.messages import Usage
 from cascade_nb.core.money import to_dollars
@@ -102,6 +102,10 @@ class Labelling:
         self._filled: Counter[str] = Counter()
         self._money = self._copied = self._failed = 0
 
+    @property
+    def _strong_model(self) -> str:
+        return " and ".join(authors(self._outcomes.values())) or self._models[LAST].label
+
     async def run(self) -> None:
         batch, plan = self._batch, self._batch.plan
         if len(self._models) > 1 and (plan.accept or plan.min_confidence is not None):
@@ -154,7 +158,7 @@ class Labelling:
                 self._failed += copies
             else:
                 self._copied += copies - 1
-                self._filled[self._models[LAST].label] += copies
+                self._filled[outcome.author or self._strong_model] += copies
         return label
 
     def _fill(self) -> None:
@@ -200,7 +204,7 @@ class Labelling:
             why = f"with only {counted(prompts, what)}, an audit of {target} would save little"
         else:
             why = f"nothing cheaper could be shown to reach {target}"
-        return f"{self._models[LAST].label} was asked about every row: {why}."
+        return f"{self._strong_model} was asked about every row: {why}."
 
     def _so_far(self) -> Certificate:
         method, rows = self._method, len(self._positions)
@@ -210,7 +214,7 @@ class Labelling:
         ]
         cost, full_cost = self._costs()
         return Certificate(
-            self._models[LAST].label,
+            self._strong_model,
             *self._target,
             rows=rows,
             asked=len(self._outcomes),

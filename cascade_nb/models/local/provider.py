@@ -24,8 +24,11 @@ from cascade_nb.models.local.server import Launch, Server, running_server
 from cascade_nb.models.local.stepwise import Stepwise
 from cascade_nb.models.wire.openai_chat import ChatProvider
 
-#: Part of the replay key. Raise it with any change that can alter a bundled model's reply.
+#: Part of the replay key. Raise it with any change that can alter a bundled model's reply, and keep
+#: the earlier ones among `_stand_ins`.
 RECIPE_VERSION = 2
+#: The recipe of release 0.1, and what "default" meant there.
+RELEASED_RECIPE, RELEASED_DEFAULT = 1, "1.7b"
 
 
 class LocalProvider(Provider):
@@ -58,8 +61,11 @@ class LocalProvider(Provider):
         self.label = f"local/{model.name}"
         self.context_window = self._launch.window
         self._sampling = {"temperature": config.temperature or 0} | (config.extra_body or {})
-        self.identity = self._identity(self._version, self.context_window, self.max_tokens)
-        self.identity_at_any_limit = self._identity(self._version, self.context_window, None)
+        # Under its own name a model has another key, so that it never stands in for the default.
+        is_named = isinstance(model, Bundled) and config.name != "default"
+        version = _by_name(self._version) if is_named else self._version
+        self.identity = self._identity(version, self.context_window, self.max_tokens)
+        self.identity_at_any_limit = self._identity(version, self.context_window, None)
 
     def _window(self, model: Bundled) -> int:
         return min(self.config.context_window or model.window, model.longest_window)
@@ -69,13 +75,16 @@ class LocalProvider(Provider):
         return key_of(version, window, max_tokens, self.config.extra_body, temperature)
 
     def _stand_ins(self, model: Bundled) -> list[str]:
-        """Its earlier recipes. "default" also takes what it meant before, or means elsewhere."""
-        models = BUNDLED.values() if self.config.name == "default" else [model]
+        """Its own other keys. "default" also takes what it meant before, or means elsewhere."""
+        versions = [(model, self._version)]
+        if self.config.name == "default":
+            versions = [(model, _by_name(self._version))]
+            others = [other for other in BUNDLED.values() if other != model]
+            versions += [(other, _version(other, RECIPE_VERSION)) for other in others]
+            model = BUNDLED[RELEASED_DEFAULT]
+        versions.append((model, _version(model, RELEASED_RECIPE)))
         return [
-            self._identity(_version(other, recipe), self._window(other), self.max_tokens)
-            for recipe in range(RECIPE_VERSION, 0, -1)
-            for other in models
-            if (other, recipe) != (model, RECIPE_VERSION)
+            self._identity(version, self._window(one), self.max_tokens) for one, version in versions
         ]
 
     @property
@@ -127,3 +136,7 @@ def _recipe(model: Bundled) -> type[Attempt]:
 
 def _version(model: Bundled, recipe: int) -> str:
     return key_of(model.name, model.revision, model.quantization, recipe)
+
+
+def _by_name(version: str) -> str:
+    return key_of(version, "by name")

@@ -235,3 +235,13 @@ def test_the_magic_shows_the_certificate(server, tmp_path):
         cell = kernel.run(f"%%cascade {flags}\n{{text}}")
     for shown in (cell.html, cell.text):
         assert "With 99% certainty" in shown and f"{len(server.asked)} asked" in shown
+
+
+async def test_the_certificate_names_the_model_whose_replies_were_replayed(server):
+    old, new = Agent(model=serve(server), replay=True), server.model(name="new")
+    await label(old)
+    (earlier,), (provider,) = old.plan().providers, Agent(model=new).plan().providers
+    provider.earlier_identities = [earlier.identity]
+    result, certificate, _ = await label(old.replace(model=provider))
+    assert certificate["model"] == earlier.label != provider.label
+    assert set(result["source"]) == set(certificate["sources"]) == {earlier.label, "classifier"}

@@ -89,14 +89,27 @@ def test_threads_are_the_physical_cores_within_the_quota(container, monkeypatch,
     assert machine.thread_count() == threads
 
 
-def test_the_default_replays_what_any_bundled_model_recorded(monkeypatch):
-    every = {local(size).identity for size in catalogue.BUNDLED} | {RELEASED_IDENTITY}
+def keys_of(model):
+    return {model.identity, *model.earlier_identities}
+
+
+def test_the_default_replays_what_it_meant_before_or_on_another_machine(monkeypatch):
+    defaults = []
     for memory in (2**31, 2**36):
         monkeypatch.setattr(catalogue, "memory_bytes", lambda memory=memory: memory)
-        default = local("default")
-        assert {default.identity, *default.earlier_identities} >= every
-    assert local("1.7b").earlier_identities == [RELEASED_IDENTITY]
-    assert RELEASED_IDENTITY not in local("3b").earlier_identities
+        defaults.append(local("default"))
+    small, large = defaults
+    assert (small.label, large.label) == ("local/SmolLM2-1.7B", "local/SmolLM3-3B")
+    assert {large.identity, RELEASED_IDENTITY} <= keys_of(small)
+    assert {small.identity, RELEASED_IDENTITY, local("3b").identity} <= keys_of(large)
+    assert large.identity in keys_of(local("3b"))
+    assert RELEASED_IDENTITY in keys_of(local("1.7b")) - keys_of(local("3b"))
+
+
+def test_a_model_asked_by_name_never_answers_for_another(monkeypatch):
+    monkeypatch.setattr(catalogue, "memory_bytes", lambda: 2**36)
+    for size in ("", "1.7b", "360m", "135m"):
+        assert local(size).identity not in keys_of(local("default")) | keys_of(local("3b"))
 
 
 async def test_a_missing_runtime_is_named_before_any_download(monkeypatch, tmp_path):
