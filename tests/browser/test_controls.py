@@ -119,5 +119,4 @@ def test_the_panel_changes_the_next_run(lab, write, server, photograph):
     with lab.open(notebook.path) as reopened:
         expect(reopened.output(2).get_by_text("Run this cell in Jupyter")).to_be_visible()
         photograph(reopened.output(2), "panel-reopened")
-        print(reopened.output(2).inner_html())
         expect(reopened.output(2).get_by_text("widget")).to_be_hidden()

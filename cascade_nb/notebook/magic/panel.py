@@ -9,7 +9,7 @@ from IPython.display import display
 from cascade_nb.api.agent import MAX_ITERATIONS, Agent, ToolExecutionConfig
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html.export import hidden_in_export
-from cascade_nb.display.widgets.parts import FRAME, WIDGET_VIEW, close_tree, view_bundle
+from cascade_nb.display.widgets.parts import FRAME, close_tree, view_bundle
 from cascade_nb.exceptions import CascadeError
 from cascade_nb.models.config import PRESETS, ModelConfig, public_url
 from cascade_nb.models.custom import Model
@@ -24,8 +24,8 @@ _CONTROLLED = ("model", "max_iterations", "max_steps", "budget", "tools", "no_to
 # A notebook that is reopened has no widget, and Jupyter would show an error in its place.
 _TEXT_OR_WIDGET = (
     "<style>.jp-OutputArea:has(.cascade-nb-panel) .cascade-nb-panel-text,"
-    ".jp-OutputArea:has(.cascade-nb-panel-text):not(:has(.cascade-nb-panel)) "
-    f'[data-mime-type="{WIDGET_VIEW}"]{{display:none}}</style>'
+    ".jp-OutputArea:not(:has(.cascade-nb-panel)) "
+    ".jp-OutputArea-child:has(+ * .cascade-nb-panel-text){display:none}</style>"
 )
 
 
