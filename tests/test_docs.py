@@ -33,7 +33,7 @@ def outputs(page, folder, live=False):
         if recording.exists():
             kernel.run(f"%cascade replay import {recording}")
         shown = [
-            kernel.run(example[1], timeout=3600 if live else 280, allow_stdin=False).text
+            kernel.run(example[1], timeout=3600 if live else 280, allow_stdin=False).indented_text
             for example in EXAMPLE.finditer(page.read_text())
         ]
         if live:
@@ -52,7 +52,7 @@ def test_examples(page, tmp_path):
         EXAMPLE.finditer(page.read_text()), outputs(page, tmp_path), strict=True
     ):
         if example[2] is not None:
-            assert output == example[2].strip()
+            assert output == example[2].rstrip()
 
 
 def anchors(page):

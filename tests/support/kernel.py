@@ -39,8 +39,12 @@ class Cell:
 
     @property
     def text(self):
+        return self.indented_text.strip()
+
+    @property
+    def indented_text(self):
         printed = "".join(content["text"] for content in self.contents("stream"))
-        return (printed + self.shown("text/plain")).strip()
+        return (printed + self.shown("text/plain")).rstrip().lstrip("\n")
 
     @property
     def error(self):

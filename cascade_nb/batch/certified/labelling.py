@@ -209,7 +209,9 @@ class Labelling:
     def _so_far(self) -> Certificate:
         method, rows = self._method, len(self._positions)
         audits = [
-            AuditResult(one.population, len(one.drawn), one.wrong, one.chance, one.most_wrong)
+            AuditResult(
+                one.population, len(one.drawn), one.wrong, round(one.chance, 12), one.most_wrong
+            )
             for one in method.audits
         ]
         cost, full_cost = self._costs()
