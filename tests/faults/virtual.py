@@ -94,7 +94,7 @@ async def _exchange(provider, client, body, reader, silence):
 
 
 async def _no_client(*_):
-    return None
+    return SimpleNamespace()
 
 
 def _next_turn(job):

@@ -118,13 +118,15 @@ class Kernel:
         return self.run(f"print({expression})").text
 
     def button(self, cell, label):
-        """The id of the cell's next button with this label, once it is placed where it shows."""
+        """The id of the cell's next button with this label, once it shows and can be clicked."""
 
         def placed():
             states = {c["comm_id"]: c["data"]["state"] for c in cell.contents("comm_open")}
             children = [child for state in states.values() for child in state.get("children", ())]
             ids = [child.removeprefix("IPY_MODEL_") for child in children]
-            found = [id for id in ids if states[id].get("description") == label]
+            changes = {c["comm_id"]: c["data"].get("state", {}) for c in cell.contents("comm_msg")}
+            named = [id for id in ids if states[id].get("description") == label]
+            found = [id for id in named if not (states[id] | changes.get(id, {}))["disabled"]]
             return [id for id in found if id not in cell.buttons_taken]
 
         if not placed():
