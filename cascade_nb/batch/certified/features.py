@@ -79,9 +79,13 @@ class Features:
         columns = np.flatnonzero(sample.getnnz(axis=0) > 1)
         if not len(columns):
             return self.themes
-        # In double precision and then rounded, so that every machine gets the same numbers.
-        sample = sample[:, columns].astype(np.float64)
-        _, sizes, axes = randomized_svd(sample, _THEMES, n_iter=2, random_state=0)
+        # Texts made from a template have axes of equal size, which each processor would turn its
+        # own way. Uneven weights part them. Rounding then gives every machine the same numbers.
+        weights = np.random.default_rng(0).uniform(0.95, 1.05, sample.shape[0])
+        sample = sparse.diags(weights) @ sample[:, columns]
+        _, sizes, axes = randomized_svd(
+            sample, _THEMES, n_iter=2, power_iteration_normalizer="LU", random_state=0
+        )
         places = self.scores(rows, columns, np.ascontiguousarray(axes[sizes > 1e-3].T))
         return np.vstack([normalize(chunk).round(3).astype(np.float32) for chunk in places])
 

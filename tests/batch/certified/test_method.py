@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -7,6 +11,7 @@ from cascade_nb.batch.certified.classifier import Classifier
 from cascade_nb.batch.certified.features import Features
 from cascade_nb.batch.certified.method import LAST, OPEN, Method
 from tests.benchmarks.cascade_labels import HARD_CASES, Case, invented, run, with_noise
+from tests.support.kernel import ROOT
 
 
 def case_of(size=1200, seed=0, spoil=lambda case, random: case):
@@ -117,3 +122,15 @@ def test_fields_are_learnt_apart_and_only_seen_labels_are_given():
     best, leads, given = classifier.judge(np.array([0, 3, 4]), given=np.array([0, 1, 7]))
     assert best[:2].tolist() == [0, 2] and best[2] in (1, 2)
     assert given[0] == leads[0] > 0 > given[1] > given[2]
+
+
+def test_texts_from_a_template_get_the_same_themes_on_an_older_processor():
+    code = """import zlib
+from cascade_nb.batch.certified.features import Features
+from notebooks.field_notes import load_notes
+print(zlib.crc32(abs(Features(list(load_notes().text)).themes).tobytes()))"""
+    here, older = (
+        subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env=os.environ | processor)
+        for processor in ({}, {"OPENBLAS_CORETYPE": "Nehalem"})
+    )
+    assert here == older
