@@ -133,6 +133,19 @@ _SQL = Lesson(
             "Have: n is 14.",
         ),
         _RADIUM,
+        Turn(
+            "Which office costs us the most?",
+            [
+                _step(
+                    "Given: no filter.\nNeed: the total pay for each office.",
+                    QUERY_TOOL,
+                    _BY_OFFICE.format("total"),
+                    sql="SELECT office, sum(pay) AS total FROM staff GROUP BY office",
+                )
+            ],
+            "Rome costs the most, at 44.18 in all.",
+            "Have: the highest is Rome.",
+        ),
         _NO_CHANGES,
         Turn(
             "Chart pay against age.",

@@ -8,12 +8,12 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from cascade_nb.core.calls import ToolSpec
-from cascade_nb.core.messages import Reply, Request
+from cascade_nb.core.calls import ToolCall, ToolSpec
+from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.models.local import grounding, written_calls
 from cascade_nb.models.local.attempt import COULD_NOT, Attempt, Draft
 from cascade_nb.models.local.catalogue import Bundled
-from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, PYTHON_TOOL
+from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.models.local.openings import load_opening
 from cascade_nb.models.local.schemas import arguments_schema
 from cascade_nb.models.local.stepwise_prompt import (
@@ -27,7 +27,7 @@ from cascade_nb.models.local.stepwise_prompt import (
     opening,
     prompt,
 )
-from cascade_nb.models.local.tables import unmatched_values
+from cascade_nb.models.local.tables import respelt, unmatched_values
 
 _LONGEST_REMARK, _LONGEST_CALL = 50, 600
 # The chance of a call above which one is made, and the same for a question in the tools' words.
@@ -88,23 +88,32 @@ class Stepwise(Attempt):
     async def _check_spelling(self) -> Reply | None:
         """The model cannot know whether a table has 'F' or 'female', so a miss is looked into."""
         *earlier, (call, result) = self.turn.outcomes
-        if call.name == DESCRIBE_TOOL and earlier and _SOME_VALUES not in result.content:
-            sought = [value for _, value in unmatched_values(*earlier[-1])]
-            if absent := [value for value in sought if repr(value) not in result.content]:
-                return await self._respell(absent[0])
+        if call.name == DESCRIBE_TOOL and earlier:
+            return await self._respell(*earlier[-1], result.content)
         columns = list(dict(unmatched_values(call, result)))
         may_look = any(tool.name == DESCRIBE_TOOL for tool in self.request.tools)
         if not columns or not may_look or any(made.name == DESCRIBE_TOOL for made, _ in earlier):
             return None
-        await self.peek(prompt(self.request))  # So that this reply has a usage like any other.
-        look = self.call_of({"name": DESCRIBE_TOOL, "arguments": {"columns": columns}})
         remark = f"{HAVE}: no match.\n{NEED}: how the table spells its values."
-        return Reply(remark, (look,), usage=self.usage)
+        return await self._call_for_it(remark, DESCRIBE_TOOL, columns=columns)
 
-    async def _respell(self, absent: str) -> Reply:
-        have = await self._line(f"{HAVE}: {absent!r} is not in the table. Its spelling there is")
-        call = await self._call(have)
-        return call or self.deliver(await self._answer(f"{ANSWER}:", f"I found no {absent!r}"))
+    async def _respell(self, query: ToolCall, miss: Message, description: str) -> Reply | None:
+        if sql := respelt(query, miss, description):
+            remark = f"{HAVE}: the table's spelling.\n{NEED}: the same query with it."
+            return await self._call_for_it(remark, QUERY_TOOL, sql=sql)
+        sought = (repr(value) for _, value in unmatched_values(query, miss))
+        absent = next((value for value in sought if value not in description), None)
+        if not absent or _SOME_VALUES in description:
+            return None
+        have = await self._line(f"{HAVE}: {absent} is not in the table. Its spelling there is")
+        if (reply := await self._call(have)) and reply.tool_calls[0].name != DESCRIBE_TOOL:
+            return reply
+        return self.deliver(await self._answer(f"{ANSWER}:", f"I found no {absent}"))
+
+    async def _call_for_it(self, remark: str, name: str, **arguments: Any) -> Reply:
+        await self.peek(prompt(self.request))  # So that this reply has a usage like any other.
+        call = self.call_of({"name": name, "arguments": arguments})
+        return Reply(remark, (call,), usage=self.usage)
 
     async def _go_on(self) -> Reply:
         have = await self._line(f"{HAVE}:")

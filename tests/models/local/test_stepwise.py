@@ -9,7 +9,7 @@ from cascade_nb import Agent, Message, ModelConfig, Request, ToolCall, events, p
 from cascade_nb.models.local import catalogue, grounding, written_calls
 from cascade_nb.models.local.choices import with_choices
 from cascade_nb.models.local.stepwise_prompt import opening, prompt
-from cascade_nb.models.local.tables import explained
+from cascade_nb.models.local.tables import explained, respelt
 from cascade_nb.providers.local import unload
 from cascade_nb.values.render import render
 
@@ -43,6 +43,22 @@ def request(question, *results):
 )
 def test_an_unsorted_table_has_its_extremes_spelt_out(table):
     assert explained(render(table).text).endswith(": c (9.5). Lowest: a (-1).")
+
+
+@pytest.mark.parametrize(
+    ("count", "listed", "again"),
+    [
+        (0, "'Oslo' (3), 'Electric' (2)", "WHERE city = 'Oslo' AND bike = 'Electric'"),
+        (0, "'Oslo' (3), 'Electric' (2), 'ELECTRIC' (1)", None),
+        (0, "'Oslo' (3), 'Electrics' (2)", None),
+        (4, "'Oslo' (3), 'Electric' (2)", None),
+    ],
+)
+def test_a_query_that_missed_by_case_alone_takes_the_tables_one_spelling(count, listed, again):
+    query = ToolCall("", "query_sql", {"sql": "WHERE city = 'Oslo' AND bike = 'electric'"})
+    assert (
+        respelt(query, Message("tool", render(pd.DataFrame({"n": [count]})).text), listed) == again
+    )
 
 
 def test_the_extremes_of_a_part_are_not_given():
