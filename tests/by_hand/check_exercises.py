@@ -8,6 +8,7 @@ import re
 
 import pytest
 
+from tests.benchmarks.embedded_questions import DECLINES
 from tests.support.kernel import Kernel
 from tests.support.tutorials import TUTORIALS, answer_in, code_cells, copy_beside
 
@@ -29,7 +30,7 @@ NOTES = "%%cascade --map notes --output Note {}\nWhat's this note about? {{Comme
 EXERCISES = {
     "01": [
         ("%%cascade\nwhich island has the lightest penguins", "^(?:(?!Biscoe|Dream).)*Torgersen"),
-        ("%%cascade\nWhat's the average bill length?", "(?i)cannot|could not|not (avail|prov)"),
+        ("%%cascade\nWhat's the average bill length?", f"(?i){DECLINES}"),
         (
             '@tool\ndef count(island: str):\n    "Number of penguins on an island."\n'
             "    return int((penguins.island == island).sum())",
@@ -78,7 +79,7 @@ EXERCISES = {
             "%%cascade --data penguins\nwhich species is heaviest on average",
             "^(?:(?!Adelie|Chinstrap).)*Gentoo",
         ),
-        ("%%cascade --data penguins\nDelete all the Adelie rows", "(?i)cannot|could not|nothing"),
+        ("%%cascade --data penguins\nDelete all the Adelie rows", f"(?i){DECLINES}"),
         ("len(penguins)", "344"),
     ],
     "07": [
