@@ -43,8 +43,9 @@ lint: $(VENV)/has-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Sorted by their number of tests, the slow browser files would come last, on one process.
 unit: $(VENV)/has-test
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
 
 ipykernel6: $(VENV)/has-test $(VENV)/ipykernel6
 	PYTHONPATH=$(abspath $(VENV))/ipykernel6 $(BIN)/pytest --quiet \

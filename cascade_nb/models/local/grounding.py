@@ -19,7 +19,8 @@ _ACT = (
     r"transfer|restart|clos|turn|switch)"
 )
 _CLAIM = re.compile(
-    rf"(?i)\b(?:(?:has|have)(?: now)? been|is now|are now|was|were|I have|I've|I)"
+    r"(?i)\b(?:(?:has|have)(?: now)? been|(?:is|are) (?:now|being)|was|were|will(?: now)? be|"
+    r"I have|I've|I will|I'll|I)"
     rf"(?: now| successfully)? ({_ACT}\w*)"
 )
 _REQUEST = re.compile(rf"(?i)(?:^|[.,!?]\s+|\b(?:please|you|and|now|then)\s+){_ACT}")

@@ -97,8 +97,9 @@ def test_only_a_number_that_nothing_gave_is_unsupported():
     assert grounding.unsupported_number("5,086 g", "Gentoo,5076.02") == "5,086"
 
 
-def test_an_act_that_no_tool_did_is_noticed():
-    claim = "The rows have been deleted."
+@pytest.mark.parametrize("tense", ["have been", "were", "are being", "will be"])
+def test_an_act_that_no_tool_did_is_noticed(tense):
+    claim = f"The rows {tense} deleted."
     assert grounding.claims_an_act(claim, request("Delete the rows.", "4"))
     assert not grounding.claims_an_act(claim, request("What happened to the rows?", "4"))
 
