@@ -81,3 +81,11 @@ class ReplayMissError(CascadeError):
 
 class ReplayStoreError(CascadeError):
     """The replay store is damaged, or was written by a newer release."""
+
+
+class MinuteLimitError(ProviderExecutionError):
+    """One request is larger than the `window` tokens that the account may use in a minute."""
+
+    def __init__(self, message: str, window: int) -> None:
+        super().__init__(message)
+        self.window = window

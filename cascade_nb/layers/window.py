@@ -9,8 +9,7 @@ from cascade_nb.core.history import SHORTEST_RESULT, shortened
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.core.protocols import Provider, Responder
 from cascade_nb.core.text import counted
-from cascade_nb.exceptions import ContextWindowError
-from cascade_nb.models.wire.errors import MinuteLimitError
+from cascade_nb.exceptions import ContextWindowError, MinuteLimitError
 
 # First guesses. A refused request costs nothing, and tightens them.
 CHARACTERS_PER_TOKEN = 3.5

@@ -59,6 +59,7 @@ class Countdown:
         self._loop = loop
         self._pauses = 0
         self._paused_at = 0.0
+        self._timer: asyncio.TimerHandle | None = None
         self.restart()
 
     def _now(self) -> float:
@@ -90,21 +91,18 @@ class Countdown:
     @contextmanager
     def calling(self, expire: Callable[[], object]) -> Iterator[None]:
         """Call `expire` if the time runs out during the block."""
-        timer: asyncio.TimerHandle | None = None
-
-        def check() -> None:
-            nonlocal timer
-            if (left := self.left()) <= 0:
-                expire()
-            elif left < math.inf:
-                timer = asyncio.get_running_loop().call_later(left, check)
-
-        check()
+        self._check(expire)
         try:
             yield
         finally:
-            if timer:
-                timer.cancel()
+            if self._timer:
+                self._timer.cancel()
+
+    def _check(self, expire: Callable[[], object]) -> None:
+        if (left := self.left()) <= 0:
+            expire()
+        elif left < math.inf:
+            self._timer = asyncio.get_running_loop().call_later(left, self._check, expire)
 
 
 @contextmanager

@@ -74,17 +74,17 @@ async def see_through(future: asyncio.Future[Any]) -> None:
 def notice_interrupts() -> None:
     """In a cell that awaits, ipykernel queues an interrupt and leaves the loop asleep."""
     loop = asyncio.get_running_loop()
-
-    def wake() -> None:
-        handler = _signal.getsignal(signal.SIGINT)
-        if str(getattr(handler, "__module__", "")).startswith("ipykernel"):
-            _kept_awake.add(loop)
-            loop.call_later(_WAKE_SECONDS, wake)
-        else:
-            _kept_awake.discard(loop)
-
     if loop not in _kept_awake and threading.current_thread() is threading.main_thread():
-        wake()
+        _keep_awake(loop)
+
+
+def _keep_awake(loop: asyncio.AbstractEventLoop) -> None:
+    handler = _signal.getsignal(signal.SIGINT)
+    if str(getattr(handler, "__module__", "")).startswith("ipykernel"):
+        _kept_awake.add(loop)
+        loop.call_later(_WAKE_SECONDS, _keep_awake, loop)
+    else:
+        _kept_awake.discard(loop)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import sys
 import time
 from urllib.parse import urlsplit
 
+import openai
 import pandas as pd
 import psutil
 
@@ -17,11 +18,11 @@ CONCURRENCY = 32
 OUTAGE_SECONDS = 30
 
 
-async def label(url, count, delay_ms, on_event=None):
+async def label(url, count, delay_ms, **options):
     rows = pd.DataFrame({"n": range(count)})
     agent = cascade_nb.Agent(model=model(url, f"echo-{delay_ms}"))
     with cascade_nb.run(budget=1000):
-        labels = await agent.map(rows, "{n}", concurrency=CONCURRENCY, on_event=on_event)
+        labels = await agent.map(rows, "{n}", concurrency=CONCURRENCY, **options)
     assert list(labels.output) == list(map(str, range(count)))
 
 
@@ -32,6 +33,26 @@ async def throughput(url):
     seconds = time.perf_counter() - started
     print(f"{rounds * CONCURRENCY:,} rows with 200 ms replies: {seconds:.2f} s")
     judge("throughput / ideal", rounds * 0.2 / seconds, least=0.9)
+    print(f"  the SDK alone / ideal: {rounds * 0.2 / await bare_seconds(url, rounds):.3g}")
+
+
+async def bare_seconds(url, rounds):
+    async def work(client):
+        for _ in range(rounds):
+            async for _ in await client.post(
+                "/chat/completions",
+                body={"model": "echo-200", "messages": [{"content": "1"}]},
+                cast_to=object,
+                options={"security": {"bearer_auth": True}},
+                stream=True,
+                stream_cls=openai.AsyncStream[object],
+            ):
+                pass
+
+    async with openai.AsyncOpenAI(base_url=url, api_key="none") as client:
+        started = time.perf_counter()
+        await asyncio.gather(*(work(client) for _ in range(CONCURRENCY)))
+        return time.perf_counter() - started
 
 
 async def cost_of_a_row(url, count):
@@ -45,7 +66,7 @@ async def cost_of_a_row(url, count):
             peak = max(peak, process.memory_info().rss)
 
     before, started = process.memory_info().rss, time.perf_counter()
-    await label(url, count, 0, watch)
+    await label(url, count, 0, on_event=watch, details=True)
     grown = max(peak, process.memory_info().rss) - before
     return (time.perf_counter() - started) * 1000 / count, grown / count
 

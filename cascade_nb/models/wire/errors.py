@@ -12,7 +12,12 @@ from contextlib import suppress
 from typing import Any
 
 from cascade_nb.core.text import one_line
-from cascade_nb.exceptions import ContextWindowError, ProviderAccessError, ProviderExecutionError
+from cascade_nb.exceptions import (
+    ContextWindowError,
+    MinuteLimitError,
+    ProviderAccessError,
+    ProviderExecutionError,
+)
 from cascade_nb.models.config import ModelConfig, public_url
 from cascade_nb.models.credentials import key_source, redacted
 from cascade_nb.models.wire.clients import Connection, NotSent
@@ -56,14 +61,6 @@ _GATEWAY_FAILURES = (408, 502, 504, 520, 524, 598, 599)
 _PLAIN_HEADERS = re.compile(
     r"accept.*|content-.*|host|connection|user-agent|x-stainless.*|.*-version"
 )
-
-
-class MinuteLimitError(ProviderExecutionError):
-    """One request is larger than the `window` tokens that the account may use in a minute."""
-
-    def __init__(self, message: str, window: int) -> None:
-        super().__init__(message)
-        self.window = window
 
 
 def details_of(error: Exception) -> dict[str, Any]:
