@@ -82,7 +82,8 @@ def main():
         print(f"  the largest {largest:.0f} KB; Stop took {seconds:.3f} s; {left} widgets left")
 
         server.script = call_then_echo("rows")
-        print(f"a million rows add {kilobytes(kernel.run('%cascade Show')):.0f} KB to the notebook")
+        added = kilobytes(kernel.run("%cascade List them"))
+        print(f"a million rows add {added:.0f} KB to the notebook")
 
 
 if __name__ == "__main__":

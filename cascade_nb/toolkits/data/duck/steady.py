@@ -87,15 +87,7 @@ def _compensate_sums(connection: Connection, select: Node, query: Node) -> None:
             "cte_map": query["cte_map"],
         }
         if connection.sql(unparse(connection, probe)).types[0].id in ("float", "double"):
-            # An infinite value makes Kahan's sum NaN.
-            [guarded] = _parsed(connection, "SELECT coalesce(nullif(1, 'NaN'), 2)")["select_list"]
-            plain = call | {"alias": ""}
-            named = {"function_name": compensated, "qualified_name": {"path": [compensated]}}
-            guarded["children"][0]["arguments"][0]["expression"] = plain | named
-            guarded["children"][1] = plain
-            guarded["alias"] = call.get("alias", "")
-            call.clear()
-            call.update(guarded)
+            call.update(function_name=compensated, qualified_name={"path": [compensated]})
 
 
 def _break_ties(connection: Connection, query: Node, width: int) -> None:
