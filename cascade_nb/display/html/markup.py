@@ -110,8 +110,11 @@ def table(
 
 
 def _fit(cell: str) -> str:
-    is_long = len(re.sub("<[^<>]*>", "", cell)) > _LONGEST_UNWRAPPED
-    return "min-width:190px" if is_long else "white-space:nowrap"
+    text = re.sub("<[^<>]*>", "", cell)
+    if len(text) > _LONGEST_UNWRAPPED:
+        return "min-width:190px"
+    # A number or a word cannot wrap, and a style on every cell is most of a saved table's size.
+    return "" if re.fullmatch("[A-Za-z0-9_.,]*", text) else "white-space:nowrap"
 
 
 def surface(body: str) -> str:
