@@ -71,15 +71,18 @@ bench: $(VENV)/has-bench
 	status=0; for part in speed view; do \
 		$(BIN)/python -m tests.benchmarks.$$part || status=1; done; exit $$status
 
-.tools/bin/ollama:
-	micromamba create --yes --quiet --prefix $(abspath .tools) --channel conda-forge \
-		"llama.cpp=*=cpu*" "ollama=*=cpu*"
+.tools/bin/llama-server:
+	micromamba create --yes --quiet --prefix $(abspath .tools) --channel conda-forge "llama.cpp=*=cpu*"
 
-.tools/litellm: | .tools/bin/ollama
+# Beside llama.cpp, Ollama loads the wrong ggml library and crashes.
+.tools/ollama: | .tools/bin/llama-server
+	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge "ollama=*=cpu*"
+
+.tools/litellm: | .tools/bin/llama-server
 	$(PYTHON) -m venv $@
 	$@/bin/python -m pip install --quiet "litellm[proxy]==1.108.22"
 
-interop: $(VENV)/has-test .tools/litellm
+interop: $(VENV)/has-test .tools/ollama .tools/litellm
 	$(BIN)/pytest --quiet -rP --show-capture=stdout tests/by_hand/check_servers.py
 
 exercises: $(VENV)/has-test

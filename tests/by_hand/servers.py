@@ -70,7 +70,7 @@ def llama_server(weights, *options):
 
 @contextmanager
 def ollama(weights, folder):
-    port, program = _free_port(), TOOLS / "bin" / "ollama"
+    port, program = _free_port(), TOOLS / "ollama" / "bin" / "ollama"
     settings = {"OLLAMA_HOST": f"127.0.0.1:{port}", "HOME": str(folder), "OLLAMA_NO_CLOUD": "1"}
     settings["OLLAMA_CONTEXT_LENGTH"] = str(OLLAMA_WINDOW)
     recipe = folder / "Modelfile"

@@ -39,9 +39,18 @@ async def test_headers_are_sent_and_never_shown(server, api):
     assert SECRET not in shown and "token-4567" not in shown
 
 
-async def test_a_header_can_stand_in_for_the_key(server):
-    await Agent(model=server.model("messages", api_key=None, headers={"X-User": "ada"})).run("Hi")
+async def test_a_key_is_sent_as_the_sdk_itself_would_send_it(server, api):
+    await Agent(model=server.model(api, api_key=KEY)).run("Hi")
+    client = anthropic.Anthropic if api == "messages" else openai.OpenAI
+    expected = {name.lower(): value for name, value in client(api_key=KEY).auth_headers.items()}
+    sent = server.asked[0].headers
+    assert {name: sent[name] for name in ("authorization", "x-api-key") if name in sent} == expected
+
+
+async def test_a_header_can_stand_in_for_the_key(server, api):
+    await Agent(model=server.model(api, api_key=None, headers={"X-User": "ada"})).run("Hi")
     assert server.asked[0].headers["x-user"] == "ada"
+    assert "authorization" not in server.asked[0].headers
 
 
 async def test_secrets_are_in_neither_the_store_nor_its_keys(server, api, tmp_path):
@@ -95,7 +104,8 @@ async def test_a_named_key_is_read_afresh(server, monkeypatch):
     await Agent(
         model=server.model("messages", api_key=None, api_key_name="MY_KEY"), tools=[rotate]
     ).run("Go")
-    assert [asked.headers["x-api-key"] for asked in server.asked] == ["first", "second"]
+    sent = [asked.headers["authorization"] for asked in server.asked]
+    assert sent == ["Bearer first", "Bearer second"]
 
 
 async def test_a_key_from_colabs_secrets(server, monkeypatch, ping):

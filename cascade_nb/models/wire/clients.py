@@ -41,10 +41,6 @@ class Connection:
         if config.client is not None:
             # A connection serves one event loop, and the magic and `await` use different ones.
             self.headers["Connection"] = "close"
-        elif self.key and config.preset.sdk == "anthropic":
-            self.headers["X-Api-Key"] = self.key
-            if callable(config.api_key) and config.base_url:  # Gateways look for tokens here.
-                self.headers["Authorization"] = f"Bearer {self.key}"
         elif self.key:
             self.headers["Authorization"] = f"Bearer {self.key}"
         for name, value in (config.headers or {}).items():
@@ -72,6 +68,9 @@ class Connection:
         # A redirect could carry the key, and the prompt, to another host.
         options: dict[str, Any] = {"max_retries": 0, "timeout": None, "follow_redirects": False}
         options["headers"] = self.headers
+        if self.config.client is None and self.config.headers:
+            # A gateway that knows its callers by another header would refuse the placeholder key.
+            options["headers"] = {"Authorization": sdk.Omit()} | self.headers
         if sdk.__name__ == "openai":
             options["security"] = {"bearer_auth": True}
         try:
