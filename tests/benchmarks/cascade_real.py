@@ -38,7 +38,7 @@ async def main(folder):
     print(pd.crosstab(labels.output, labels.source), flush=True)
     every = await agent.map(messages, "{text}", output=Topic)
     print(f"Finished: {(every.status == 'completed').sum()} of {ROWS}")
-    if every.attrs["cascade"]["finished"]:
+    if (every.status == "completed").all():
         print(f"True agreement: {(labels.output == every.output).mean():.1%}")
         print(pd.crosstab(every.output, labels.output), pd.crosstab(messages.label, every.output))
 
