@@ -24,7 +24,7 @@ pathlib.Path("runs.json").write_text(json.dumps(runs))"""
 QUESTIONS = {
     "With statsmodels, regress petal_width on petal_length. What is R squared?": r"0\.9(27|3)",
     "Fit a scikit-learn decision tree of depth 2 for kind from the petal columns, on all rows. "
-    "What is its accuracy?": r"0\.96|96",
+    "What is its accuracy?": r"0\.960*\b|\b96(\.0+)?%",
     "Is sepal width different between kinds 1 and 2? Give the p-value of a t-test.": r"0\.00(18|2)",
     "Draw a box plot of petal length by kind with matplotlib.": r"^(?!.*could not).*box ?plot",
     "What share of the variance does the first principal component of the four measurements "
