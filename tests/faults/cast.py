@@ -26,6 +26,7 @@ class Log:
     ended: set = field(default_factory=set)
     approved: set = field(default_factory=set)
     active: int = 0
+    has_failed_helper: bool = False
 
 
 log = ContextVar("log")
@@ -110,7 +111,9 @@ async def delegates(ticket: str):
     with logged(ticket):
         outer = log.get()
         log.set(Log(outer.inner))
-        return (await outer.inner.run(f"Help with {ticket}", max_steps=2)).output
+        result = await outer.inner.run(f"Help with {ticket}", max_steps=2)
+        outer.has_failed_helper |= result.status == "failed"
+        return result.output
 
 
 @tool

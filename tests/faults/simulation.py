@@ -198,7 +198,7 @@ class Scenario:
     def _must_replay(self, runs):
         """Failures are not stored, and time and rivals for a limit need not fall alike twice."""
         is_repeatable = self.replay and len(runs) == 1 and self.limits["max_seconds"] is None
-        is_calm = not self.model.injected.keys() & cast.FAILURES
+        is_calm = not (self.model.injected.keys() & cast.FAILURES or runs[0].log.has_failed_helper)
         return is_repeatable and is_calm and runs[0].result.status not in ("stopped", "failed")
 
     async def _resume(self, run):
