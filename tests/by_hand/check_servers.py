@@ -70,15 +70,14 @@ def test_check_behind_a_proxy_that_demands_a_header(address, tmp_path):
 async def test_ollama_never_cuts_a_prompt_in_silence(ollama):
     def diary(day: Literal["Monday"]) -> str:
         """Get the diary of a day."""
-        # A digit is a token, so even the part that a tool may return outgrows the window.
-        return "It rained at 10:15, 11:45 and 17:30. " * 400
+        return "It was 17 degrees, and then it rained. " * 400
 
     agent = Agent(model=ModelConfig("smollm2", "ollama", f"{ollama}/v1", **SMALL))
     with pytest.raises(ContextWindowError, match="2,048 tokens.*OLLAMA_CONTEXT_LENGTH"):
         await agent.run(diary("Monday"))
     result = await agent.run("What does the diary of Monday say?", tools=[diary], max_steps=1)
     notices = [event.text for event in result.events if isinstance(event, events.Notice)]
-    assert result.output and any("shortened" in text for text in notices)
+    assert result.output and any("Shortened the oldest" in text for text in notices)
 
 
 async def test_a_model_that_sees_tells_pictures_apart(api, tmp_path):
