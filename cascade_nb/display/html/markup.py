@@ -94,7 +94,7 @@ def table(
         rule = f";border-bottom:1px solid rgba({GREY},0.5)" if tag == "th" else ""
         sides = [*align, *["left"] * len(cells)]
         return "".join(
-            f'<{tag} style="padding:3px 10px;text-align:{side}{_fit(cell)}{rule}">{cell}</{tag}>'
+            f'<{tag} style="padding:3px 10px;text-align:{side};{_fit(cell)}{rule}">{cell}</{tag}>'
             for cell, side in zip(cells, sides, strict=False)
         )
 
@@ -110,11 +110,8 @@ def table(
 
 
 def _fit(cell: str) -> str:
-    text = re.sub("<[^<>]*>", "", cell)
-    if len(text) > _LONGEST_UNWRAPPED:
-        return ";min-width:190px"
-    # A number or a word cannot wrap, and a style on every cell is most of a saved table's size.
-    return "" if re.fullmatch("[A-Za-z0-9_.,]*", text) else ";white-space:nowrap"
+    is_long = len(re.sub("<[^<>]*>", "", cell)) > _LONGEST_UNWRAPPED
+    return "min-width:190px" if is_long else "white-space:nowrap"
 
 
 def surface(body: str) -> str:
