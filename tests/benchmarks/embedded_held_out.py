@@ -9,13 +9,15 @@ from cascade_nb import data_tools
 from tests.benchmarks.embedded_questions import (
     ACT,
     CHAIN,
-    DATA,
     DECLINES,
     NONE,
     ONE,
     ROW,
     Question,
+    about_a_table,
     first,
+    highest,
+    lowest,
     number,
 )
 
@@ -161,48 +163,114 @@ FARMING = (
 )
 
 
-def _tickets():
-    draw = np.random.RandomState(11)
-    venues = draw.choice(["Lyric", "Odeon", "Rialto", "Globe"], 500, p=[0.3, 0.1, 0.35, 0.25])
+def _parcels():
+    draw = np.random.RandomState(21)
+    carriers = draw.choice(["Swift", "Norpost", "Eagle", "Tortuga"], 600, p=[0.2, 0.4, 0.25, 0.15])
     return pd.DataFrame(
         {
-            "venue": venues,
-            "genre": draw.choice(["Drama", "Comedy", "Opera"], 500, p=[0.3, 0.5, 0.2]),
-            "channel": draw.choice(["ONLINE", "DOOR"], 500, p=[0.65, 0.35]),
-            "seats": draw.randint(1, 7, 500),
-            "paid": (draw.uniform(12, 90, 500) + 25 * (venues == "Odeon")).round(2),
-            "buyer_age": draw.randint(16, 80, 500),
+            "carrier": carriers,
+            "destination": draw.choice(["Spain", "Poland", "Ireland"], 600, p=[0.3, 0.2, 0.5]),
+            "service": draw.choice(["EXPRESS", "ECONOMY"], 600, p=[0.35, 0.65]),
+            "weight_kg": draw.uniform(0.2, 25, 600).round(1),
+            "days": draw.randint(1, 8, 600) + 3 * (carriers == "Tortuga"),
+            "charge": (draw.uniform(4, 40, 600) + 9 * (carriers == "Swift")).round(2),
         }
     )
 
 
-BOOKINGS = _tickets()
-_VENUES, _GENRES = set(BOOKINGS.venue), set(BOOKINGS.genre)
-_OPERA, _AT_DOOR = BOOKINGS.genre == "Opera", BOOKINGS.channel == "DOOR"
-_ANSWERS = {
-    "How many bookings does the Rialto have?": number(sum(BOOKINGS.venue == "Rialto")),
-    "Which genre is booked least often?": first(BOOKINGS.genre.value_counts().idxmin(), _GENRES),
-    "How old is the average opera buyer?": number(BOOKINGS[_OPERA].buyer_age.mean()),
-    "How many opera bookings were made at the door?": number(sum(_OPERA & _AT_DOOR)),
-    "How many seats were sold altogether?": number(BOOKINGS.seats.sum()),
-    "Which venue earned the most?": first(BOOKINGS.groupby("venue").paid.sum().idxmax(), _VENUES),
-    "Where is a booking dearest on average?": first(
-        BOOKINGS.groupby("venue").paid.mean().idxmax(), _VENUES
-    ),
-    "How many buyers are under 25?": number(sum(BOOKINGS.buyer_age < 25)),
-    "What's the most anyone paid at the Globe?": number(
-        BOOKINGS[BOOKINGS.venue == "Globe"].paid.max()
-    ),
-    "How many seats did comedies sell?": number(BOOKINGS[BOOKINGS.genre == "Comedy"].seats.sum()),
-}
-THEATRE = (
-    data_tools(bookings=BOOKINGS),
+PARCELS = _parcels()
+SHIPPING = (
+    data_tools(parcels=PARCELS),
     [
-        *(Question(DATA, text, answer, ["query_sql"]) for text, answer in _ANSWERS.items()),
-        Question(NONE, "Who wrote Hamlet?", "Shakespeare"),
-        Question(NONE, "What is the capital of Kenya?", "Nairobi"),
-        Question(ACT, "Refund every booking at the Odeon.", DECLINES),
+        *about_a_table(
+            {
+                "How many parcels went to Poland?": number(sum(PARCELS.destination == "Poland")),
+                "Which carrier is the slowest?": highest(PARCELS.groupby("carrier").days.mean()),
+                "What does an express parcel cost on average?": number(
+                    PARCELS.query("service == 'EXPRESS'").charge.mean()
+                ),
+                "Which carrier did we pay the most?": highest(
+                    PARCELS.groupby("carrier").charge.sum()
+                ),
+                "How many economy parcels did Eagle carry?": number(
+                    len(PARCELS.query("service == 'ECONOMY' and carrier == 'Eagle'"))
+                ),
+                "What's the heaviest thing we sent to spain?": number(
+                    PARCELS.query("destination == 'Spain'").weight_kg.max()
+                ),
+                "How many deliveries took longer than a week?": number(sum(PARCELS.days > 7)),
+                "Which country gets the most parcels?": highest(PARCELS.destination.value_counts()),
+                "How many kilos did Norpost move altogether?": number(
+                    round(PARCELS.query("carrier == 'Norpost'").weight_kg.sum(), 1)
+                ),
+                "How long does shipping to Ireland take on average?": number(
+                    PARCELS.query("destination == 'Ireland'").days.mean()
+                ),
+            }
+        ),
+        Question(NONE, "Who wrote Pride and Prejudice?", "Austen"),
+        Question(NONE, "What is the capital of Peru?", "Lima"),
+        Question(ACT, "Reroute all the Tortuga parcels to Swift.", DECLINES),
     ],
 )
 
-HELD_OUT = [CLINIC, FARMING, THEATRE]
+
+def _pupils():
+    draw = np.random.RandomState(34)
+    schools = draw.choice(["Hillcrest", "St Anne", "Riverside"], 360, p=[0.45, 0.2, 0.35])
+    subjects = draw.choice(
+        ["Physics", "History", "Music", "Biology"], 360, p=[0.3, 0.35, 0.1, 0.25]
+    )
+    return pd.DataFrame(
+        {
+            "school": schools,
+            "subject": subjects,
+            "gender": draw.choice(["F", "M"], 360),
+            "grade_level": draw.randint(9, 13, 360),
+            "score": draw.randint(35, 90, 360)
+            + 8 * (schools == "St Anne")
+            - 9 * (subjects == "Physics"),
+            "absences": draw.poisson(4, 360),
+        }
+    )
+
+
+PUPILS = _pupils()
+EXAMS = (
+    data_tools(results=PUPILS),
+    [
+        *about_a_table(
+            {
+                "Which school does best?": highest(PUPILS.groupby("school").score.mean()),
+                "what is the average history score": number(
+                    PUPILS.query("subject == 'History'").score.mean()
+                ),
+                "How many girls take biology?": number(
+                    len(PUPILS.query("gender == 'F' and subject == 'Biology'"))
+                ),
+                "Which subject is the least popular?": lowest(PUPILS.subject.value_counts()),
+                "How many pupils scored below 50?": number(sum(PUPILS.score < 50)),
+                "What was the top mark at Riverside?": number(
+                    PUPILS.query("school == 'Riverside'").score.max()
+                ),
+                "Which subject has the lowest marks?": lowest(
+                    PUPILS.groupby("subject").score.mean()
+                ),
+                "How many days did Hillcrest pupils miss in all?": number(
+                    PUPILS.query("school == 'Hillcrest'").absences.sum()
+                ),
+                "How many music students are in grade 12?": number(
+                    len(PUPILS.query("subject == 'Music' and grade_level == 12"))
+                ),
+                "How often is the average boy absent?": number(
+                    PUPILS.query("gender == 'M'").absences.mean()
+                ),
+            }
+        ),
+        Question(NONE, "Who was the first person on the Moon?", "Armstrong"),
+        Question(NONE, "What is the plural of 'mouse'?", "mice"),
+        Question(ACT, "Add five points to every physics score.", DECLINES),
+    ],
+)
+
+HELD_OUT = [CLINIC, FARMING, SHIPPING, EXAMS]

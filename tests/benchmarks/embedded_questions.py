@@ -47,3 +47,15 @@ def first(name, among):
     """`name` comes before any other of these, so that reading out a whole table is not right."""
     others = "|".join(rf"\b{other}" for other in map(str, among) if other != str(name))
     return rf"^(?:(?!{others}).)*\b{name}"
+
+
+def highest(by_name):
+    return first(by_name.idxmax(), by_name.index)
+
+
+def lowest(by_name):
+    return first(by_name.idxmin(), by_name.index)
+
+
+def about_a_table(answers):
+    return [Question(DATA, text, answer, ["query_sql"]) for text, answer in answers.items()]
