@@ -152,6 +152,7 @@ def _calls():
             "resolved": draw.rand(450) < 0.8,
             "wait_min": draw.randint(1, 40, 450) + 12 * (desks == "Network"),
             "rating": draw.randint(1, 6, 450) - 0.5 * (desks == "Billing"),
+            "shift": draw.choice(["D", "N"], 450, p=[0.7, 0.3]),
         }
     )
 
@@ -179,6 +180,7 @@ HELPDESK = (
                 "How long did hardware callers wait in total?": number(
                     CALLS.query("desk == 'Hardware'").wait_min.sum()
                 ),
+                "How many calls did the night shift take?": number(sum(CALLS["shift"] == "N")),
                 "How many agents are there?": r"\b(4|four)\b",
                 "What percentage of calls were urgent?": number(
                     100 * (CALLS.priority == "P_URGENT").mean()

@@ -24,6 +24,7 @@ _CLAIM = re.compile(
     rf"(?: now| successfully)? ({_ACT}\w*)"
 )
 _REQUEST = re.compile(rf"(?i)(?:^|[.,!?]\s+|\b(?:please|you|and|now|then)\s+){_ACT}")
+_ENDING = re.compile(r"(?<=...)(?:ies|ie|y|es|e|s)$")
 _EVERYDAY_WORDS = """
     the and for from with that this these those each every one two are was were has have had how
     what which who when where why does did can will not all any some such than then them they their
@@ -53,6 +54,18 @@ def guessed_argument(call: ToolCall, request: Request, is_sure: bool) -> str | N
             if (is_id and is_name) or ((is_id or not is_sure) and not _is_given(leaf, known)):
                 return str(name)
     return None
+
+
+def restates(call: ToolCall, earlier: ToolCall) -> bool:
+    """Whether it has the earlier call's arguments, with no word or number that they lacked."""
+    return (call.name, call.arguments.keys()) == (earlier.name, earlier.arguments.keys()) and all(
+        set() < _pieces(value) <= _pieces(earlier.arguments[name])
+        for name, value in call.arguments.items()
+    )
+
+
+def _pieces(value: Any) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+|[1-9]\d*|0(?!\d)", str(value).casefold()))
 
 
 def _leaves(value: Any) -> Iterator[Any]:
@@ -107,8 +120,8 @@ def claims_an_act(answer: str, request: Request) -> bool:
 
 def concerns_the_tools(request: Request) -> bool:
     """Whether the question speaks of the user's own things, or of what the tools speak of."""
-    asked = _stems(turns_of(request.messages)[-1].question)
-    offered = _stems(" ".join(text for tool in request.tools for text in _texts(tool)))
+    asked = stems(turns_of(request.messages)[-1].question)
+    offered = stems(" ".join(text for tool in request.tools for text in _texts(tool)))
     return bool(asked & (offered | {"our", "my", "we"}))
 
 
@@ -118,7 +131,8 @@ def _texts(tool: ToolSpec) -> Iterator[str]:
         yield f"{name} {schema.get('enum', '')}"
 
 
-def _stems(text: str) -> set[str]:
-    words = set(re.findall(r"[^\W\d_]+", text.casefold())) - _EVERYDAY
-    stems = {word.removesuffix("s") for word in words if len(word) > 2 or word in ("my", "we")}
-    return stems - _EVERYDAY
+def stems(text: str) -> set[str]:
+    """Of the words that say what a text is about. A singular and its plural have one stem."""
+    words = re.findall(r"[^\W\d_]+", text.casefold())
+    kept = (w for w in words if (len(w) > 2 or w in ("my", "we")) and w not in _EVERYDAY)
+    return {_ENDING.sub("", word) for word in kept if word.removesuffix("s") not in _EVERYDAY}

@@ -5,17 +5,19 @@ An opening holds the recipe's lessons alone, and nothing of the user's.
 
 import secrets
 
+from cascade_nb.core.events import Emit, Progress
 from cascade_nb.core.keys import key_of
 from cascade_nb.models.local.completion import connection, generate
 from cascade_nb.models.local.server import Server
 from cascade_nb.models.local.weights import openings_folder
 
 
-async def load_opening(server: Server, opening: str) -> None:
+async def load_opening(server: Server, opening: str, emit: Emit) -> None:
     if opening in server.openings:
         return
     path = openings_folder() / f"{key_of(server.version, opening)[:16]}.state"
     if await _on_slot(server, "restore", path.name) is None:
+        emit(Progress("The model is reading its worked examples, once on this machine."))
         read = await generate(server, opening, n_predict=1)
         partial = path.with_suffix(f".{secrets.token_hex(4)}")
         try:

@@ -24,9 +24,8 @@ from cascade_nb.models.local.server import Launch, Server, running_server
 from cascade_nb.models.local.stepwise import Stepwise
 from cascade_nb.models.wire.openai_chat import ChatProvider
 
-#: Part of the replay key. Raise it with any change that can alter a bundled model's reply, and keep
-#: the earlier ones among `_stand_ins`.
-RECIPE_VERSION = 2
+#: Part of the replay key. Raise it with any change that can alter a bundled model's reply.
+RECIPE_VERSION = 3
 #: The recipe of release 0.1, and what "default" meant there.
 RELEASED_RECIPE, RELEASED_DEFAULT = 1, "1.7b"
 
@@ -49,7 +48,6 @@ class LocalProvider(Provider):
             slots = _recipe(model).slots
             self._launch = Launch(model.name, self._window(model), slots, model.compact_cache)
             self._version = _version(model, RECIPE_VERSION)
-            self.earlier_identities = self._stand_ins(model)
             self.caption = "small demo model"
         elif isinstance(model, HubFile):
             self._launch = Launch(config.name, config.context_window or OWN_FILE_WINDOW)
@@ -66,6 +64,8 @@ class LocalProvider(Provider):
         version = _by_name(self._version) if is_named else self._version
         self.identity = self._identity(version, self.context_window, self.max_tokens)
         self.identity_at_any_limit = self._identity(version, self.context_window, None)
+        if isinstance(model, Bundled):
+            self.earlier_identities = self._stand_ins(model)
 
     def _window(self, model: Bundled) -> int:
         return min(self.config.context_window or model.window, model.longest_window)
@@ -76,16 +76,16 @@ class LocalProvider(Provider):
 
     def _stand_ins(self, model: Bundled) -> list[str]:
         """Its own other keys. "default" also takes what it meant before, or means elsewhere."""
-        versions = [(model, self._version)]
-        if self.config.name == "default":
-            versions = [(model, _by_name(self._version))]
-            others = [other for other in BUNDLED.values() if other != model]
-            versions += [(other, _version(other, RECIPE_VERSION)) for other in others]
-            model = BUNDLED[RELEASED_DEFAULT]
-        versions.append((model, _version(model, RELEASED_RECIPE)))
-        return [
-            self._identity(version, self._window(one), self.max_tokens) for one, version in versions
-        ]
+        versions = []
+        for recipe in range(RECIPE_VERSION, RELEASED_RECIPE, -1):
+            own = _version(model, recipe)
+            versions += [(model, own), (model, _by_name(own))]
+            others = BUNDLED.values() if self.config.name == "default" else ()
+            versions += [(other, _version(other, recipe)) for other in others if other != model]
+        released = BUNDLED[RELEASED_DEFAULT] if self.config.name == "default" else model
+        versions.append((released, _version(released, RELEASED_RECIPE)))
+        keys = (self._identity(key, self._window(one), self.max_tokens) for one, key in versions)
+        return [key for key in keys if key != self.identity]
 
     @property
     def price(self) -> Price:

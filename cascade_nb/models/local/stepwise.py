@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
-from cascade_nb.core.messages import Message, Reply, Request
-from cascade_nb.models.local import grounding, written_calls
+from cascade_nb.core.messages import Reply, Request
+from cascade_nb.models.local import categories, grounding, query_plans, written_calls
 from cascade_nb.models.local.attempt import COULD_NOT, Attempt, Draft
 from cascade_nb.models.local.catalogue import Bundled
 from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, PYTHON_TOOL, QUERY_TOOL
@@ -27,7 +27,8 @@ from cascade_nb.models.local.stepwise_prompt import (
     opening,
     prompt,
 )
-from cascade_nb.models.local.tables import respelt, unmatched_values
+from cascade_nb.models.local.tables import unmatched_values
+from cascade_nb.models.local.turns import Round, turns_of
 
 _LONGEST_REMARK, _LONGEST_CALL = 50, 600
 # The chance of a call above which one is made, and the same for a question in the tools' words.
@@ -36,9 +37,8 @@ _REFUSAL_CHANCE_ON_TOPIC = 0.1
 _ANSWER_CHANCE = 0.5
 _SURE_OF_CALL = 0.4
 _MOST_FAILURES = 3
+_WRONG_CALL = f"{HAVE}: an error, so the tool or an argument was wrong."
 _NO_ARGUMENT = f"{HAVE}: no value for an argument yet."
-#: How `describe_data` says that it lists only some of a column's values.
-_SOME_VALUES = "distinct, commonest"
 _PART_ONLY = f"{HAVE}: only part of what was asked."
 #: Stands for the words that the recipe may start the first line with.
 _LONGEST_START = " " * 200
@@ -52,11 +52,13 @@ class Stepwise(Attempt):
     async def reply(self) -> Reply:
         if not self.request.tools:
             return self.deliver(await self.draft(prompt(self.request)))
-        await load_opening(self.server, opening(self.request))
+        await load_opening(self.server, opening(self.request), self.emit)
         if not self.request.may_call_tools or self.turn.was_denied:
             return await self._conclude()
         if not self.turn.finished_rounds:
             return await self._begin()
+        if self._has_only_looked:
+            return await self._first_call() or await self._decline()
         if self.turn.outcomes[-1][1].is_error:
             return await self._mend()
         return await self._check_spelling() or await self._go_on()
@@ -66,10 +68,10 @@ class Stepwise(Attempt):
         calling = sum(chances.get(word, 0) for word in (GIVEN, HAVE, NEED, CALL))
         is_on_topic = grounding.concerns_the_tools(self.request)
         if calling > (_CALL_CHANCE_ON_TOPIC if is_on_topic else _CALL_CHANCE):
-            if call := await self._call(await self._line(f"{GIVEN}:")):
+            if call := await self._look() or await self._first_call():
                 return call
             if calling > chances.get(GENERAL, 0):
-                return self.deliver(await self._answer(f"{IMPOSSIBLE}:", "I cannot"))
+                return await self._decline()
         refusing = chances.get(IMPOSSIBLE, 0)
         if refusing > (_REFUSAL_CHANCE_ON_TOPIC if is_on_topic else chances.get(GENERAL, 0)):
             return self.deliver(await self._answer(f"{IMPOSSIBLE}:"))
@@ -78,37 +80,82 @@ class Stepwise(Attempt):
         # Beside the tools, it would say that they do not cover the question.
         return self.deliver(await self.draft(prompt(replace(self.request, tools=()))))
 
+    async def _look(self) -> Reply | None:
+        columns = categories.worth_a_look(self.request.tools)
+        if not columns or any(round.remark == categories.LOOKING for round in self._rounds):
+            return None
+        return await self._call_for_it(categories.LOOKING, DESCRIBE_TOOL, columns=columns)
+
+    @property
+    def _rounds(self) -> list[Round]:
+        return [one for turn in turns_of(self.request.messages) for one in turn.finished_rounds]
+
+    @property
+    def _has_only_looked(self) -> bool:
+        return [round.remark for round in self.turn.finished_rounds] == [categories.LOOKING]
+
+    async def _first_call(self) -> Reply | None:
+        if grammar := query_plans.grammar_for(self.request.tools):
+            return await self._call_after(await self._line(f"{NEED}:", grammar=grammar))
+        return await self._call(await self._line(f"{GIVEN}:"))
+
+    async def _decline(self) -> Reply:
+        return self.deliver(await self._answer(f"{IMPOSSIBLE}:", "I cannot"))
+
     async def _mend(self) -> Reply:
-        may_try = len(self.turn.outcomes) - len(self.turn.succeeded) < _MOST_FAILURES
-        have = f"{HAVE}: an error, so the tool or an argument was wrong."
-        if may_try and self.turn.outcomes[-1][0].name == PYTHON_TOOL:
-            have = await self._line(f"{HAVE}: an error, because")
-        return (may_try and await self._call(have)) or await self._conclude()
+        if len(self.turn.outcomes) - len(self.turn.succeeded) >= _MOST_FAILURES:
+            return await self._conclude()
+        failed = self.turn.outcomes[-1][0]
+        if failed.name == PYTHON_TOOL:
+            call = await self._call(await self._line(f"{HAVE}: an error, because"))
+        else:
+            call = await self._call(_WRONG_CALL) or await self._reformat(failed)
+        return call or await self._conclude()
+
+    async def _reformat(self, failed: ToolCall) -> Reply | None:
+        """The same call with its values written differently. Other values would be a guess."""
+        remark = f"{HAVE}: an error.\n{NEED}: the same call, in the format that it asks for."
+        start = f"{failed.name}("
+        text = f"{prompt(self.request)}{remark}\n{CALL}: {start}"
+        written = await self.write(text, n_predict=_LONGEST_CALL, stop=["\n"])
+        item = written_calls.read(start + written.text, self.request.tools)
+        call = item and self.call_of(item)
+        if not call or self.turn.results_of(call) or not grounding.restates(call, failed):
+            return None
+        return Reply(remark, (call,), usage=self.usage)
 
     async def _check_spelling(self) -> Reply | None:
         """The model cannot know whether a table has 'F' or 'female', so a miss is looked into."""
-        *earlier, (call, result) = self.turn.outcomes
-        if call.name == DESCRIBE_TOOL and earlier:
-            return await self._respell(*earlier[-1], result.content)
-        columns = list(dict(unmatched_values(call, result)))
+        outcomes = self.turn.outcomes
+        queries = [outcome for outcome in outcomes if outcome[0].name != DESCRIBE_TOOL]
+        misses = unmatched_values(*queries[-1]) if queries else []
+        seen = {column.name.casefold(): column for column in categories.seen_in(self._rounds)}
+        unseen = [name for name in dict(misses) if name.casefold() not in seen]
         may_look = any(tool.name == DESCRIBE_TOOL for tool in self.request.tools)
-        if not columns or not may_look or any(made.name == DESCRIBE_TOOL for made, _ in earlier):
-            return None
-        remark = f"{HAVE}: no match.\n{NEED}: how the table spells its values."
-        return await self._call_for_it(remark, DESCRIBE_TOOL, columns=columns)
+        if unseen and may_look and len(queries) == len(outcomes):
+            remark = f"{HAVE}: no match.\n{NEED}: how the table spells its values."
+            return await self._call_for_it(remark, DESCRIBE_TOOL, columns=unseen)
+        sql = typed = str(queries[-1][0].arguments["sql"]) if misses else ""
+        for name, value in misses:
+            if (column := seen.get(name.casefold())) and column.values:
+                spelling = column.in_its_case(value) or await self._meant_by(value, column)
+                if spelling is None:
+                    return self.deliver(await self._answer(f"{ANSWER}:", f"I found no {value!r}"))
+                sql = sql.replace(f"'{value}'", categories.quoted(spelling))
+        remark = f"{HAVE}: the table's spelling.\n{NEED}: the same query with it."
+        return await self._call_for_it(remark, QUERY_TOOL, sql=sql) if sql != typed else None
 
-    async def _respell(self, query: ToolCall, miss: Message, description: str) -> Reply | None:
-        if sql := respelt(query, miss, description):
-            remark = f"{HAVE}: the table's spelling.\n{NEED}: the same query with it."
-            return await self._call_for_it(remark, QUERY_TOOL, sql=sql)
-        sought = (repr(value) for _, value in unmatched_values(query, miss))
-        absent = next((value for value in sought if value not in description), None)
-        if not absent or _SOME_VALUES in description:
-            return None
-        have = await self._line(f"{HAVE}: {absent} is not in the table. Its spelling there is")
-        if (reply := await self._call(have)) and reply.tool_calls[0].name != DESCRIBE_TOOL:
-            return reply
-        return self.deliver(await self._answer(f"{ANSWER}:", f"I found no {absent}"))
+    async def _meant_by(self, value: str, column: categories.Column) -> str | None:
+        """The table's word for a value that it lacks, if it has one."""
+        if column.has_others:
+            return value
+        choices = {f" {categories.quoted(one)}": one for one in column.values}
+        opening = (
+            f"{HAVE}: no row has {value!r}. The {column.name} is one of{','.join(choices)}. "
+            f"The one that means {value!r}, or else none, is"
+        )
+        grammar = f"root ::= {query_plans.one_of([*choices, ' none'])}"
+        return choices.get((await self._line(opening, grammar=grammar)).removeprefix(opening))
 
     async def _call_for_it(self, remark: str, name: str, **arguments: Any) -> Reply:
         await self.peek(prompt(self.request))  # So that this reply has a usage like any other.
@@ -129,7 +176,8 @@ class Stepwise(Attempt):
     async def _conclude(self) -> Reply:
         """The answer when no more calls are to be made."""
         outcomes = self.turn.outcomes
-        if outcomes and outcomes[-1][1].is_error and not outcomes[-1][1].unfinished:
+        has_failed = outcomes and outcomes[-1][1].is_error and not outcomes[-1][1].unfinished
+        if has_failed or self._has_only_looked:
             return self.deliver(await self._answer(f"{ANSWER}:", COULD_NOT))
         draft = await self._answer(f"{await self._line(f'{HAVE}:')}\n{ANSWER}:")
         if self._has_made_up_number(draft):
@@ -144,9 +192,12 @@ class Stepwise(Attempt):
     async def _call(self, have: str, *, may_refuse: bool = True) -> Reply | None:
         """None if the model has no new call to make. No tool is ever forced on it."""
         remark = await self._line(f"{have}\n{NEED}:" + ("" if may_refuse else " first"))
+        return await self._call_after(remark, may_refuse=may_refuse)
+
+    async def _call_after(self, remark: str, *, may_refuse: bool = True) -> Reply | None:
         text = f"{prompt(self.request)}{remark}\n{CALL}:"
         tools = {tool.name: tool for tool in self.request.tools}
-        ends = [f"\n{CALL}:", "\nResult"] if PYTHON_TOOL in tools else ["\n"]
+        ends = [f"\n{CALL}:", "\nResult"] if tools.keys() & written_calls.IN_A_BLOCK else ["\n"]
         written = await self.write(text, n_predict=_LONGEST_CALL, n_probs=1, stop=ends)
         item = written_calls.read(written.text, self.request.tools)
         tool = tools.get(item["name"] if item else written.text.partition("(")[0].strip())
@@ -176,11 +227,10 @@ class Stepwise(Attempt):
         confidence = sureness if self.request.logprobs else None
         return Reply(remark, (call,), usage=self.usage, confidence=confidence)
 
-    async def _line(self, opening: str) -> str:
+    async def _line(self, opening: str, **settings: Any) -> str:
         text = prompt(self.request) + opening
-        return (
-            opening + (await self.write(text, n_predict=_LONGEST_REMARK, stop=["\n"])).text.rstrip()
-        )
+        written = await self.write(text, n_predict=_LONGEST_REMARK, stop=["\n"], **settings)
+        return opening + written.text.rstrip()
 
     async def _answer(self, opening: str, start: str = "") -> Draft:
         return await self.draft(prompt(self.request) + opening, start, stop=[f"\n{CALL}:"])

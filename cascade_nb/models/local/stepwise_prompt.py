@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cascade_nb.core.calls import ToolSpec
-from cascade_nb.core.messages import WRAP_UP_NOTE, Request
+from cascade_nb.core.calls import ToolCall, ToolSpec
+from cascade_nb.core.messages import WRAP_UP_NOTE, Message, Request
 from cascade_nb.core.text import cut_middle
-from cascade_nb.models.local.known_tools import DESCRIBE_TOOL
-from cascade_nb.models.local.lessons import Lesson, lessons_for
+from cascade_nb.models.local import categories
+from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
+from cascade_nb.models.local.lessons import lessons_for
+from cascade_nb.models.local.lessons.parts import Lesson
 from cascade_nb.models.local.schemas import Schema, simplified
 from cascade_nb.models.local.tables import explained, purpose
 from cascade_nb.models.local.turns import Turn, chat, dumps, turns_of
@@ -32,8 +34,7 @@ _LONGEST_REMINDER = 300
 
 
 def prompt(request: Request) -> str:
-    turns = turns_of(request.messages)
-    lines = [line for turn in turns for line in _lines(turn, request.tools, request.may_call_tools)]
+    lines = list(_lines(turns_of(request.messages), request.tools, request.may_call_tools))
     if not request.tools:
         system = request.system or "You are a helpful assistant. Answer briefly."
         return chat(_HEADER + system, lines, _NO_THOUGHTS)
@@ -54,13 +55,12 @@ def _taught(request: Request) -> list[tuple[str, str]]:
 
 def _lesson_lines(lesson: Lesson) -> Iterator[tuple[str, str]]:
     yield "user", _tool_list(lesson.tools)
-    for turn in lesson.turns:
-        yield from _lines(turn, lesson.tools, may_call=True)
+    yield from _lines(lesson.turns, lesson.tools, may_call=True)
 
 
 def _tool_list(tools: Sequence[ToolSpec]) -> str:
-    # Listed first, describe_data is called in the place of a query.
-    ordered = sorted(tools, key=lambda tool: tool.name == DESCRIBE_TOOL)
+    # Listed first, describe_data is called in the place of a query. The columns are best last.
+    ordered = sorted(tools, key=lambda tool: (tool.name == QUERY_TOOL, tool.name == DESCRIBE_TOOL))
     return "Tools:\n" + "".join(f"{_signature(tool)}\n" for tool in ordered)
 
 
@@ -92,24 +92,34 @@ def _type(schema: Any) -> str:
     return (kind if isinstance(kind, str) else " | ".join(kind)) + (bounds and f" ({bounds[2:]})")
 
 
-def _lines(turn: Turn, tools: Sequence[ToolSpec], may_call: bool) -> Iterator[tuple[str, str]]:
-    question = turn.question
-    yield "user", question
-    for round in turn.finished_rounds if may_call else turn.rounds:
-        yield (
-            "assistant",
-            "\n".join(
-                [round.remark, *(f"{CALL}: {written(c)}" for c, _ in round.outcomes)]
-            ).strip(),
-        )
-        for call, result in round.outcomes:
-            about = "" if result.is_error else purpose(call, tools)
-            yield "user", f"Result{about and f' ({about})'}: {explained(result.content)}"
-        # Without this it answers whatever the last result answers.
-        yield "user", f"Question: {cut_middle(question, _LONGEST_REMINDER)}"
-    if turn.answer and not tools:
-        yield "assistant", turn.answer
-    elif turn.answer and turn.rounds:
-        yield "assistant", f"{turn.verdict or _ENOUGH}\n{ANSWER}: {turn.answer}"
-    elif turn.answer:
-        yield "assistant", f"{turn.verdict or GENERAL}: {turn.answer}"
+def _lines(
+    turns: Sequence[Turn], tools: Sequence[ToolSpec], may_call: bool
+) -> Iterator[tuple[str, str]]:
+    columns: list[categories.Column] = []
+    for turn in turns:
+        rounds = turn.finished_rounds if may_call else turn.rounds
+        # Any value that it is shown may become a filter, so it sees only those asked about.
+        if rounds and rounds[0].remark == categories.LOOKING:
+            columns, rounds = categories.seen_in(rounds[:1]), rounds[1:]
+        yield "user", categories.with_mentions(turn.question, columns)
+        for round in rounds:
+            calls = (f"{CALL}: {written(call)}" for call, _ in round.outcomes)
+            yield "assistant", "\n".join([round.remark, *calls]).strip()
+            if not any(result.content or result.call_id for _, result in round.outcomes):
+                break  # A lesson that ends at its call.
+            yield from (("user", _result(*outcome, tools)) for outcome in round.outcomes)
+            # Without this it answers whatever the last result answers.
+            yield "user", f"Question: {cut_middle(turn.question, _LONGEST_REMINDER)}"
+        if turn.answer:
+            yield "assistant", _answer(turn) if tools else turn.answer
+
+
+def _result(call: ToolCall, result: Message, tools: Sequence[ToolSpec]) -> str:
+    about = "" if result.is_error else purpose(call, tools)
+    return f"Result{about and f' ({about})'}: {explained(result.content)}"
+
+
+def _answer(turn: Turn) -> str:
+    if turn.rounds:
+        return f"{turn.verdict or _ENOUGH}\n{ANSWER}: {turn.answer}"
+    return f"{turn.verdict or GENERAL}: {turn.answer}"

@@ -63,16 +63,6 @@ def unmatched_values(call: ToolCall, result: Message) -> list[tuple[str, str]]:
     return [(quoted or bare, value) for quoted, bare, value in found]
 
 
-def respelt(query: ToolCall, result: Message, description: str) -> str | None:
-    """A query that missed, with its texts in the case that a description of the table has."""
-    sql = typed = str(query.arguments.get("sql"))
-    for _, value in unmatched_values(query, result):
-        spellings = set(re.findall(re.escape(f"'{value}'"), description, re.IGNORECASE))
-        if len(spellings) == 1:
-            sql = sql.replace(f"'{value}'", spellings.pop())
-    return sql if sql != typed else None
-
-
 def whole_table(result: str) -> Table | None:
     try:
         if frame := _FRAME.match(result):

@@ -9,24 +9,28 @@ from contextlib import suppress
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
-from cascade_nb.models.local.known_tools import PYTHON_TOOL
+from cascade_nb.models.local.known_tools import PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.models.local.turns import dumps
 
-_CODE_BLOCK = re.compile(rf"\s*{PYTHON_TOOL}\s*```\w*\n(.*?)\n```", re.DOTALL)
+#: Inside a string, the model writes worse code. These tools' one argument, and its language.
+IN_A_BLOCK = {PYTHON_TOOL: ("code", "python"), QUERY_TOOL: ("sql", "sql")}
+_CODE_BLOCK = re.compile(r"\s*(\w+)\s*```\w*\n(.*?)\n```", re.DOTALL)
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 
 
 def written(call: ToolCall) -> str:
-    if call.name == PYTHON_TOOL:  # Inside a string, the model writes worse code.
-        return f"{PYTHON_TOOL}\n```python\n{call.arguments.get('code', '')}\n```"
+    argument, language = IN_A_BLOCK.get(call.name, ("", ""))
+    if call.arguments.keys() == {argument}:
+        return f"{call.name}\n```{language}\n{call.arguments[argument]}\n```"
     return f"{call.name}({', '.join(f'{k}={dumps(v)}' for k, v in call.arguments.items())})"
 
 
 def read(text: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:
     """The name and arguments of the first call that needs no other's result. Nothing is run."""
     parameters = {tool.name: list(tool.parameters.get("properties", ())) for tool in tools}
-    if PYTHON_TOOL in parameters and (block := _CODE_BLOCK.match(text)):
-        return {"name": PYTHON_TOOL, "arguments": {"code": block[1]}}
+    block = _CODE_BLOCK.match(text)
+    if block and block[1] in IN_A_BLOCK.keys() & parameters.keys():
+        return {"name": block[1], "arguments": {IN_A_BLOCK[block[1]][0]: block[2]}}
     nodes = ast.walk(tree) if (tree := _expression(text.strip())) else ()
     for node in nodes:
         if isinstance(node, ast.Call) and (name := ast.unparse(node.func)) in parameters:

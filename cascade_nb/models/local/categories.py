@@ -1,0 +1,67 @@
+"""The values of a table's text columns, which the model looks up before its first query.
+
+From the columns' names alone it cannot tell that "opera" is a filter, or how the table spells it.
+"""
+
+import ast
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from cascade_nb.core.calls import ToolSpec
+from cascade_nb.models.local.grounding import stems
+from cascade_nb.models.local.known_tools import DESCRIBE_TOOL
+from cascade_nb.models.local.query_plans import columns_of
+from cascade_nb.models.local.tables import whole_table
+from cascade_nb.models.local.turns import Round
+
+#: What the model is made to say as it looks.
+LOOKING = "Need: first the values of the text columns."
+
+_COUNTED_VALUE = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*") \(\d+\)""")
+# More would take longer to scan and to read than the question does.
+_MOST_COLUMNS = 10
+
+
+class Column(NamedTuple):
+    name: str
+    values: list[str]
+    has_others: bool
+
+    def in_its_case(self, value: str) -> str | None:
+        alike = [one for one in self.values if one.casefold() == value.casefold()]
+        return value if value in alike else alike[0] if len(alike) == 1 else None
+
+
+def worth_a_look(tools: Sequence[ToolSpec]) -> list[str]:
+    names = [name for name, kind in columns_of(tools) if kind == "text"]
+    may_look = len(names) <= _MOST_COLUMNS and any(tool.name == DESCRIBE_TOOL for tool in tools)
+    return list(dict.fromkeys(names)) if may_look else []
+
+
+def seen_in(rounds: Iterable[Round]) -> list[Column]:
+    """What `describe_data` last said of each column."""
+    results = (r for one in rounds for call, r in one.outcomes if call.name == DESCRIBE_TOOL)
+    tables = filter(None, (whole_table(result.content) for result in results))
+    latest = {tuple(row[:2]): row[-1] for table in tables for row in table.rows if len(row) > 2}
+    return [
+        Column(
+            name, [*map(ast.literal_eval, _COUNTED_VALUE.findall(text))], text.startswith("over")
+        )
+        for (_, name), text in latest.items()
+    ]
+
+
+def quoted(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def with_mentions(question: str, columns: Sequence[Column]) -> str:
+    asked = stems(question)
+    mentions = [
+        f"{column.name} {quoted(value)}"
+        for column in columns
+        for value in column.values
+        if stems(value) and stems(value) <= asked
+    ]
+    return f"{question}\nMentions: {', '.join(mentions)}" if mentions else question

@@ -1,0 +1,29 @@
+"""What a worked example is made of."""
+
+from typing import NamedTuple
+
+from cascade_nb.core.calls import ToolCall, ToolSpec
+from cascade_nb.core.messages import Message
+from cascade_nb.models.local.turns import Round, Turn
+
+RADIUM = Turn("Who discovered radium?", answer="Marie and Pierre Curie discovered it.")
+
+
+class Lesson(NamedTuple):
+    tools: list[ToolSpec]
+    turns: list[Turn]
+
+
+def tool(name: str, description: str, *parameters: str) -> ToolSpec:
+    properties = dict.fromkeys(parameters, {"type": "string"})
+    return ToolSpec(name, description, {"properties": properties, "required": parameters})
+
+
+def step(remark: str, name: str, result: str, /, **arguments: str) -> Round:
+    """With no result, the example ends at the call."""
+    return Round(remark, [(ToolCall("", name, arguments), Message("tool", result))])
+
+
+def frame(*lines: str) -> str:
+    """As a table is rendered, but for the counts and types, which the recipe does not read."""
+    return "\n".join(["DataFrame: 0 rows x 0 columns", "dtypes: ", *lines])
