@@ -15,10 +15,12 @@ def split_code(call: ToolCall, limit: int | None) -> tuple[str, list[tuple[str, 
         for name, value in call.arguments.items()
         if isinstance(value, str) and name in _LANGUAGES and _is_code(call, value)
     }
+    if not code:
+        return describe_call(call, limit), []
     others = {name: value for name, value in call.arguments.items() if name not in code}
     line = describe_call(replace(call, arguments=others), limit).removesuffix(")")
     elided = ", ".join(f"{name}=…" for name in code)
-    line += ", " * bool(others and code) + elided + ")"
+    line += ", " * bool(others) + elided + ")"
     return line, [(text, _LANGUAGES[name]) for name, text in code.items()]
 
 

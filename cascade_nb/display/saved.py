@@ -70,8 +70,8 @@ def quiet_bundle(result: RunResult, run: Transcript) -> Bundle:
 
 def _whole(result: RunResult, run: Transcript, reason: str | None) -> tuple[list[Block], str]:
     answer = Answer(result, run.about)
-    lines = plain.sent_lines(run)
-    lines += [line for step in run.steps for line in plain.step_lines(step)]
+    step_lines = [plain.step_lines(step) for step in run.steps]
+    lines = itertools.chain(plain.sent_lines(run), *step_lines)
     closing = plain.closing_lines(run, [*answer.remarks, *filter(None, [reason])])
     paragraphs = ["\n".join(lines), result.content.strip(), "\n".join(closing)]
 
@@ -86,18 +86,18 @@ def _whole(result: RunResult, run: Transcript, reason: str | None) -> tuple[list
         ui.callout(reason, layout.status_colour(run.status)) if reason else "",
         layout.warnings_html(run.warnings),
         layout.sent_html(run),
-        *_steps(run, has_answer=bool(result.content)),
+        *_steps(run, step_lines, has_answer=bool(result.content)),
         f'{GAP}<div style="{rule}">{footer}</div>',
     ]
     return blocks, printable("\n\n".join(filter(None, paragraphs)))
 
 
-def _steps(run: Transcript, has_answer: bool) -> list[Block]:
+def _steps(run: Transcript, step_lines: list[list[str]], has_answer: bool) -> list[Block]:
     """The last step's text is the answer, which stands above. Half a stopped one stays here."""
     is_cascade = len(run.about.models) > 1
     steps = [
-        (step, _step_blocks(step, with_text=bool(step.calls) or not has_answer))
-        for step in run.steps
+        (lines, _step_blocks(step, with_text=bool(step.calls) or not has_answer))
+        for step, lines in zip(run.steps, step_lines, strict=True)
         if step.calls
         or step.notes
         or step.asides
@@ -115,9 +115,9 @@ def _steps(run: Transcript, has_answer: bool) -> list[Block]:
         group = [steps[place] for place in places]
         blocks = [block for _, of_step in group for block in of_step]
         if folded and len(group) > 1:
-            lines = "\n".join(line for step, _ in group for line in plain.step_lines(step))
+            text = "\n".join(line for lines, _ in group for line in lines)
             summary = ui.muted(counted(len(group), "earlier step"))
-            blocks = [ui.details(summary, inline(blocks)), export_only(ui.escape(lines), "pre")]
+            blocks = [ui.details(summary, inline(blocks)), export_only(ui.escape(text), "pre")]
         shown += blocks
     return shown
 

@@ -34,8 +34,11 @@ class CallRow:
     outputs: list[Screen | Block] = field(default_factory=list)
     #: Made when the call ends, since a later tool may change the value.
     preview: list[Block] = field(default_factory=list)
+    #: Its finished row, which the live view makes as it goes, so that a stop need not.
+    blocks: list[Block] = field(default_factory=list)
 
     def add_output(self, data: dict[str, Any]) -> None:
+        self.blocks = []
         if "stream" not in data:
             self.outputs.append(bundle_block(data))
             return

@@ -8,7 +8,6 @@ import itertools
 import json
 import math
 import re
-import uuid
 from collections.abc import Collection, Iterable, Iterator, Mapping, Reversible, Set
 from decimal import Decimal
 from pathlib import PurePath
@@ -191,7 +190,7 @@ def _plain(value: Any, limit: int) -> Any:
         return value.to_numpy()
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
-    if isinstance(value, datetime.timedelta | PurePath | uuid.UUID):
+    if isinstance(value, datetime.timedelta | PurePath) or is_instance(value, "uuid", "UUID"):
         return str(value)
     if isinstance(value, bytes | bytearray):
         return repr(bytes(value)) if len(value) <= limit else f"<{len(value):,} bytes>"

@@ -25,6 +25,12 @@ _LONGEST_ARGUMENTS = 20_000
 
 
 def call_blocks(row: CallRow) -> list[Block]:
+    if row.result and not row.blocks:
+        row.blocks = _blocks(row)
+    return row.blocks or _blocks(row)
+
+
+def _blocks(row: CallRow) -> list[Block]:
     brief, code = split_code(row.call, limit=120)
     line = f'<span style="{ui.MONO}">{ui.escape(brief)}</span> '
     listing = "".join(code_html(cut_middle(text, _LONGEST_ARGUMENTS), kind) for text, kind in code)

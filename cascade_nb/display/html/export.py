@@ -10,9 +10,10 @@ import re
 #: The export's style sheet hides this class. Everywhere else the inline style overrules it.
 _HIDDEN_IN_EXPORT = '<span class="jp-LastModified-hidden" style="display:{}">'
 _HEADING_SIZES = (130, 118, 108, 100, 100, 100)
-_TAG = re.compile(r"<(/?)([a-z][a-z0-9]*)([^<>]*)>")
+_TAG = re.compile("<[^<>]*>")
 _SUMMARY = re.compile(r"<details[^<>]*><summary[^<>]*>(.*?)</summary>", re.DOTALL)
-_KEPT = re.compile("div|span|pre|code|table|tr|td|[uo]l|li|blockquote|a|abbr|b|strong|i|em")
+_KEPT = "div|span|pre|code|table|tr|td|[uo]l|li|blockquote|a|abbr|b|strong|i|em"
+_UNKEPT_TAG = re.compile(rf"<(/?)(?!(?:{_KEPT})(?![a-z0-9]))([a-z][a-z0-9]*)([^<>]*)>")
 
 
 def export_only(markup: str, tag: str = "span") -> str:
@@ -61,9 +62,7 @@ def exportable(markup: str) -> str:
 
     def stand_in(match: re.Match[str]) -> str:
         slash, tag, attributes = match.groups()
-        if _KEPT.fullmatch(tag):
-            return match[0]
         opening, closing = _STAND_INS.get(tag, ("<span{}>", "</span>"))
         return closing if slash else opening.format(attributes.removesuffix(" /"))
 
-    return _TAG.sub(stand_in, _SUMMARY.sub(repeat_summary, markup))
+    return _UNKEPT_TAG.sub(stand_in, _SUMMARY.sub(repeat_summary, markup))

@@ -23,7 +23,7 @@ def escape(text: str) -> str:
 
 
 def muted(text: str) -> str:
-    return f'<span style="opacity:0.72;font-size:12px">{escape(text)}</span>'
+    return text and f'<span style="opacity:0.72;font-size:12px">{escape(text)}</span>'
 
 
 def pill(text: str, colour: str) -> str:
@@ -94,7 +94,7 @@ def table(
         rule = f";border-bottom:1px solid rgba({GREY},0.5)" if tag == "th" else ""
         sides = [*align, *["left"] * len(cells)]
         return "".join(
-            f'<{tag} style="padding:3px 10px;text-align:{side};{_fit(cell)}{rule}">{cell}</{tag}>'
+            f'<{tag} style="padding:3px 10px;text-align:{side}{_fit(cell)}{rule}">{cell}</{tag}>'
             for cell, side in zip(cells, sides, strict=False)
         )
 
@@ -110,8 +110,11 @@ def table(
 
 
 def _fit(cell: str) -> str:
-    is_long = len(re.sub("<[^<>]*>", "", cell)) > _LONGEST_UNWRAPPED
-    return "min-width:190px" if is_long else "white-space:nowrap"
+    text = re.sub("<[^<>]*>", "", cell)
+    if len(text) > _LONGEST_UNWRAPPED:
+        return ";min-width:190px"
+    # A word or a number cannot break, and most cells are one, so this keeps a saved table small.
+    return "" if re.fullmatch(r"-?[0-9A-Za-z_.,…]*", text) else ";white-space:nowrap"
 
 
 def surface(body: str) -> str:

@@ -26,6 +26,8 @@ from cascade_nb.layers.approval import APPROVE_REST, NobodyToAsk
 REFRESH_SECONDS = 0.18
 #: A refresh that took many messages is followed by a longer wait, to stay under 20 a second.
 SECONDS_A_MESSAGE = 0.065
+#: The same while text streams in, to stay at 7 a second. The page typesets it again each time.
+SECONDS_A_MESSAGE_OF_TEXT = 0.21
 #: A front end that has drawn nothing by now has no widgets, so it is asked through `input()`.
 DRAW_SECONDS = 5.0
 #: One that drew the view before, and has drawn nothing for this long, no longer shows it.
@@ -77,6 +79,7 @@ class LiveView(View):
         self._boards = [Board(has_stop=bool(listen))]
         self._second_stop: str = getattr(report, "second_stop", "")
         self._stops = 0
+        self._is_streaming = False
         self._question: _Question | None = None
         self._question_shown: _Question | None = None
         self._one_question = asyncio.Lock()
@@ -97,6 +100,7 @@ class LiveView(View):
         self._painter.start()
 
     def on_event(self, event: ev.Event) -> None:
+        self._is_streaming = isinstance(event, ev.TextDelta)
         self.report.add(event)
 
     def _keep_painting(self) -> None:
@@ -105,7 +109,8 @@ class LiveView(View):
             began = time.thread_time()
             messages = self._paint()
             effort = time.thread_time() - began
-            pause = max(REFRESH_SECONDS, messages * SECONDS_A_MESSAGE, min(2, effort * 4))
+            each = SECONDS_A_MESSAGE_OF_TEXT if self._is_streaming else SECONDS_A_MESSAGE
+            pause = max(REFRESH_SECONDS, messages * each, min(2, effort * 4))
 
     def _paint(self) -> int:
         if publish := self._move_to:
