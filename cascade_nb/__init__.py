@@ -2,14 +2,11 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cascade_nb import testing
 from cascade_nb.api.agent import Agent, CascadeAgent, ToolExecutionConfig
-from cascade_nb.api.evaluation import Evaluation, evaluate, evaluate_async
 from cascade_nb.api.executor import ToolExecutor
-from cascade_nb.api.tracing import instrument
-from cascade_nb.api.workflow import Workflow, WorkflowResult
 from cascade_nb.budget.session import Session, run
 from cascade_nb.core import events
 from cascade_nb.core.calls import ToolCall, ToolResult
@@ -17,6 +14,7 @@ from cascade_nb.core.content import File
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.messages import Message, Reply, Request, Status, Usage
 from cascade_nb.core.result import RunResult
+from cascade_nb.core.showing import bundle_makers
 from cascade_nb.exceptions import (
     CascadeError,
     ContextWindowError,
@@ -35,11 +33,16 @@ from cascade_nb.models.config import ModelConfig
 from cascade_nb.models.custom import Model
 from cascade_nb.replay.access import Replay
 from cascade_nb.testing import ScriptedModel
-from cascade_nb.toolkits.common import CommonTools
-from cascade_nb.toolkits.data.tools import data_tools
-from cascade_nb.toolkits.mcp.tools import mcp_tools
-from cascade_nb.toolkits.python.tool import python_tool
 from cascade_nb.tools.definition import Tool, ToolConfig, tool
+
+if TYPE_CHECKING:
+    from cascade_nb.api.evaluation import Evaluation, evaluate, evaluate_async
+    from cascade_nb.api.tracing import instrument
+    from cascade_nb.api.workflow import Workflow, WorkflowResult
+    from cascade_nb.toolkits.common import CommonTools
+    from cascade_nb.toolkits.data.tools import data_tools
+    from cascade_nb.toolkits.mcp.tools import mcp_tools
+    from cascade_nb.toolkits.python.tool import python_tool
 
 __all__ = [
     "APPROVE_REST",
@@ -92,6 +95,30 @@ __all__ = [
 ]
 __version__ = "0.2.0"
 
+#: The names that a plain run has no need of, and the modules that are imported when they are used.
+_ON_USE = {
+    "Evaluation": "api.evaluation",
+    "evaluate": "api.evaluation",
+    "evaluate_async": "api.evaluation",
+    "instrument": "api.tracing",
+    "Workflow": "api.workflow",
+    "WorkflowResult": "api.workflow",
+    "CommonTools": "toolkits.common",
+    "data_tools": "toolkits.data.tools",
+    "mcp_tools": "toolkits.mcp.tools",
+    "python_tool": "toolkits.python.tool",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_USE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_ON_USE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_ON_USE]
+
 
 # The notebook side is imported only when it is used, since IPython and widgets are slow to load.
 def load_ipython_extension(shell: Any) -> None:
@@ -110,5 +137,4 @@ def _shown_by(module: str) -> Callable[[Any], Any]:
     return lambda value: importlib.import_module(f"cascade_nb.display.{module}").bundle_of(value)
 
 
-RunResult.display_with = _shown_by("saved")
-Evaluation.display_with = _shown_by("evaluation")
+bundle_makers.update(run=_shown_by("saved"), evaluation=_shown_by("evaluation"))

@@ -12,7 +12,6 @@ from cascade_nb.api.executor import ToolExecutor
 from cascade_nb.assembly.eager import prompt_parameter
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.running import opening_messages, perform_run
-from cascade_nb.batch.options import MapOptions
 from cascade_nb.core.checks import is_number, require, require_count
 from cascade_nb.core.context import Approver
 from cascade_nb.core.events import Emit
@@ -228,6 +227,7 @@ class Agent:
         page on many rows has the other options.
         """
         from cascade_nb.batch.map import Batch
+        from cascade_nb.batch.options import MapOptions
 
         options = MapOptions(
             concurrency=concurrency,

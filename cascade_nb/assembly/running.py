@@ -1,7 +1,6 @@
 """One run, from a `RunPlan` to a result: joining the sessions, and ending well whatever happens."""
 
 import asyncio
-import secrets
 import time
 
 from cascade_nb.assembly.broadcast import Broadcast
@@ -13,7 +12,7 @@ from cascade_nb.assembly.stack import model_stack, tool_stack
 from cascade_nb.budget.ledger import Account
 from cascade_nb.budget.session import under_all_sessions
 from cascade_nb.core import events as ev
-from cascade_nb.core.context import RunContext, current_context, using
+from cascade_nb.core.context import RunContext, current_context, new_run_id, using
 from cascade_nb.core.loop import Loop
 from cascade_nb.core.messages import Message, Status
 from cascade_nb.core.money import to_dollars
@@ -86,10 +85,6 @@ async def perform_run(
     finally:
         account.release()
         broadcast.warn()
-
-
-def new_run_id() -> str:
-    return secrets.token_hex(6)
 
 
 def describe_start(

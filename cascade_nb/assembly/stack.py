@@ -1,4 +1,4 @@
-"""The layers that a run's plan calls for, in their order."""
+"""The layers that a run's plan calls for, in their order. Optional ones are imported on use."""
 
 import functools
 from collections.abc import Mapping
@@ -10,15 +10,13 @@ from cascade_nb.budget.ledger import Account
 from cascade_nb.budget.metering import Budgeted
 from cascade_nb.core.protocols import Executor, Responder
 from cascade_nb.layers.approval import Approved
-from cascade_nb.layers.cascade import Cascade, Judge, SkippedOnceRefused, Tier
 from cascade_nb.layers.retry import Retrying
 from cascade_nb.layers.typed import Typed
 from cascade_nb.layers.validation import Validated, read_call_in_time
-from cascade_nb.layers.vision import Seeing
 from cascade_nb.layers.window import Windowed
 from cascade_nb.layers.written_calls import WrittenCalls
-from cascade_nb.replay.layering import ReplayLayers
-from cascade_nb.replay.tool_results import Cached
+from cascade_nb.replay.access import live_requests_are_forbidden
+from cascade_nb.replay.unstored import NoReplay
 from cascade_nb.tools.definition import Tool
 from cascade_nb.tools.runner import Runner
 
@@ -30,27 +28,42 @@ def model_stack(plan: RunPlan, account: Account) -> tuple[Responder, Budgeted]:
     Also returns the first tier's budget layer.
     """
     budgets = [Budgeted(provider, account, plan.providers[0]) for provider in plan.providers]
-    replay = ReplayLayers(plan.store, plan.providers, account)
-    tiers = []
+    replay = _replay(plan, account)
+    models = []
     for number, budget in enumerate(budgets):
         model = replay.around_tier(_live(plan, budget, budget is budgets[-1]), number, budget)
-        reads_calls = plan.tools and not plan.eager
-        tiers.append(Tier(budget.provider, WrittenCalls(model) if reads_calls else model))
-    model = tiers[0].model
-    if len(tiers) > 1:
-        read_call = functools.partial(read_call_in_time, plan.tools)
-        judge = Judge(read_call, plan.output, plan.min_confidence, plan.accept)
-        model = replay.around_cascade(Cascade(tiers, judge))
+        models.append(WrittenCalls(model) if plan.tools and not plan.eager else model)
+    model = replay.around_cascade(_cascade(plan, models)) if len(models) > 1 else models[0]
     if account.ledgers and plan.tools:
         model = WrapUpWhenCut(model, account)
     return Typed(model, plan.output) if plan.output else model, budgets[0]
+
+
+def _replay(plan: RunPlan, account: Account) -> NoReplay:
+    if plan.store is None:
+        return NoReplay(live_requests_are_forbidden())
+    from cascade_nb.replay.layering import ReplayLayers
+
+    return ReplayLayers(plan.store, plan.providers, account)
 
 
 def _live(plan: RunPlan, budget: Budgeted, is_last: bool) -> Responder:
     provider = budget.provider
     retries = 0 if plan.caller_retries and is_last else provider.retries
     model = Windowed(Retrying(budget, retries), provider)
-    return model if is_last else SkippedOnceRefused(model, provider, plan.refused)
+    if is_last:
+        return model
+    from cascade_nb.layers.cascade import SkippedOnceRefused
+
+    return SkippedOnceRefused(model, provider, plan.refused)
+
+
+def _cascade(plan: RunPlan, models: list[Responder]) -> Responder:
+    from cascade_nb.layers.cascade import Cascade, Judge, Tier
+
+    read_call = functools.partial(read_call_in_time, plan.tools)
+    judge = Judge(read_call, plan.output, plan.min_confidence, plan.accept)
+    return Cascade(list(map(Tier, plan.providers, models)), judge)
 
 
 def tool_stack(plan: RunPlan, tools: Mapping[str, Tool]) -> Executor:
@@ -58,7 +71,11 @@ def tool_stack(plan: RunPlan, tools: Mapping[str, Tool]) -> Executor:
     runner = Capped(Runner(tools, plan.pool, plan.max_result_chars))
     stack: Executor = Approved(runner, tools, plan.approve)
     if plan.vision:
+        from cascade_nb.layers.vision import Seeing
+
         stack = Seeing(stack)
     if plan.store:
+        from cascade_nb.replay.tool_results import Cached
+
         stack = Cached(stack, plan.store, tools, plan.max_result_chars, plan.vision)
     return Validated(stack, tools)

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 from cascade_nb.batch.scores import Difference, Scores, compare, score
+from cascade_nb.core.showing import bundle_makers
 from cascade_nb.core.text import counted
 
 if TYPE_CHECKING:
@@ -73,14 +74,11 @@ class Evaluation:
     #: Why some trials are unfinished, and what to do.
     note: str = ""
 
-    #: Makes the MIME bundle. The package sets it, since the engine knows no display code.
-    display_with: ClassVar[Callable[["Evaluation"], dict[str, str]]]
-
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return type(self).display_with(self)
+        return bundle_makers["evaluation"](self)
 
     def __repr__(self) -> str:
-        return type(self).display_with(self)["text/plain"]
+        return bundle_makers["evaluation"](self)["text/plain"]
 
     def __await__(self) -> Generator[None, None, "Evaluation"]:
         """So that `await evaluate(...)` gives the same as `evaluate(...)`."""

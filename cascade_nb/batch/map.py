@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from cascade_nb.assembly.broadcast import Broadcast
 from cascade_nb.assembly.plan import RunPlan
-from cascade_nb.assembly.running import describe_start, new_run_id
+from cascade_nb.assembly.running import describe_start
 from cascade_nb.batch.attempts import Attempts
 from cascade_nb.batch.certified import run as certified
 from cascade_nb.batch.confidence import AskingConfidence
@@ -27,7 +27,7 @@ from cascade_nb.budget.ledger import Ledger
 from cascade_nb.budget.session import under_all_sessions
 from cascade_nb.core import events as ev
 from cascade_nb.core.checks import require
-from cascade_nb.core.context import current_context, using
+from cascade_nb.core.context import current_context, new_run_id, using
 from cascade_nb.core.money import to_dollars
 from cascade_nb.core.protocols import Provider
 from cascade_nb.exceptions import WorkflowConfigurationError

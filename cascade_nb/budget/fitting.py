@@ -59,7 +59,7 @@ class Fitter:
     def __init__(
         self, request: Request, provider: Provider, price: Price, cheapest: Provider
     ) -> None:
-        self._request, self._provider, self._price = request, provider, price
+        self.request, self._provider, self.price = request, provider, price
         self.ceiling = request.max_tokens or provider.max_tokens
         self._floor = min(provider.least_output, self.ceiling)
         self._bound = input_bound(provider, request)
@@ -87,22 +87,22 @@ class Fitter:
         return self._last_fit[1]
 
     def _fit(self, room: int) -> Plan | None:
-        reservation, hold = self._price.worst(self._bound, self.ceiling), self.hold(self.ceiling)
+        reservation, hold = self.price.worst(self._bound, self.ceiling), self.hold(self.ceiling)
         if 2 * (reservation + hold) <= room:
-            return Plan(self._request, self._bound, reservation, hold)
+            return Plan(self.request, self._bound, reservation, hold)
         if self.least() <= room:
-            return self._plan(self._request, self._bound, room)
-        if self._request.tools_forbidden:
+            return self._plan(self.request, self._bound, room)
+        if self.request.tools_forbidden:
             for smaller in self._cut_to(room):
                 plan = self._plan(smaller, input_bound(self._provider, smaller), room)
                 return plan._replace(results_cut=True)
         return None
 
     def _total(self, bound: int, output_tokens: int) -> int:
-        return self._price.worst(bound, output_tokens) + self.hold(output_tokens)
+        return self.price.worst(bound, output_tokens) + self.hold(output_tokens)
 
     def _plan(self, request: Request, bound: int, room: int) -> Plan:
-        for_input = self._price.worst(bound, 0)
+        for_input = self.price.worst(bound, 0)
 
         # At most half of the room, so that one broken stream cannot use up the budget. But a
         # thinking model that is cut short says nothing at all, so its last request gets it all.
@@ -110,7 +110,7 @@ class Fitter:
         most = room if thinks and not request.may_call_tools else room // 2
 
         def too_dear(tokens: int) -> bool:
-            for_output = self._price.worst(bound, tokens) - for_input
+            for_output = self.price.worst(bound, tokens) - for_input
             return for_output > most or self._total(bound, tokens) > room
 
         limit = self.ceiling
@@ -118,11 +118,11 @@ class Fitter:
             above_floor = range(self._floor + 1, limit + 1)
             limit = self._floor + bisect.bisect_left(above_floor, True, key=too_dear)
             request = replace(request, max_tokens=limit)
-        return Plan(request, bound, self._price.worst(bound, limit), self.hold(limit))
+        return Plan(request, bound, self.price.worst(bound, limit), self.hold(limit))
 
     def _cut_to(self, room: int) -> Iterator[Request]:
         """Versions of the request that fit, the most faithful first."""
-        request = replace(self._request, shortened=True)
+        request = replace(self.request, shortened=True)
         rounds = [index for index, message in enumerate(request.messages) if message.tool_calls]
         if not rounds:
             return

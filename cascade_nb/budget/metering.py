@@ -22,6 +22,8 @@ class Budgeted:
     cheapest: Provider
 
     def __post_init__(self) -> None:
+        #: Replay checks a request just before it is sent, so the last one is kept.
+        self._checked: Fitter | None = None
         if self.account.ledgers and self.provider.price is None:
             raise ProviderConfigurationError(
                 f"{self.provider.label} has no known price, so no budget can hold for it. Give "
@@ -76,7 +78,9 @@ class Budgeted:
         """None where there is nothing to reserve."""
         if not self.account.ledgers or price is None or price.free:
             return None
-        fitter = Fitter(request, self.provider, price, self.cheapest)
+        fitter = self._checked
+        if not fitter or fitter.request is not request or fitter.price is not price:
+            fitter = self._checked = Fitter(request, self.provider, price, self.cheapest)
         if not fitter.fit(self.account.room()):
             raise refusal(self.account, request, fitter.least())
         return fitter

@@ -1,7 +1,6 @@
 """`cascade_nb.run()`: limits and a record that cover every run started inside it."""
 
 import time
-import uuid
 from collections import Counter, deque
 from typing import Any
 
@@ -10,7 +9,13 @@ from cascade_nb.budget.ledger import Ledger, lock
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.checks import is_number
-from cascade_nb.core.context import RunContext, current_context, process_wide_sessions, using
+from cascade_nb.core.context import (
+    RunContext,
+    current_context,
+    new_run_id,
+    process_wide_sessions,
+    using,
+)
 from cascade_nb.core.history import describe_call
 from cascade_nb.core.money import from_dollars, to_dollars
 from cascade_nb.core.result import Totals
@@ -42,7 +47,7 @@ class Session:
                     f"{limit} must be a {'whole' if whole else 'finite'} number of at least 0, "
                     f"or None for no limit, not {value!r}."
                 )
-        self.run_id = uuid.uuid4().hex[:12]
+        self.run_id = new_run_id()
         self.ledger = None if budget is None else Ledger(from_dollars(budget), name, raise_with)
         self.allowance = None if max_tool_calls is None else Allowance(int(max_tool_calls))
         self.totals = Totals()

@@ -1,5 +1,6 @@
 """A run's surroundings: handed to models and executors, and carried across users' code."""
 
+import secrets
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -75,6 +76,10 @@ _open_for_main: dict["using", RunContext] = {}
 started_in: WeakKeyDictionary[threading.Thread, RunContext] = WeakKeyDictionary()
 #: Sessions around every run in the process: `%cascade budget`. Context does not outlive a cell.
 process_wide_sessions: list["Session"] = []
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)
 
 
 def current_context() -> RunContext:

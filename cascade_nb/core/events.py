@@ -1,16 +1,24 @@
 """What a run reports. Views, totals and traces are all computed from these."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from time import time as now
-from typing import Any
+from typing import Any, TypeVar, dataclass_transform
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.content import File
 from cascade_nb.core.messages import Reply, Status, Usage
 
+T = TypeVar("T")
 
-@dataclass(frozen=True)
+
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+def _event(kind: type[T]) -> type[T]:
+    """`Event` has the other methods. Making them for each kind would slow the import by a tenth."""
+    return dataclass(frozen=True, repr=False, eq=False)(kind)
+
+
+@_event
 class Event:
     #: Transient events reach listeners, but are not kept in `RunResult.events`.
     transient = False
@@ -25,11 +33,24 @@ class Event:
         """Say where it happened. The run does that, so that whatever makes an event need not."""
         vars(self).update(run_id=run_id, row=row)
 
+    def _compared(self) -> tuple[object, ...]:
+        return type(self), *(getattr(self, one.name) for one in fields(self) if one.compare)
+
+    def __eq__(self, other: object) -> bool:
+        return self._compared() == other._compared() if isinstance(other, Event) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._compared())
+
+    def __repr__(self) -> str:
+        shown = (f"{one.name}={getattr(self, one.name)!r}" for one in fields(self) if one.repr)
+        return f"{type(self).__qualname__}({', '.join(shown)})"
+
 
 Emit = Callable[[Event], None]
 
 
-@dataclass(frozen=True)
+@_event
 class RunStarted(Event):
     run_id: str = field()
     models: tuple[str, ...]
@@ -48,21 +69,21 @@ class RunStarted(Event):
     files: tuple[File, ...] = ()
 
 
-@dataclass(frozen=True)
+@_event
 class ContextSent(Event):
     """The whole of a prompt to which the magic added cells or a traceback."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@_event
 class StepStarted(Event):
     """The loop is about to ask for a reply."""
 
     wrap_up: Status | None = None
 
 
-@dataclass(frozen=True)
+@_event
 class RequestSent(Event):
     """One live attempt left. Text that an earlier attempt streamed is void."""
 
@@ -71,13 +92,13 @@ class RequestSent(Event):
     reserved: float | None
 
 
-@dataclass(frozen=True)
+@_event
 class TextDelta(Event):
     transient = True
     text: str
 
 
-@dataclass(frozen=True)
+@_event
 class Progress(Event):
     """Slow preparation, such as a download. `fraction` is None when the end is not known."""
 
@@ -86,7 +107,7 @@ class Progress(Event):
     fraction: float | None = None
 
 
-@dataclass(frozen=True)
+@_event
 class Charged(Event):
     """An attempt was settled. `money` is in picodollars, and None for an unpriced model."""
 
@@ -98,14 +119,14 @@ class Charged(Event):
     cache_saved: int = 0
 
 
-@dataclass(frozen=True)
+@_event
 class NestedCharge(Event):
     """An agent that one of this run's tools called was charged."""
 
     money: int
 
 
-@dataclass(frozen=True)
+@_event
 class Replayed(Event):
     """A stored reply stood in for a request. `money` is what it cost when it was recorded."""
 
@@ -119,7 +140,7 @@ class Replayed(Event):
     recorded_at: float = 0
 
 
-@dataclass(frozen=True)
+@_event
 class Escalated(Event):
     model: str
     to_model: str
@@ -127,21 +148,21 @@ class Escalated(Event):
     draft: Reply | None = None
 
 
-@dataclass(frozen=True)
+@_event
 class Compared(Event):
     """What a cascade's last model would have charged for a step, less what the step cost."""
 
     saved: int | None
 
 
-@dataclass(frozen=True)
+@_event
 class Replied(Event):
     """A reply entered the history."""
 
     reply: Reply
 
 
-@dataclass(frozen=True)
+@_event
 class Notice(Event):
     """Something that the user should know, such as a retry or a shortened result."""
 
@@ -149,12 +170,12 @@ class Notice(Event):
     warning: bool = False
 
 
-@dataclass(frozen=True)
+@_event
 class ToolStarted(Event):
     call: ToolCall
 
 
-@dataclass(frozen=True)
+@_event
 class ToolOutput(Event):
     """A MIME bundle that a tool printed or displayed."""
 
@@ -162,25 +183,25 @@ class ToolOutput(Event):
     data: dict[str, Any]
 
 
-@dataclass(frozen=True)
+@_event
 class CodePartlyRan(Event):
     """The model's Python did not finish, but these first lines of it did."""
 
     source: str
 
 
-@dataclass(frozen=True)
+@_event
 class ToolFinished(Event):
     result: ToolResult
 
 
-@dataclass(frozen=True)
+@_event
 class RunFinished(Event):
     status: Status
     reason: str | None
 
 
-@dataclass(frozen=True)
+@_event
 class BatchStarted(Event):
     """`rows` will be run, out of `total`; they differ for a sample."""
 
@@ -189,7 +210,7 @@ class BatchStarted(Event):
     total: int
 
 
-@dataclass(frozen=True)
+@_event
 class RowFinished(Event):
     position: int
     status: str

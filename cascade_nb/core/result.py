@@ -1,14 +1,15 @@
 """What a run leaves behind."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolResult
 from cascade_nb.core.messages import Message, Status
 from cascade_nb.core.money import to_dollars
+from cascade_nb.core.showing import bundle_makers
 
 
 @dataclass
@@ -87,11 +88,8 @@ class RunResult:
     #: Gives `code` as its text.
     script: object = field(default="", repr=False)
 
-    #: Makes the MIME bundle. The package sets it, since the engine knows no display code.
-    display_with: ClassVar[Callable[["RunResult"], dict[str, str]]]
-
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return type(self).display_with(self)
+        return bundle_makers["run"](self)
 
     def __str__(self) -> str:
         return self.content or f"No answer ({self.status}): {self.reason}"

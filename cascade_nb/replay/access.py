@@ -95,10 +95,16 @@ class StoreAccess:
         self.store.used.add(found[0].key)
         return self._read(found[0], read)
 
-    async def recall_step(self, step: str, read: Callable[[Entry], T], emit: Emit) -> list[T]:
-        """The latest replies to one step of a question."""
-        found = await self._accepted(self.store.at_step(step), emit)
-        return [self._read(entry, read) for entry in found]
+    async def recall_or_near(
+        self, keys: Sequence[str], step: str, read: Callable[[Entry], T], emit: Emit
+    ) -> tuple[T | None, list[T]]:
+        """As `recall`; and if that finds nothing, the latest replies to one step of a question."""
+        reading = self.store.get_or_at_step(keys, step, self.oldest_accepted)
+        found = await self._accepted(reading, emit)
+        if found and found[0].key in keys:
+            self.store.used.add(found[0].key)
+            return self._read(found[0], read), []
+        return None, [self._read(entry, read) for entry in found]
 
     async def keep(self, key: str, kind: str, value: Any, emit: Emit) -> None:
         try:

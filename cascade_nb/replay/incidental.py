@@ -36,9 +36,15 @@ class Steadier:
 
     def __init__(self) -> None:
         self._changed: dict[str, Message | None] = {}
+        self._last: tuple[Request, Request] | None = None
 
     def __call__(self, request: Request) -> Request:
         """The request itself, if it has no such text."""
+        if not self._last or self._last[0] is not request:
+            self._last = request, self._steady(request)
+        return self._last[1]
+
+    def _steady(self, request: Request) -> Request:
         system = _steady_text(request.system, False)
         changed = [self._message(message) for message in request.messages]
         if system == request.system and not any(changed):

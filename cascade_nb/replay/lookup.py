@@ -12,7 +12,7 @@ from cascade_nb.exceptions import ReplayMissError
 from cascade_nb.replay import why
 from cascade_nb.replay.access import StoreAccess
 from cascade_nb.replay.incidental import Steadier
-from cascade_nb.replay.outline import Outline, short
+from cascade_nb.replay.outline import Outline, short, step_of
 from cascade_nb.replay.records import Record
 
 
@@ -36,17 +36,14 @@ class Lookup:
         steady = self.steady(request)
         return [request] if steady is request else [steady, request]
 
-    async def by_key(self, provider: Provider, request: Request, emit: Emit) -> Record | None:
+    async def find(self, provider: Provider, request: Request, emit: Emit) -> Found:
         identities, forms = (provider.identity, *provider.earlier_identities), self.forms(request)
         keys = [reply_key(identity, form) for identity in identities for form in forms]
-        return await self.access.recall(keys, Record.from_entry, emit)
-
-    async def find(self, provider: Provider, request: Request, emit: Emit) -> Found:
-        if record := await self.by_key(provider, request, emit):
-            return Found(record)
-        outline = self.outline(provider, request)
-        near = await self.access.recall_step(outline.step, Record.from_entry, emit)
-        return Found(next(_finished_within_less(outline, near), None), near)
+        step = step_of(forms[0])
+        record, near = await self.access.recall_or_near(keys, step, Record.from_entry, emit)
+        if near:
+            record = next(_finished_within_less(self.outline(provider, request), near), None)
+        return Found(record, near)
 
     def outline(self, provider: Provider, request: Request) -> Outline:
         return Outline.of(self.steady(request), provider)

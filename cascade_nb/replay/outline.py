@@ -1,5 +1,6 @@
 """A request as hashes and names, kept with its reply so that a later miss can be explained."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,20 @@ from cascade_nb.core.protocols import Provider
 
 def short(*parts: object) -> str:
     return keys.key_of(*parts)[:8]
+
+
+#: For what is the same at every step of a run.
+_short_of_text = functools.lru_cache(maxsize=16)(short)
+
+
+def _place_of_question(messages: Sequence[Message]) -> int:
+    return next(n for n in reversed(range(len(messages))) if messages[n].role == "user")
+
+
+def step_of(request: Request) -> str:
+    asked = _place_of_question(request.messages)
+    depth = len(request.messages) - asked - 1
+    return keys.step_key(request.messages[asked], depth, request.draw)[:16]
 
 
 def _of_messages(messages: Sequence[Message]) -> str:
@@ -41,20 +56,20 @@ class Outline(NamedTuple):
     @classmethod
     def of(cls, request: Request, provider: Provider) -> "Outline":
         messages = request.messages
-        asked = next(n for n in reversed(range(len(messages))) if messages[n].role == "user")
+        asked = _place_of_question(messages)
         called = next(n for n in reversed(range(len(messages))) if messages[n].role != "tool")
         names = {call.id: call.name for call in messages[called].tool_calls}
         depth, any_limit = len(messages) - asked - 1, provider.identity_at_any_limit
         return cls(
-            step=keys.step_key(messages[asked], depth, request.draw)[:16],
-            question=short(messages[asked].digest),
+            step=step_of(request),
+            question=_short_of_text(messages[asked].digest),
             depth=depth,
             draw=request.draw,
             model=provider.label,
-            settings=short(provider.identity),
+            settings=_short_of_text(provider.identity),
             max_tokens=provider.max_tokens,
             at_any_limit=any_limit and keys.reply_key(any_limit, request),
-            instructions=short(request.system),
+            instructions=_short_of_text(request.system),
             tools={tool.name: tool.digest[:8] for tool in request.tools},
             output=short(request.output_schema),
             tools_forbidden=request.tools_forbidden,

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -50,13 +51,17 @@ class Store:
 
     async def get(self, keys: Sequence[str]) -> list[Entry]:
         """The entries that exist, in the order of their keys."""
-        marks = ", ".join("?" * len(keys))
-        found = await asyncio.wrap_future(self._select(f"WHERE key IN ({marks})", *keys))
-        return sorted(found, key=lambda entry: keys.index(entry.key))
+        return await asyncio.wrap_future(self._submit(lambda db: _under_keys(db, keys)))
 
-    async def at_step(self, step: str) -> list[Entry]:
-        clause = f"WHERE {_STEP} = ? ORDER BY created DESC LIMIT {MOST_AT_STEP}"
-        return await asyncio.wrap_future(self._select(clause, step))
+    async def get_or_at_step(self, keys: Sequence[str], step: str, since: float) -> list[Entry]:
+        """As `get`; but with none made since then, the latest replies to one step of a question."""
+
+        def search(db: sqlite3.Connection) -> list[Entry]:
+            clause = f"WHERE {_STEP} = ? ORDER BY created DESC LIMIT {MOST_AT_STEP}"
+            found = [entry for entry in _under_keys(db, keys) if entry.created >= since]
+            return found or _entries(db, clause, step)
+
+        return await asyncio.wrap_future(self._submit(search))
 
     def latest_replies(self, count: int, before: float) -> list[Entry]:
         clause = "WHERE kind = 'reply' AND created < ? ORDER BY created DESC LIMIT ?"
@@ -91,13 +96,7 @@ class Store:
         self._submit(lambda db: db.executescript("DELETE FROM entries; VACUUM").close()).result()
 
     def _select(self, clause: str, *values: object) -> Future[list[Entry]]:
-        query = f"SELECT key, kind, created, value FROM entries {clause}"
-        return self._submit(
-            lambda db: [
-                Entry(key, kind, created, json.loads(value))
-                for key, kind, created, value in db.execute(query, values)
-            ]
-        )
+        return self._submit(lambda db: _entries(db, clause, *values))
 
     def _insert(self, entries: Iterable[Entry], overwrite: bool) -> Future[int]:
         rows = [(*entry[:3], json.dumps(entry.value)) for entry in entries]
@@ -143,8 +142,9 @@ class Store:
 
     def _connect(self) -> sqlite3.Connection:
         # The user may have deleted or replaced the file since it was opened.
-        if self._connection and self.path.exists() and self.path.stat().st_ino == self._inode:
-            return self._connection
+        with suppress(FileNotFoundError):
+            if self._connection and self.path.stat().st_ino == self._inode:
+                return self._connection
         self._disconnect()
         if not self.path.exists():
             _make_room(self.path)
@@ -177,6 +177,16 @@ class Store:
                 f"The replay store {self.path} has format {version}, newer than this release's "
                 f"{FORMAT_VERSION}, and was left untouched. Upgrade cascade-nb, or use --no-replay."
             )
+
+
+def _entries(db: sqlite3.Connection, clause: str, *values: object) -> list[Entry]:
+    rows = db.execute(f"SELECT key, kind, created, value FROM entries {clause}", values)
+    return [Entry(key, kind, created, json.loads(value)) for key, kind, created, value in rows]
+
+
+def _under_keys(db: sqlite3.Connection, keys: Sequence[str]) -> list[Entry]:
+    found = _entries(db, f"WHERE key IN ({', '.join('?' * len(keys))})", *keys)
+    return sorted(found, key=lambda entry: keys.index(entry.key))
 
 
 def _make_room(store: Path) -> None:

@@ -48,8 +48,13 @@ class Connection:
 
     async def stream(self, path: str, body: bytes) -> Any:
         sdk = importlib.import_module(self.config.preset.sdk)
-        # Bedrock's, Vertex's and Azure's clients move the model's name from the body to the path.
-        sent = {"content": body} if self.config.client is None else {"body": json.loads(body)}
+        if self.config.client is None:
+            # The SDK would parse a relative path three times over.
+            path = f"{str(self.client.base_url).rstrip('/')}/{path.lstrip('/')}"
+            sent: dict[str, Any] = {"content": body}
+        else:
+            # Bedrock's, Vertex's and Azure's move the model's name from the body to the path.
+            sent = {"body": json.loads(body)}
         return await self._send(
             "post", path, stream=True, stream_cls=sdk.AsyncStream[object], **sent
         )

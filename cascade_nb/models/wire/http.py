@@ -291,6 +291,7 @@ def _watch_bytes(response: Any, reader: Reader, silence: Countdown) -> None:
 
     async def watched(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
         total, tail = 0, b""
+        vars(response).pop("aiter_bytes", None)  # A cycle would keep the whole run in memory.
         async with aclosing(read(*args, **kwargs)) as chunks:
             async for chunk in chunks:
                 silence.restart()
