@@ -28,9 +28,24 @@ class Column(NamedTuple):
     values: list[str]
     has_others: bool
 
+    @property
+    def listing(self) -> str:
+        return ", ".join(map(quoted, self.values))
+
     def in_its_case(self, value: str) -> str | None:
         alike = [one for one in self.values if one.casefold() == value.casefold()]
         return value if value in alike else alike[0] if len(alike) == 1 else None
+
+    def spelt_like(self, value: str) -> list[str]:
+        """As 'N' and 'Night shift' are like 'night'. Offered any, it takes Adelie for emperor."""
+        typed = value.casefold()
+        return [
+            one
+            for one in filter(None, self.values)
+            if typed.startswith(one.casefold())
+            or one.casefold().startswith(typed)
+            or stems(one) & stems(value)
+        ]
 
 
 def worth_a_look(tools: Sequence[ToolSpec]) -> list[str]:

@@ -5,12 +5,16 @@ mentions no tools. Shown a result beside the tools, it repeats the call or inven
 question gets one round of calls, and another only to mend a failure.
 """
 
+from dataclasses import replace
+
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.models.local import one_round_prompts as prompts
 from cascade_nb.models.local.attempt import COULD_NOT, Attempt
 from cascade_nb.models.local.catalogue import Bundled
+from cascade_nb.models.local.completion import generate
 from cascade_nb.models.local.grounding import concerns_the_tools
+from cascade_nb.models.local.ranking import Ranking
 from cascade_nb.models.local.schemas import calls_schema
 from cascade_nb.models.local.turns import turns_of
 
@@ -53,8 +57,20 @@ class OneRound(Attempt):
             return reply
         # Left to itself, it draws conclusions about the data from an error.
         has_failed = self.turn.outcomes and not self.turn.succeeded
-        prompt, start = prompts.answer_prompt(self.request), COULD_NOT if has_failed else ""
+        prompt, start = prompts.answer_prompt(await self._ranked()), COULD_NOT if has_failed else ""
         return self.deliver(await self.draft(prompt, start, id_slot=ANSWER_SLOT))
+
+    async def _ranked(self) -> Request:
+        """The request, with a last table that starts at the end which the question is about."""
+        *earlier, last = self.request.messages
+        is_able = self.model.trained_on_tools and last.role == "tool"
+        if not is_able or not (ranking := Ranking.asked_for(self.turn.question, last.content)):
+            return self.request
+        chances = await generate(
+            self.server, ranking.prompt, n_predict=1, n_probs=10, id_slot=ANSWER_SLOT
+        )
+        ranked = replace(last, content=ranking.table(chances.first_choices))
+        return replace(self.request, messages=(*earlier, ranked))
 
     async def _pick_tools(self) -> Reply | None:
         trained = self.model.trained_on_tools

@@ -11,10 +11,13 @@ from cascade_nb.core.calls import ToolSpec
 from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, QUERY_TOOL
 from cascade_nb.models.local.turns import dumps
 
+#: The plans that take no query.
+ACT, DESCRIPTION = "Need: an act.", "Need: a description of the table."
+
 _COLUMN = re.compile(r'(?:\(|, )(?:"([^"\n]+)"|(\w+)) ([a-z]+)')
 _MOST_COLUMNS = 200
 _GRAMMAR = """
-root ::= " " ("a chart" | "a list of rows" | "a description of the table" | measured) "."
+root ::= " " (measured | "a chart" | "a list of rows" | "a description of the table" | "an act") "."
 measured ::= "a " ("number" | column) ", going by the " (counted | computed)
 counted ::= "number of rows" | "percentage of rows" | "number of different " column
 computed ::= statistic " " quantity | "correlation of " quantity " and " quantity

@@ -34,12 +34,14 @@ _LONGEST_REMARK, _LONGEST_CALL = 50, 600
 # The chance of a call above which one is made, and the same for a question in the tools' words.
 _CALL_CHANCE, _CALL_CHANCE_ON_TOPIC = 0.45, 0.15
 _REFUSAL_CHANCE_ON_TOPIC = 0.1
+_ELSEWHERE_CHANCE = 0.25
 _ANSWER_CHANCE = 0.5
 _SURE_OF_CALL = 0.4
 _MOST_FAILURES = 3
 _WRONG_CALL = f"{HAVE}: an error, so the tool or an argument was wrong."
 _NO_ARGUMENT = f"{HAVE}: no value for an argument yet."
 _PART_ONLY = f"{HAVE}: only part of what was asked."
+_SUBJECT = "Given the columns, what this question asks about is"
 #: Stands for the words that the recipe may start the first line with.
 _LONGEST_START = " " * 200
 
@@ -67,7 +69,9 @@ class Stepwise(Attempt):
         chances = await self.peek(prompt(self.request))
         calling = sum(chances.get(word, 0) for word in (GIVEN, HAVE, NEED, CALL))
         is_on_topic = grounding.concerns_the_tools(self.request)
-        if calling > (_CALL_CHANCE_ON_TOPIC if is_on_topic else _CALL_CHANCE):
+        may_be_general = not is_on_topic or chances.get(GENERAL, 0) > calling
+        wants_call = calling > (_CALL_CHANCE_ON_TOPIC if is_on_topic else _CALL_CHANCE)
+        if wants_call and not (may_be_general and await self._is_not_in_the_table()):
             if call := await self._look() or await self._first_call():
                 return call
             if calling > chances.get(GENERAL, 0):
@@ -80,6 +84,13 @@ class Stepwise(Attempt):
         # Beside the tools, it would say that they do not cover the question.
         return self.deliver(await self.draft(prompt(replace(self.request, tools=()))))
 
+    async def _is_not_in_the_table(self) -> bool:
+        """After so many examples of queries, it would start one for any question."""
+        if not query_plans.columns_of(self.request.tools):
+            return False
+        chances = await self.peek(prompt(self.request) + _SUBJECT)
+        return chances.get(" not", 0) > _ELSEWHERE_CHANCE
+
     async def _look(self) -> Reply | None:
         columns = categories.worth_a_look(self.request.tools)
         if not columns or any(round.remark == categories.LOOKING for round in self._rounds):
@@ -91,12 +102,19 @@ class Stepwise(Attempt):
         return [one for turn in turns_of(self.request.messages) for one in turn.finished_rounds]
 
     @property
+    def _may_describe(self) -> bool:
+        return any(tool.name == DESCRIBE_TOOL for tool in self.request.tools)
+
+    @property
     def _has_only_looked(self) -> bool:
         return [round.remark for round in self.turn.finished_rounds] == [categories.LOOKING]
 
     async def _first_call(self) -> Reply | None:
         if grammar := query_plans.grammar_for(self.request.tools):
-            return await self._call_after(await self._line(f"{NEED}:", grammar=grammar))
+            plan = await self._line(f"{NEED}:", grammar=grammar)
+            if plan == query_plans.DESCRIPTION and self._may_describe:
+                return await self._call_for_it(plan, DESCRIBE_TOOL)
+            return None if plan == query_plans.ACT else await self._call_after(plan)
         return await self._call(await self._line(f"{GIVEN}:"))
 
     async def _decline(self) -> Reply:
@@ -131,8 +149,7 @@ class Stepwise(Attempt):
         misses = unmatched_values(*queries[-1]) if queries else []
         seen = {column.name.casefold(): column for column in categories.seen_in(self._rounds)}
         unseen = [name for name in dict(misses) if name.casefold() not in seen]
-        may_look = any(tool.name == DESCRIBE_TOOL for tool in self.request.tools)
-        if unseen and may_look and len(queries) == len(outcomes):
+        if unseen and self._may_describe and len(queries) == len(outcomes):
             remark = f"{HAVE}: no match.\n{NEED}: how the table spells its values."
             return await self._call_for_it(remark, DESCRIBE_TOOL, columns=unseen)
         sql = typed = str(queries[-1][0].arguments["sql"]) if misses else ""
@@ -140,7 +157,9 @@ class Stepwise(Attempt):
             if (column := seen.get(name.casefold())) and column.values:
                 spelling = column.in_its_case(value) or await self._meant_by(value, column)
                 if spelling is None:
-                    return self.deliver(await self._answer(f"{ANSWER}:", f"I found no {value!r}"))
+                    have = f"{HAVE}: no match. The {name} is one of {column.listing}."
+                    start = f"I found no {value!r}. The {name} is one of"
+                    return self.deliver(await self._answer(f"{have}\n{ANSWER}:", start))
                 sql = sql.replace(f"'{value}'", categories.quoted(spelling))
         remark = f"{HAVE}: the table's spelling.\n{NEED}: the same query with it."
         return await self._call_for_it(remark, QUERY_TOOL, sql=sql) if sql != typed else None
@@ -149,9 +168,9 @@ class Stepwise(Attempt):
         """The table's word for a value that it lacks, if it has one."""
         if column.has_others:
             return value
-        choices = {f" {categories.quoted(one)}": one for one in column.values}
+        choices = {f" {categories.quoted(one)}": one for one in column.spelt_like(value)}
         opening = (
-            f"{HAVE}: no row has {value!r}. The {column.name} is one of{','.join(choices)}. "
+            f"{HAVE}: no row has {value!r}. The {column.name} is one of {column.listing}. "
             f"The one that means {value!r}, or else none, is"
         )
         grammar = f"root ::= {query_plans.one_of([*choices, ' none'])}"

@@ -30,6 +30,13 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
+class Measure(NamedTuple):
+    """A column of numbers that differ, each with the name of its row."""
+
+    name: str
+    cells: list[tuple[str, str]]
+
+
 def purpose(call: ToolCall, tools: Sequence[ToolSpec]) -> str:
     """The first sentence of a tool's description, which says what its result is, in what unit."""
     if call.name in (QUERY_TOOL, DESCRIBE_TOOL):
@@ -44,7 +51,11 @@ def explained(result: str) -> str:
     if table is None:
         return result
     frame = _FRAME.match(result)
-    text = "\n".join([result[frame.end() :] if frame else result, *_extremes(table)])
+    body = result[frame.end() :] if frame else result
+    return shortened("\n".join([body, *map(_extremes, measures(table))]))
+
+
+def shortened(text: str) -> str:
     return _LONG_DECIMAL.sub(_rounded, text)
 
 
@@ -90,7 +101,7 @@ def _from_json(value: Any) -> Table | None:
     return None
 
 
-def _extremes(table: Table) -> Iterator[str]:
+def measures(table: Table) -> Iterator[Measure]:
     if len(table.rows) < 2:
         return
     columns = list(zip(*table.rows, strict=True))
@@ -100,8 +111,12 @@ def _extremes(table: Table) -> Iterator[str]:
     for index in [i for i in numeric if i not in naming][:_MOST_COLUMNS]:
         cells = [(n, c) for n, c in zip(names, columns[index], strict=True) if c not in _MISSING]
         if len({float(cell) for _, cell in cells}) > 1:
-            column = f" {table.header[index]}".rstrip()
-            yield f"Highest{column}: {_holders(cells, max)}. Lowest: {_holders(cells, min)}."
+            yield Measure(table.header[index], cells)
+
+
+def _extremes(measure: Measure) -> str:
+    title, cells = f"Highest {measure.name}".rstrip(), measure.cells
+    return f"{title}: {_holders(cells, max)}. Lowest: {_holders(cells, min)}."
 
 
 def _holders(cells: list[tuple[str, str]], extreme: Any) -> str:

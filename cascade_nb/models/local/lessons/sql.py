@@ -3,6 +3,7 @@
 from cascade_nb.models.local.categories import LOOKING
 from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, QUERY_TOOL
 from cascade_nb.models.local.lessons.parts import RADIUM, Lesson, frame, step, tool
+from cascade_nb.models.local.query_plans import ACT, DESCRIPTION
 from cascade_nb.models.local.turns import Turn
 
 
@@ -23,6 +24,11 @@ def _asked(
     remark, rows = "Need: {}.".format(need.replace(":", ", going by the")), result.split()
     query = step(remark, QUERY_TOOL, frame(*rows) if rows else "", sql=f"SELECT {select}")
     return Turn(question, [query], answer, f"Have: {have}.")
+
+
+def _declined(request: str) -> Turn:
+    answer = "I cannot, because I can only read the data."
+    return Turn(request, answer=answer, verdict=f"{ACT}\nImpossible")
 
 
 _JOBS = _lesson(
@@ -67,16 +73,13 @@ _JOBS = _lesson(
         "the lowest is Bern",
         "Bern is quickest, at 3.52 hours on average.",
     ),
-    Turn(
-        "Drop the Fiat jobs.",
-        answer="I cannot, because I can only read the data.",
-        verdict="Impossible",
-    ),
+    _declined("Drop the Fiat jobs."),
     _asked(
         "How far has the average volvo been driven?",
         "a number: average mileage",
         "avg(mileage) AS avg_mileage FROM jobs WHERE make = 'Volvo'",
     ),
+    Turn("How many legs does a spider have?", answer="A spider has eight legs."),
     _asked(
         "Which make comes to Bern most often?",
         "a make: number of rows",
@@ -112,6 +115,7 @@ _LOANS = _lesson(
         "a reader: total pages",
         "reader, sum(pages) AS total_pages FROM loans GROUP BY reader",
     ),
+    Turn("Tell me about this data", [step(DESCRIPTION, DESCRIBE_TOOL, "")]),
     _asked(
         "Which year was the quietest?",
         "a year: number of rows",
@@ -133,6 +137,8 @@ _LOANS = _lesson(
         "a branch: single highest fine",
         "branch, max(fine) AS max_fine FROM loans GROUP BY branch",
     ),
+    Turn("Which ocean is the deepest?", answer="The Pacific is the deepest."),
+    _declined("Waive all of Ann's fines, please"),
     _asked("Show me the loans of 2019.", "a list of rows", "* FROM loans WHERE year = 2019"),
     _asked(
         "How many loans were of over 300 pages?",
