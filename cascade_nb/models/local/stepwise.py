@@ -86,7 +86,8 @@ class Stepwise(Attempt):
 
     async def _is_not_in_the_table(self) -> bool:
         """After so many examples of queries, it would start one for any question."""
-        if not query_plans.columns_of(self.request.tools):
+        # A follow-up such as "And in 2008?" has no subject of its own.
+        if self._rounds or not query_plans.columns_of(self.request.tools):
             return False
         chances = await self.peek(prompt(self.request) + _SUBJECT)
         return chances.get(" not", 0) > _ELSEWHERE_CHANCE
@@ -168,7 +169,10 @@ class Stepwise(Attempt):
         """The table's word for a value that it lacks, if it has one."""
         if column.has_others:
             return value
-        choices = {f" {categories.quoted(one)}": one for one in column.spelt_like(value)}
+        alike = column.spelt_like(value)
+        if len(value) == len(alike) == 1:
+            return alike[0]  # It wrote an initial, as 'F' for 'female'.
+        choices = {f" {categories.quoted(one)}": one for one in alike}
         opening = (
             f"{HAVE}: no row has {value!r}. The {column.name} is one of {column.listing}. "
             f"The one that means {value!r}, or else none, is"
