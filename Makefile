@@ -48,8 +48,8 @@ unit: $(VENV)/has-test
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
 
 ipykernel6: $(VENV)/has-test $(VENV)/ipykernel6
-	PYTHONPATH=$(abspath $(VENV))/ipykernel6 $(BIN)/pytest --quiet \
-		tests/notebook/test_control.py tests/browser/test_controls.py \
+	PYTHONPATH=$(abspath $(VENV))/ipykernel6 $(BIN)/pytest --quiet --numprocesses 2 \
+		--dist loadfile tests/notebook/test_control.py tests/browser/test_controls.py \
 		-k "not notebook] and not panel"
 
 colab: $(VENV)/has-test $(VENV)/colab

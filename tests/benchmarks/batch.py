@@ -12,7 +12,7 @@ import psutil
 
 import cascade_nb
 from tests.benchmarks.loopback import loopback
-from tests.benchmarks.measure import in_new_process, judge, model
+from tests.benchmarks.measure import in_new_process, judge, model, post
 
 CONCURRENCY = 32
 OUTAGE_SECONDS = 30
@@ -37,15 +37,12 @@ async def throughput(url):
 
 
 async def bare_seconds(url, rounds):
+    body = {"model": "echo-200", "messages": [{"content": "1"}]}
+
     async def work(client):
         for _ in range(rounds):
-            async for _ in await client.post(
-                "/chat/completions",
-                body={"model": "echo-200", "messages": [{"content": "1"}]},
-                cast_to=object,
-                options={"security": {"bearer_auth": True}},
-                stream=True,
-                stream_cls=openai.AsyncStream[object],
+            async for _ in await post(
+                client, {"model": "echo-200", "messages": [{"content": "1"}]}
             ):
                 pass
 

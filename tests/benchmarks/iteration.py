@@ -10,7 +10,7 @@ import openai
 
 import cascade_nb
 from tests.benchmarks.loopback import loopback
-from tests.benchmarks.measure import cpu_seconds, judge, lookup, model
+from tests.benchmarks.measure import cpu_seconds, judge, lookup, model, post
 
 #: Iterations in a run, and runs for each contender.
 SIZES = {1: 600, 5: 240, 20: 80, 200: 12}
@@ -29,14 +29,7 @@ def floor(url, iterations):
         messages = [{"role": "user", "content": "Go"}]
         while True:
             text, call_id, arguments = "", None, ""
-            async for event in await client.post(
-                "/chat/completions",
-                body=settings | {"messages": messages},
-                cast_to=object,
-                options={"security": {"bearer_auth": True}},
-                stream=True,
-                stream_cls=openai.AsyncStream[object],
-            ):
+            async for event in await post(client, settings | {"messages": messages}):
                 for choice in event["choices"]:
                     text += choice["delta"].get("content", "")
                     for part in choice["delta"].get("tool_calls", ()):

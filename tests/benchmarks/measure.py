@@ -5,6 +5,8 @@ import sys
 import time
 from pathlib import Path
 
+import openai
+
 from cascade_nb import ModelConfig
 
 ROOT = Path(__file__).parents[2]
@@ -42,3 +44,15 @@ def judge(name, value, *, most=None, least=None):
 def exit_if_missed():
     if _missed:
         sys.exit(f"Missed: {'; '.join(_missed)}")
+
+
+def post(client, body):
+    """The least that the openai SDK can do for a streamed reply."""
+    return client.post(
+        "/chat/completions",
+        body=body,
+        cast_to=object,
+        options={"security": {"bearer_auth": True}},
+        stream=True,
+        stream_cls=openai.AsyncStream[object],
+    )

@@ -1,15 +1,30 @@
 """The default model's recipe: its parts, and all of it on the real SmolLM2-360M."""
 
 import dataclasses
+import re
+from unittest import mock
 
 import pandas as pd
 import pytest
 
-from cascade_nb import Agent, Message, ModelConfig, Request, ToolCall, events, python_tool, tool
-from cascade_nb.models.local import catalogue, grounding, written_calls
+from cascade_nb import (
+    Agent,
+    Message,
+    ModelConfig,
+    Request,
+    RunContext,
+    ToolCall,
+    ToolExecutor,
+    data_tools,
+    events,
+    python_tool,
+    tool,
+)
+from cascade_nb.models.local import catalogue, categories, grounding, query_plans, written_calls
 from cascade_nb.models.local.choices import with_choices
+from cascade_nb.models.local.provider import LocalProvider
 from cascade_nb.models.local.stepwise_prompt import opening, prompt
-from cascade_nb.models.local.tables import explained, respelt
+from cascade_nb.models.local.tables import explained
 from cascade_nb.providers.local import unload
 from cascade_nb.values.render import render
 
@@ -45,22 +60,6 @@ def test_an_unsorted_table_has_its_extremes_spelt_out(table):
     assert explained(render(table).text).endswith(": c (9.5). Lowest: a (-1).")
 
 
-@pytest.mark.parametrize(
-    ("count", "listed", "again"),
-    [
-        (0, "'Oslo' (3), 'Electric' (2)", "WHERE city = 'Oslo' AND bike = 'Electric'"),
-        (0, "'Oslo' (3), 'Electric' (2), 'ELECTRIC' (1)", None),
-        (0, "'Oslo' (3), 'Electrics' (2)", None),
-        (4, "'Oslo' (3), 'Electric' (2)", None),
-    ],
-)
-def test_a_query_that_missed_by_case_alone_takes_the_tables_one_spelling(count, listed, again):
-    query = ToolCall("", "query_sql", {"sql": "WHERE city = 'Oslo' AND bike = 'electric'"})
-    assert (
-        respelt(query, Message("tool", render(pd.DataFrame({"n": [count]})).text), listed) == again
-    )
-
-
 def test_the_extremes_of_a_part_are_not_given():
     assert "Highest" not in explained(render(pd.Series(range(500))).text)
 
@@ -92,6 +91,14 @@ def test_an_id_must_come_from_the_question_or_a_result(value, guess):
     assert bool(grounding.guessed_argument(call, request("Ada's orders?", "C71"), True)) == guess
 
 
+@pytest.mark.parametrize(
+    ("value", "is_restated"), [("09:30", True), ("9:30", True), ("10:30", False), ("", False)]
+)
+def test_a_reformatted_call_may_bring_nothing_new(value, is_restated):
+    earlier = ToolCall("", "convert", {"time": "2026-01-05T09:30"})
+    assert grounding.restates(ToolCall("", "convert", {"time": value}), earlier) == is_restated
+
+
 def test_only_a_number_that_nothing_gave_is_unsupported():
     assert grounding.unsupported_number("5,076 g, or 37%", "Gentoo,5076.02 0.371") is None
     assert grounding.unsupported_number("5,086 g", "Gentoo,5076.02") == "5,086"
@@ -116,16 +123,17 @@ def test_a_typed_answers_choices_follow_the_question():
     assert asked.messages[-1].content == "Superb.\n\nChoose the mood from: good, bad."
 
 
-@pytest.fixture
-def agent(monkeypatch):
+@pytest.fixture(scope="module")
+def model():
     """The recipe needs only the chat format, which the two families share."""
     small = dataclasses.replace(catalogue.BUNDLED["360m"], chains_calls=True)
-    monkeypatch.setitem(catalogue.BUNDLED, "360m", small)
-    yield Agent(model=ModelConfig("360m", "local", max_tokens=150), tools=[weather])
+    with mock.patch.dict(catalogue.BUNDLED, {"360m": small}):
+        yield ModelConfig("360m", "local", max_tokens=150)
     unload()
 
 
-async def test_on_a_real_model_it_calls_answers_and_admits_a_failure(agent):
+async def test_on_a_real_model_it_calls_answers_and_admits_a_failure(model):
+    agent = Agent(model=model, tools=[weather])
     result = await agent.run("What is the weather in Cairo?", max_steps=1)
     assert [one.arguments for one in result.tool_results] == [{"city": "Cairo"}]
     assert "33" in result.output
@@ -134,3 +142,62 @@ async def test_on_a_real_model_it_calls_answers_and_admits_a_failure(agent):
 
     failed = await agent.run("What is the weather in Lima?", max_steps=1)
     assert failed.tool_results[0].state == "error" and failed.output.startswith("I could not")
+
+
+BIRDS = data_tools(
+    birds=pd.DataFrame(
+        {
+            "kind": ["Adelie", "King's", "Adelie"],
+            "the sex": ["male", "female", "male"],
+            "g": [3, 9, 4],
+        }
+    )
+)
+BIRD_TOOLS = tuple(one.spec for one in BIRDS)
+
+
+async def about_birds(question, *queries):
+    """The request after the look at the text columns, and after these queries."""
+    columns = categories.worth_a_look(BIRD_TOOLS)
+    steps = [(categories.LOOKING, ToolCall("look", "describe_data", {"columns": columns}))]
+    steps += [("", ToolCall("query", "query_sql", {"sql": sql})) for sql in queries]
+    messages = [Message("user", question)]
+    for remark, call in steps:
+        result = await ToolExecutor(BIRDS).execute(call)
+        messages += [Message("assistant", remark, (call,))]
+        messages += [Message("tool", result.seen, call_id=call.id)]
+    return Request(tuple(messages), tools=BIRD_TOOLS)
+
+
+async def test_the_prompt_has_only_the_values_that_the_question_mentions():
+    asked = await about_birds("How many females are adelies?")
+    shown = prompt(asked).removeprefix(opening(asked))
+    assert "Mentions: kind 'Adelie', the sex 'female'" in shown and "King" not in shown
+
+
+def test_a_query_is_not_planned_beside_other_tools():
+    assert '"the sex"' in query_plans.grammar_for(BIRD_TOOLS)
+    assert query_plans.grammar_for([*BIRD_TOOLS, weather.spec]) is None
+
+
+async def test_on_a_real_model_it_plans_a_query_among_the_tables_columns(model):
+    asked = await about_birds("Which kind has the highest average g?")
+    reply = await LocalProvider(model).complete(asked, RunContext())
+    assert re.fullmatch(r"Need: a (number|kind|the sex|g), going by the [\w ]+\.", reply.content)
+    assert [call.name for call in reply.tool_calls] == ["query_sql"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "spelt"),
+    [("kind = 'ADELIE'", "kind = 'Adelie'"), ("\"the sex\" = 'F'", "\"the sex\" = 'female'")],
+)
+async def test_a_query_that_missed_takes_the_tables_spelling(model, typed, spelt):
+    asked = await about_birds("How many?", f"SELECT count(*) FROM birds WHERE {typed}")
+    [call] = (await LocalProvider(model).complete(asked, RunContext())).tool_calls
+    assert call.arguments == {"sql": f"SELECT count(*) FROM birds WHERE {spelt}"}
+
+
+async def test_a_value_that_the_table_lacks_is_never_swapped_for_another(model):
+    asked = await about_birds("How many?", "SELECT count(*) FROM birds WHERE kind = 'Emperor'")
+    reply = await LocalProvider(model).complete(asked, RunContext())
+    assert not reply.tool_calls and reply.content.startswith("I found no 'Emperor'.")
