@@ -41,9 +41,7 @@ async def bare_seconds(url, rounds):
 
     async def work(client):
         for _ in range(rounds):
-            async for _ in await post(
-                client, {"model": "echo-200", "messages": [{"content": "1"}]}
-            ):
+            async for _ in await post(client, body):
                 pass
 
     async with openai.AsyncOpenAI(base_url=url, api_key="none") as client:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from urllib.parse import quote
 
 import pytest
 
@@ -25,7 +26,7 @@ How many tents are in stock?
 @pytest.mark.parametrize("source", ["wheel", "git"])
 @pytest.mark.parametrize("extras", ["", "[data,sql,learn,mcp,otel,dask,tutorials,docs]"])
 def test_an_installed_package_answers(source, extras, tmp_path):
-    requirement = f"git+file://localhost{ROOT}"  # Older pips refuse a URL with no host.
+    requirement = f"git+file://localhost{quote(str(ROOT))}"  # Older pips need a host.
     if source == "wheel":
         subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", ROOT], check=True)
         [requirement] = (wheel.as_uri() for wheel in tmp_path.glob("*.whl"))
