@@ -10,7 +10,7 @@ from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Reply, Request
-from cascade_nb.models.local import categories, grounding, query_plans, written_calls
+from cascade_nb.models.local import categories, formats, grounding, query_plans, written_calls
 from cascade_nb.models.local.attempt import COULD_NOT, Attempt, Draft
 from cascade_nb.models.local.catalogue import Bundled
 from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, PYTHON_TOOL, QUERY_TOOL
@@ -136,7 +136,8 @@ class Stepwise(Attempt):
         remark = f"{HAVE}: an error.\n{NEED}: the same call, in the format that it asks for."
         start = f"{failed.name}("
         text = f"{prompt(self.request)}{remark}\n{CALL}: {start}"
-        written = await self.write(text, n_predict=_LONGEST_CALL, stop=["\n"])
+        grammar = formats.grammar_for(failed, self.turn.outcomes[-1][1].content)
+        written = await self.write(text, n_predict=_LONGEST_CALL, stop=["\n"], grammar=grammar)
         item = written_calls.read(start + written.text, self.request.tools)
         call = item and self.call_of(item)
         if not call or self.turn.results_of(call) or not grounding.restates(call, failed):

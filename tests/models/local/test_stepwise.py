@@ -201,3 +201,16 @@ async def test_a_value_that_the_table_lacks_is_never_swapped_for_another(model):
     asked = await about_birds("How many?", "SELECT count(*) FROM birds WHERE kind = 'Emperor'")
     reply = await LocalProvider(model).complete(asked, RunContext())
     assert not reply.tool_calls and reply.content.startswith("I found no 'Emperor'.")
+
+
+async def test_a_value_is_written_again_in_the_format_that_the_error_names(model):
+    @tool
+    def wake(room: str, at: str):
+        """Set an alarm."""
+
+    call = ToolCall("1", "wake", {"room": "Blue", "at": "06:45:30"})
+    error = Message("tool", "Error: Expected HH:MM.", call_id="1", is_error=True)
+    asked = (Message("user", "Wake the Blue room at 06:45:30."), Message("assistant", "", (call,)))
+    request = Request((*asked, error), tools=(wake.spec,))
+    [again] = (await LocalProvider(model).complete(request, RunContext())).tool_calls
+    assert again.arguments == {"room": "Blue", "at": "06:45"}
