@@ -1,0 +1,91 @@
+"""The steps of SmolLM3 on a table: a look at its values, a plan, and a check of spelling."""
+
+from cascade_nb.core.messages import Reply
+from cascade_nb.models.local import categories, query_plans
+from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
+from cascade_nb.models.local.steps import Steps
+from cascade_nb.models.local.stepwise_prompt import (
+    ANSWER,
+    GIVEN,
+    HAVE,
+    NEED,
+    prompt,
+)
+from cascade_nb.models.local.tables import unmatched_values
+from cascade_nb.models.local.turns import Round, turns_of
+
+_ELSEWHERE_CHANCE = 0.25
+_SUBJECT = "Given the columns, what this question asks about is"
+
+
+class TableSteps(Steps):
+    @property
+    def _rounds(self) -> list[Round]:
+        return [one for turn in turns_of(self.request.messages) for one in turn.finished_rounds]
+
+    @property
+    def _may_describe(self) -> bool:
+        return any(tool.name == DESCRIBE_TOOL for tool in self.request.tools)
+
+    @property
+    def _has_only_looked(self) -> bool:
+        return [round.remark for round in self.turn.finished_rounds] == [categories.LOOKING]
+
+    async def _is_not_in_the_table(self) -> bool:
+        """After so many examples of queries, it would start one for any question."""
+        # A follow-up such as "And in 2008?" has no subject of its own.
+        if self._rounds or not query_plans.columns_of(self.request.tools):
+            return False
+        chances = await self.peek(prompt(self.request) + _SUBJECT)
+        return chances.get(" not", 0) > _ELSEWHERE_CHANCE
+
+    async def _look(self) -> Reply | None:
+        columns = categories.worth_a_look(self.request.tools)
+        if not columns or any(round.remark == categories.LOOKING for round in self._rounds):
+            return None
+        return await self._call_for_it(categories.LOOKING, DESCRIBE_TOOL, columns=columns)
+
+    async def _first_call(self) -> Reply | None:
+        if grammar := query_plans.grammar_for(self.request.tools):
+            plan = await self._line(f"{NEED}:", grammar=grammar)
+            if plan == query_plans.DESCRIPTION and self._may_describe:
+                return await self._call_for_it(plan, DESCRIBE_TOOL)
+            return None if plan == query_plans.ACT else await self._call_after(plan)
+        return await self._call(await self._line(f"{GIVEN}:"))
+
+    async def _check_spelling(self) -> Reply | None:
+        """The model cannot know whether a table has 'F' or 'female', so a miss is looked into."""
+        outcomes = self.turn.outcomes
+        queries = [outcome for outcome in outcomes if outcome[0].name != DESCRIBE_TOOL]
+        misses = unmatched_values(*queries[-1]) if queries else []
+        seen = {column.name.casefold(): column for column in categories.seen_in(self._rounds)}
+        unseen = [name for name in dict(misses) if name.casefold() not in seen]
+        if unseen and self._may_describe and len(queries) == len(outcomes):
+            remark = f"{HAVE}: no match.\n{NEED}: how the table spells its values."
+            return await self._call_for_it(remark, DESCRIBE_TOOL, columns=unseen)
+        sql = typed = str(queries[-1][0].arguments["sql"]) if misses else ""
+        for name, value in misses:
+            if (column := seen.get(name.casefold())) and column.values:
+                spelling = column.in_its_case(value) or await self._meant_by(value, column)
+                if spelling is None:
+                    have = f"{HAVE}: no match. The {name} is one of {column.listing}."
+                    start = f"I found no {value!r}. The {name} is one of"
+                    return self.deliver(await self._answer(f"{have}\n{ANSWER}:", start))
+                sql = sql.replace(f"'{value}'", categories.quoted(spelling))
+        remark = f"{HAVE}: the table's spelling.\n{NEED}: the same query with it."
+        return await self._call_for_it(remark, QUERY_TOOL, sql=sql) if sql != typed else None
+
+    async def _meant_by(self, value: str, column: categories.Column) -> str | None:
+        """The table's word for a value that it lacks, if it has one."""
+        if column.has_others:
+            return value
+        alike = column.spelt_like(value)
+        if len(value) == len(alike) == 1:
+            return alike[0]  # It wrote an initial, as 'F' for 'female'.
+        choices = {f" {categories.quoted(one)}": one for one in alike}
+        opening = (
+            f"{HAVE}: no row has {value!r}. The {column.name} is one of {column.listing}. "
+            f"The one that means {value!r}, or else none, is"
+        )
+        grammar = f"root ::= {query_plans.one_of([*choices, ' none'])}"
+        return choices.get((await self._line(opening, grammar=grammar)).removeprefix(opening))
