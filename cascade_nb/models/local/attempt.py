@@ -14,7 +14,7 @@ from cascade_nb.core.text import digest
 from cascade_nb.models.confidence import call_confidence, confidence
 from cascade_nb.models.local.catalogue import Bundled
 from cascade_nb.models.local.completion import Completion, generate
-from cascade_nb.models.local.grounding import claims_an_act
+from cascade_nb.models.local.grounding import claims_an_act, sources, unsupported_number
 from cascade_nb.models.local.schemas import simplified
 from cascade_nb.models.local.server import Server
 from cascade_nb.models.local.turns import Turn, turns_of
@@ -97,6 +97,11 @@ class Attempt(ABC):
         completion = await self.write(f"{prompt} {start}" if start else prompt, pass_on, **settings)
         text = (start + completion.text).strip() if completion.text else ""
         return Draft(text, completion, is_shown)
+
+    def has_made_up_number(self, draft: Draft) -> bool:
+        if draft.is_shown or self.request.output_schema:
+            return False
+        return bool(unsupported_number(draft.text, sources(self.request)))
 
     def deliver(self, draft: Draft) -> Reply:
         text, rest = draft.text, "" if draft.is_shown else draft.text

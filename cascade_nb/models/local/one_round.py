@@ -10,10 +10,11 @@ from dataclasses import replace
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.models.local import one_round_prompts as prompts
-from cascade_nb.models.local.attempt import COULD_NOT, Attempt
+from cascade_nb.models.local.attempt import COULD_NOT, Attempt, Draft
 from cascade_nb.models.local.catalogue import Bundled
 from cascade_nb.models.local.completion import generate
 from cascade_nb.models.local.grounding import concerns_the_tools
+from cascade_nb.models.local.known_tools import QUERY_TOOL
 from cascade_nb.models.local.ranking import Ranking
 from cascade_nb.models.local.schemas import calls_schema
 from cascade_nb.models.local.turns import turns_of
@@ -53,12 +54,17 @@ class OneRound(Attempt):
         return texts
 
     async def reply(self) -> Reply:
-        if may_pick_tools(self.request) and (reply := await self._pick_tools()):
+        if may_pick_tools(self.request) and (
+            reply := await self._without_tools() or await self._pick_tools()
+        ):
             return reply
+        return self.deliver(await self._answer())
+
+    async def _answer(self) -> Draft:
         # Left to itself, it draws conclusions about the data from an error.
         has_failed = self.turn.outcomes and not self.turn.succeeded
         prompt, start = prompts.answer_prompt(await self._ranked()), COULD_NOT if has_failed else ""
-        return self.deliver(await self.draft(prompt, start, id_slot=ANSWER_SLOT))
+        return await self.draft(prompt, start, id_slot=ANSWER_SLOT)
 
     async def _ranked(self) -> Request:
         """The request, with a last table that starts at the end which the question is about."""
@@ -75,8 +81,6 @@ class OneRound(Attempt):
     async def _pick_tools(self) -> Reply | None:
         trained = self.model.trained_on_tools
         prompt = prompts.tool_prompt(self.request, trained)
-        if trained and await self._needs_no_tool(prompt):
-            return None
         schema = calls_schema(self.request.tools, _MOST_CALLS if trained else 1)
         written = await self.write(prompt, id_slot=TOOL_SLOT, json_schema=schema)
         calls: list[ToolCall] = []
@@ -85,8 +89,15 @@ class OneRound(Attempt):
                 calls.append(call)
         return self.finished(written, calls=calls) if calls or written.cut else None
 
-    async def _needs_no_tool(self, prompt: str) -> bool:
-        if self.turn.rounds or concerns_the_tools(self.request):
-            return False
-        chances = await self.peek(prompt + prompts.NAME_OPENING, id_slot=TOOL_SLOT)
-        return chances.get(prompts.decoy_word(self.request.tools), 0) > _DECOY_CHANCE
+    async def _without_tools(self) -> Reply | None:
+        """The answer to a general question. Beside a table, a figure of its own is suspect."""
+        tools = self.request.tools
+        if not self.model.trained_on_tools or self.turn.rounds or concerns_the_tools(self.request):
+            return None
+        prompt = prompts.tool_prompt(self.request, True) + prompts.NAME_OPENING
+        chances = await self.peek(prompt, id_slot=TOOL_SLOT)
+        if chances.get(prompts.decoy_word(tools), 0) <= _DECOY_CHANCE:
+            return None
+        draft = await self._answer()
+        has_table = any(tool.name == QUERY_TOOL for tool in tools)
+        return None if has_table and self.has_made_up_number(draft) else self.deliver(draft)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.models.local import formats, grounding, written_calls
-from cascade_nb.models.local.attempt import COULD_NOT, Draft
+from cascade_nb.models.local.attempt import COULD_NOT
 from cascade_nb.models.local.catalogue import Bundled
 from cascade_nb.models.local.known_tools import PYTHON_TOOL
 from cascade_nb.models.local.openings import load_opening
@@ -109,7 +109,7 @@ class Stepwise(TableSteps):
         if not is_enough and (call := await self._call(have)):
             return call
         draft = await self._answer(f"{have}\n{ANSWER}:")
-        if is_enough and self._has_made_up_number(draft) and (call := await self._call(_PART_ONLY)):
+        if is_enough and self.has_made_up_number(draft) and (call := await self._call(_PART_ONLY)):
             return call
         return self.deliver(draft)
 
@@ -120,11 +120,6 @@ class Stepwise(TableSteps):
         if has_failed or self._has_only_looked:
             return self.deliver(await self._answer(f"{ANSWER}:", COULD_NOT))
         draft = await self._answer(f"{await self._line(f'{HAVE}:')}\n{ANSWER}:")
-        if self._has_made_up_number(draft):
+        if self.has_made_up_number(draft):
             draft = await self._answer(f"{_PART_ONLY}\n{ANSWER}:", COULD_NOT)
         return self.deliver(draft)
-
-    def _has_made_up_number(self, draft: Draft) -> bool:
-        if draft.is_shown or self.request.output_schema:
-            return False
-        return bool(grounding.unsupported_number(draft.text, grounding.sources(self.request)))
