@@ -14,6 +14,10 @@ settings.load_profile("seeded")
 # A shell starts background jobs with Ctrl-C ignored, but the tests of interrupts need it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Two model servers that each spin a thread on every core all but stall each other.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["CASCADE_THREADS"] = "1"
+
 
 @pytest.fixture(autouse=True)
 def isolated(monkeypatch, tmp_path):
