@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from cascade_nb.core.secrets import hide_secrets
+
 MAX_PROBLEMS_SHOWN = 5
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -24,7 +26,8 @@ def digest(value: Any) -> str:
 
 def cut_middle(text: str, limit: int) -> str:
     """Keep the head and the tail of `text` within `limit` characters, saying what was cut."""
-    if len(text) <= limit:
+    # A secret that was cut in two would no longer be recognised.
+    if len(text) <= limit or len(text := hide_secrets(text)) <= limit:
         return text
     marker = "\n[... {:,} characters cut ...]\n"
     keep = max(0, limit - len(marker.format(len(text))))
@@ -34,7 +37,7 @@ def cut_middle(text: str, limit: int) -> str:
 
 
 def one_line(text: str, limit: int) -> str:
-    line = " ".join(text[: limit * 4].split())
+    line = " ".join(hide_secrets(text[: limit * 4]).split())
     return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
 
 
@@ -70,5 +73,5 @@ def describe_errors(error: Exception) -> str:
 
 
 def printable(text: str) -> str:
-    """Text without terminal escapes, direction overrides or lone surrogates."""
-    return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
+    """Text that is safe to show: no secrets, terminal escapes, overrides or lone surrogates."""
+    return _UNPRINTABLE.sub("\ufffd", hide_secrets(text).replace("\r\n", "\n"))

@@ -95,6 +95,11 @@ class StoreAccess:
         self.store.used.add(found[0].key)
         return self._read(found[0], read)
 
+    async def peek(self, keys: Sequence[str], read: Callable[[Entry], T], emit: Emit) -> list[T]:
+        """The entries under these keys, which do not count as used."""
+        found = await self._accepted(self.store.get(keys), emit)
+        return [self._read(entry, read) for entry in found]
+
     async def recall_or_near(
         self, keys: Sequence[str], step: str, read: Callable[[Entry], T], emit: Emit
     ) -> tuple[T | None, list[T]]:

@@ -1,6 +1,7 @@
 """Finding the stored reply that answers a request, and saying why when none does."""
 
 import asyncio
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from cascade_nb.core.protocols import Provider
 from cascade_nb.exceptions import ReplayMissError
 from cascade_nb.replay import why
 from cascade_nb.replay.access import StoreAccess
-from cascade_nb.replay.incidental import Steadier
+from cascade_nb.replay.forms import pandas_in_use, under_other_pandas, with_tools_in_order
 from cascade_nb.replay.outline import Outline, short, step_of
 from cascade_nb.replay.records import Record
 
@@ -27,22 +28,47 @@ class Lookup:
 
     def __init__(self, access: StoreAccess) -> None:
         self.access = access
-        self.steady = Steadier()
+        self._last: tuple[Request, Request] | None = None
         self._replayed: set[str] = set()
         self._has_missed = False
 
+    def steady(self, request: Request) -> Request:
+        """The form that a new entry is keyed by. The order of the tools is no part of it."""
+        if not self._last or self._last[0] is not request:
+            names = sorted(tool.name for tool in request.tools)
+            self._last = request, with_tools_in_order(request, names)
+        return self._last[1]
+
     def forms(self, request: Request) -> list[Request]:
-        """The form that new entries are keyed by, then the one that release 0.1 keyed."""
+        """The form that a new entry is keyed by, then the one that releases 0.1 and 0.2 used."""
         steady = self.steady(request)
         return [request] if steady is request else [steady, request]
 
     async def find(self, provider: Provider, request: Request, emit: Emit) -> Found:
-        identities, forms = (provider.identity, *provider.earlier_identities), self.forms(request)
-        keys = [reply_key(identity, form) for identity in identities for form in forms]
-        step = step_of(forms[0])
-        record, near = await self.access.recall_or_near(keys, step, Record.from_entry, emit)
+        identities = provider.identity, *provider.earlier_identities
+
+        def keys_of(forms: Sequence[Request]) -> list[str]:
+            return [reply_key(identity, form) for identity in identities for form in forms]
+
+        forms, read = self.forms(request), Record.from_entry
+        record, near = await self.access.recall_or_near(
+            keys_of(forms), step_of(request), read, emit
+        )
         if near:
-            record = next(_finished_within_less(self.outline(provider, request), near), None)
+            names = {tool.name for tool in request.tools}
+            reordered = (
+                one
+                for one in near
+                if one.outline
+                and one.outline.tools.keys() == names
+                and one.key in keys_of([with_tools_in_order(request, one.outline.tools)])
+            )
+            outlines = [Outline.of(form, provider) for form in forms]
+            record = next(itertools.chain(reordered, _finished_within_less(outlines, near)), None)
+        if not record and (renamed := [one for form in forms for one in under_other_pandas(form)]):
+            other = await self.access.peek(keys_of(renamed), read, emit)
+            # Under one version of pandas, another name for a column's type is a change of the data.
+            record = next((one for one in other if one.pandas != pandas_in_use()), None)
         return Found(record, near)
 
     def outline(self, provider: Provider, request: Request) -> Outline:
@@ -77,14 +103,16 @@ class Lookup:
             miss.reasons = ["a fresh reply was asked for"]
 
 
-def _finished_within_less(outline: Outline, records: Sequence[Record]) -> Iterator[Record]:
+def _finished_within_less(
+    outlines: Sequence[Outline], records: Sequence[Record]
+) -> Iterator[Record]:
     """Replies that a lower `max_tokens` did not cut, so that a higher one changes nothing."""
     for record in records:
         if (
             (old := record.outline)
             and old.at_any_limit
-            and old.at_any_limit == outline.at_any_limit
-            and old.max_tokens < outline.max_tokens
+            and old.at_any_limit in [outline.at_any_limit for outline in outlines]
+            and old.max_tokens < outlines[0].max_tokens
             and record.reply.finish != "length"
         ):
             yield record

@@ -1,7 +1,12 @@
 """A store's entries as a text file, which can be committed beside a notebook."""
 
 import json
+import os
+import secrets
+import shutil
 import time
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,15 +25,33 @@ class Imported(NamedTuple):
 
 
 def export_recording(store: Store, path: Path, only_used: bool = False) -> int:
+    """Add the store's entries to the recording at `path`. What that holds already is kept."""
     entries = [entry for entry in store.entries() if not only_used or entry.key in store.used]
-    lines = [{"format": _FORMAT, "version": FORMAT_VERSION}, *(e._asdict() for e in entries)]
-    try:
-        if path.exists():
-            _read(path)  # Only a recording is ever overwritten.
-        path.write_text("".join(json.dumps(line) + "\n" for line in lines), encoding="utf-8")
-    except OSError as error:
-        raise ReplayStoreError(f"{path} cannot be written: {error.strerror}.") from None
+    merged = {entry.key: entry for entry in [*(_read(path) if path.exists() else ()), *entries]}
+    header = {"format": _FORMAT, "version": FORMAT_VERSION}
+    _replace(path, [header, *(entry._asdict() for entry in merged.values())])
     return len(entries)
+
+
+def _replace(path: Path, lines: Iterable[object]) -> None:
+    """Write beside the file and then rename, so that a kill or a full disk leaves it as it was."""
+    target = path.resolve()  # A link stays a link.
+    partial = target.with_name(f".{target.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("x", encoding="utf-8", newline="\n") as file:
+            file.writelines(json.dumps(line) + "\n" for line in lines)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)
+    except OSError as error:
+        raise ReplayStoreError(
+            f"{path} cannot be written ({error.strerror}), and was left as it was."
+        ) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()
 
 
 def import_recording(store: Store, path: Path, overwrite: bool = False) -> Imported:

@@ -33,6 +33,8 @@ class Record(NamedTuple):
     window: int | None = None
     #: Set where the budget of a batch cut the reply.
     funds: BatchFunds | None = None
+    #: The version of pandas that named the column types, if the request held a table.
+    pandas: int | None = None
 
     def to_json(self) -> dict[str, Any]:
         reply = self.reply
@@ -41,6 +43,7 @@ class Record(NamedTuple):
             "outline": self.outline and self.outline._asdict(),
             "window": self.window,
             "funds": self.funds,
+            "pandas": self.pandas,
         }
         return {
             **{name: getattr(reply, name) for name in (*_PLAIN, *_TUPLES)},
@@ -69,6 +72,7 @@ class Record(NamedTuple):
             outline and Outline(*(outline[name] for name in Outline._fields)),
             value.get("window"),
             funds and BatchFunds(*funds),
+            value.get("pandas"),
         )
 
     @property

@@ -10,6 +10,7 @@ from cascade_nb.core.keys import reply_key
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.core.protocols import LimitReached, Provider, Responder
 from cascade_nb.replay.budgeting import ReplayBudget
+from cascade_nb.replay.forms import has_table, pandas_in_use
 from cascade_nb.replay.lookup import Found, Lookup
 from cascade_nb.replay.records import Record
 from cascade_nb.replay.spend import SpendCounter
@@ -83,7 +84,8 @@ class Replaying:
             raise
         window = (provider.context_window or 0) if reply.fitted_to_window else None
         funds = None if reply.squeezed_at is None else self.lookup.access.funds
-        return Record(key, reply, spend.paid, time.time(), outline, window, funds)
+        pandas = pandas_in_use() if has_table(request) else None
+        return Record(key, reply, spend.paid, time.time(), outline, window, funds, pandas)
 
     def _fails_the_run(self, request: Request, reply: Reply) -> bool:
         is_empty = reply.finish == "stop" and not (reply.tool_calls or reply.content.strip())

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from cascade_nb.core.secrets import hide_secrets_in
 from cascade_nb.exceptions import ReplayStoreError
 
 FORMAT_VERSION = 1
@@ -99,7 +100,7 @@ class Store:
         return self._submit(lambda db: _entries(db, clause, *values))
 
     def _insert(self, entries: Iterable[Entry], overwrite: bool) -> Future[int]:
-        rows = [(*entry[:3], json.dumps(entry.value)) for entry in entries]
+        rows = [(*entry[:3], json.dumps(hide_secrets_in(entry.value))) for entry in entries]
 
         def insert(db: sqlite3.Connection) -> int:
             with db:

@@ -93,8 +93,6 @@ def _tool_differences(old: dict[str, str], new: dict[str, str]) -> Iterator[str]
     if moved := added + [f"-{name}" for name in old if name not in new]:
         more = f" and {len(moved) - _MOST_NAMES} more" if moved[_MOST_NAMES:] else ""
         yield f"tools: {', '.join(moved[:_MOST_NAMES])}{more}"
-    elif list(old) != list(new):
-        yield "the order of the tools changed"
     for name in new:
         if old.get(name, new[name]) != new[name]:
             yield f"the description or parameters of `{name}` changed"

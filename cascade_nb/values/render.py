@@ -7,16 +7,17 @@ import heapq
 import itertools
 import json
 import math
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Reversible, Set
 from decimal import Decimal
 from pathlib import PurePath
 from typing import Any, NamedTuple, cast
 
+from cascade_nb.core.secrets import hide_secrets
 from cascade_nb.core.text import compact_json, cut_middle
 from cascade_nb.values.frames import is_frame as is_frame
 from cascade_nb.values.frames import is_lazy_frame, render_frame
 from cascade_nb.values.libraries import is_instance as is_instance
+from cascade_nb.values.steady import steady_text
 
 DEFAULT_LIMIT = 20_000
 _MAX_DEPTH = 40
@@ -66,13 +67,14 @@ def render(value: object, limit: int = DEFAULT_LIMIT) -> Rendered:
     if len(head := "".join(pieces)) <= limit:
         inner = (f"{piece.portion} of an item" for piece in pieces if isinstance(piece, _Part))
         return Rendered(head, next(inner, None))
+    head = hide_secrets(head)  # Before it is cut, while each secret is still whole.
     if isinstance(plain, Iterator):
         marker = "\n[... cut: the iterator has more, and was not read further ...]"
         return Rendered(head[: max(0, limit - len(marker))] + marker, "the first items")
     size = f" of {len(plain):,} items" if isinstance(plain, Collection) else ""
     marker = f"\n[... the middle{size} cut to fit {limit:,} characters ...]\n"
     keep = max(3, limit - len(marker))
-    tail = "".join(reversed(_take(_pieces(plain, limit, backwards=True), keep // 3)))
+    tail = hide_secrets("".join(reversed(_take(_pieces(plain, limit, backwards=True), keep // 3))))
     text = head[: keep - keep // 3] + marker + tail[-(keep // 3) :]
     return Rendered(text, f"the start and end{size}")
 
@@ -211,7 +213,7 @@ def _long_number(number: int, limit: int) -> Decimal | str:
 
 def _printed(value: object) -> str:
     try:
-        text = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+        text = steady_text(value, repr)
     except Exception:  # The call that gave the value still succeeded.
         return _part(f"<a {type(value).__name__} that cannot be printed>", "the name of its type")
     # The tables and arrays of other libraries print a few of their values, or none.

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from cascade_nb.core.text import one_line, suggestion
 from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.values.steady import steady_text
 
 CUT_REMEDY = (
     "Long text is cut at max_result_chars (--max-result-chars); for a whole frame, use --data."
@@ -68,7 +69,7 @@ class Field(NamedTuple):
                 raise MissingValue(f"The row has no value for {{{self.text}}}.")
             if self.conversion:
                 plain = value.item() if type(value).__module__ == "numpy" else value
-                value = repr(plain) if self.conversion == "r" else str(plain)
+                value = steady_text(plain, repr if self.conversion == "r" else str)
             return show(format(value, self.spec) if self.spec else value)
         except MissingValue:
             raise

@@ -12,7 +12,7 @@ from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.keys import reply_key
 from cascade_nb.core.messages import Anchor, Message, Request, Status
 from cascade_nb.models.registry import provider_for
-from cascade_nb.replay.incidental import Steadier
+from cascade_nb.replay.lookup import Lookup
 
 
 def picture(colour):
@@ -63,7 +63,6 @@ REQUEST_MATTERS = {
         (spec(x=NUMBER, y=NUMBER),),
         (spec(y=NUMBER, x=NUMBER),),
         (spec(), spec("b")),
-        (spec("b"), spec()),
     ],
     "tools_forbidden": [False, True],
     "wrap_up": [None, Status.BUDGET],
@@ -77,9 +76,9 @@ HISTORY_MATTERS = {
     "arguments": [{}, {"x": 1}, {"x": "1"}],
     "result": ["1", "2", f"{LONG}1{LONG}", f"{LONG}2{LONG}"],
     "is_error": [False, True],
+    "address": ["0x7f0000000010", "0x7f0000000ab0"],
 }
 HISTORY_INCIDENTAL = {
-    "address": ["0x7f0000000010", "0x7f0000000ab0"],
     "anchor": [None, Anchor("a", "b", 10)],
 }
 MATTERS = MODEL_MATTERS | REQUEST_MATTERS | HISTORY_MATTERS
@@ -97,7 +96,7 @@ def key(picks):
     )
     request = Request(messages, **{name: chosen[name] for name in REQUEST_MATTERS})
     config = ModelConfig(**{name: chosen[name] for name in MODEL_MATTERS | MODEL_INCIDENTAL})
-    return reply_key(provider_for(config).identity, Steadier()(request))
+    return reply_key(provider_for(config).identity, Lookup(None).steady(request))
 
 
 @settings(max_examples=20)

@@ -48,12 +48,12 @@ def summary(monkeypatch, day, slope=2):
     fit = sm.OLS([slope * x + x % 3 for x in range(30)], list(range(30))).fit()
     with monkeypatch.context() as patched:
         patched.setattr("time.localtime", lambda *_: moment)
-        return str(fit.summary())
+        return fit.summary()
 
 
 async def test_a_summarys_clock_is_no_change_but_its_numbers_are(server, monkeypatch):
     first, later, other = (summary(monkeypatch, *given) for given in [(1,), (2,), (2, 3)])
-    assert first != later
+    assert str(first) != str(later)
     assert await requests_after(server, first, later) == 0
     assert await requests_after(server, first, other) == 1
 
@@ -65,7 +65,7 @@ SIXTEEN = list(range(16))
     ("first", "second", "requests"),
     [
         (KeyError(object()), KeyError(object()), 0),
-        ("got <Foo object at 0x7ff9e14712e0>", "got <Foo object at 0x7ff9e1471ab0>", 0),
+        ("got <Foo object at 0x7ff9e14712e0>", "got <Foo object at 0x7ff9e1471ab0>", 1),
         ("segfault at 0x7f00aa10", "segfault at 0x7f00aa20", 1),
         (OSError("bad byte at 0x10"), OSError("bad byte at 0x20"), 1),
         ("Time: 10:00:00", "Time: 10:00:01", 1),

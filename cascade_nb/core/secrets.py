@@ -1,0 +1,181 @@
+"""Keeping the values of secrets out of whatever is sent, shown or stored.
+
+A secret is found by its value, so it is hidden whichever way it reached a text. A variable of the
+environment holds one if its value looks random, whatever its name, or if its name says so. In an
+address or a connection string, only the secret part is hidden.
+"""
+
+import base64
+import functools
+import html
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+HIDDEN = "[hidden]"
+#: Anything shorter is too likely to occur in ordinary data.
+_SHORTEST = 6
+#: A secret shorter than this is hidden only as a whole word.
+_UNMISTAKABLE = 12
+#: This much of the start or the end of a random secret is hidden, as libraries cut long values.
+_FRAGMENT = 20
+_MOST_NOTED = 200
+
+_SAYS_PASSWORD = re.compile(r"(secret|pass(word|wd|phrase)?|[a-z_]pwd|_pw)s?(_?(key|\d+))?$")
+_SAYS_KEY = re.compile(
+    r"(key|token|secret|password|credential|auth|authorization|cookie)s?(_|\d|$)"
+)
+_SAYS_PUBLIC = re.compile(
+    r"(^|_)(sha\d*|commit|hash|digest|rev|revision|version|(host|user)?name|host|user|model"
+    r"|bucket|region|file|path|dir|type|method|mode|prefix|column|field|(?<!app_)(?<!key_)id)$"
+)
+_PATH = re.compile(r"(~|\.{1,2})[/\\]|[A-Za-z]:[/\\]|/[\w.@ -]+([/:]|$)")
+_PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]*([_ ]?[A-Z]?[a-z]+){0,2}|[A-Z_]+|[\d.,-]+")
+_PASSWORD_IN_ADDRESS = re.compile(r"://[^/\s:@]*:([^\s/]+)@")
+_SETTING = re.compile(r"""(?<![\w-])([\w-]+)(?:=|": *")([^\s;&,"']+)""")
+_TOKEN = re.compile(r"[\w+~-]{16,}", re.ASCII)
+_CHANGE_OF_KIND = re.compile(r"(?=[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z])")
+
+
+class _Secret(NamedTuple):
+    value: str
+    #: Letters and digits that no escaping changes, so that most texts need only a quick search.
+    core: str
+    pattern: re.Pattern[str]
+    #: Its forms in base64, as in a header for basic authentication.
+    encoded: tuple[str, ...]
+    is_random: bool
+
+
+_noted: dict[tuple[str, str], None] = {}
+_known: tuple[dict[Any, Any] | None, list[_Secret]] = None, []
+
+
+def hide_secrets(text: str) -> str:
+    """`text` with `[hidden]` in place of each secret, also where it is escaped or URL-encoded.
+
+    Call it before cutting a text, since half of a secret may not be recognised.
+    """
+    if len(text) < _SHORTEST:
+        return text
+    secrets = _secrets()
+    for secret in secrets:
+        if secret.core in text:
+            text = secret.pattern.sub(HIDDEN, text)
+    for secret in secrets:
+        for form in secret.encoded:
+            text = text.replace(form, HIDDEN) if form in text else text
+        if secret.is_random and len(secret.value) > _FRAGMENT:
+            text = _without_start(text, secret.value)
+            if secret.value[-_FRAGMENT:] in text:
+                text = _without_start(text[::-1], secret.value[::-1], HIDDEN[::-1])[::-1]
+    return text
+
+
+def hide_secrets_in(value: Any) -> Any:
+    """A copy of JSON-like data with the secrets hidden in all of its text."""
+    if isinstance(value, str):
+        return hide_secrets(value)
+    if isinstance(value, dict):
+        return {hide_secrets_in(key): hide_secrets_in(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(hide_secrets_in, value))
+    return value
+
+
+def note_secrets(variables: Mapping[str, str | None]) -> None:
+    """Treat these as variables of the environment: a `.env` file, or `{"api_key": key}`."""
+    global _known
+    for name, value in variables.items():
+        if value and (name, value) not in _noted:
+            _noted[name, value] = None
+            if len(_noted) > _MOST_NOTED:  # A function may give a new token for each request.
+                del _noted[next(iter(_noted))]
+            _known = None, []
+
+
+def _secrets() -> list[_Secret]:
+    """The secrets as they are now, the longest first."""
+    global _known
+    # Comparing the undecoded variables is fifty times quicker than reading `os.environ`.
+    environment = getattr(os.environ, "_data", os.environ)
+    seen, secrets = _known
+    if seen != environment:
+        seen, variables = dict(environment), [*os.environ.copy().items(), *_noted.copy()]
+        values = {one for name, value in variables for one in _secrets_of(name, value)}
+        secrets = [_secret(value) for value in sorted(values, key=lambda one: (-len(one), one))]
+        _known = seen, secrets
+    return secrets
+
+
+@functools.lru_cache(maxsize=2048)
+def _secrets_of(name: str, value: str) -> tuple[str, ...]:
+    found = _candidates(name.lower().replace("-", "_"), value.strip().strip("\"'"))
+    return tuple(one for one in found if len(one) >= _SHORTEST and one not in HIDDEN)
+
+
+def _candidates(name: str, value: str) -> Iterator[str]:
+    for password in _PASSWORD_IN_ADDRESS.findall(value):
+        # A password such as "postgres" is also an ordinary word, so it is hidden only in place.
+        yield f":{password}@" if _PLAIN_WORDS.fullmatch(password) else unquote(password)
+    for inner_name, inner_value in _SETTING.findall(value):
+        inner_name = "password" if inner_name.lower() == "pwd" else inner_name
+        yield from _secrets_of(inner_name, unquote(inner_value))
+    is_path = _PATH.match(value) and (os.path.exists(value) or not _SAYS_KEY.search(name))
+    if is_path or _SAYS_PUBLIC.search(name):
+        return
+    if "://" in value:  # The host is no secret, but a user's name or a webhook's path may be.
+        yield from filter(_looks_random, _TOKEN.findall(re.sub(r"(://|@)[^/@]*(/|$)", " ", value)))
+        return
+    is_plain = len(value) < 16 and _PLAIN_WORDS.fullmatch(value)
+    if _SAYS_PASSWORD.search(name) or (_SAYS_KEY.search(name) and not is_plain):
+        yield value
+        yield re.sub(r"(?i)^(bearer|basic|token) +", "", value)
+    random = list(filter(_looks_random, _TOKEN.findall(value)))
+    yield from random
+    if not re.search(r"\s", value) and (random or _looks_random(value)):
+        yield value
+
+
+def _looks_random(text: str) -> bool:
+    """Names and versions seldom switch between digits, capitals and small letters so often."""
+    changes = len(_CHANGE_OF_KIND.findall(text))
+    is_token = re.fullmatch(r"[\w+/~=-]{16,}", text, re.ASCII)
+    return bool(is_token) and changes >= max(5, min(12, len(text) // 5))
+
+
+@functools.lru_cache(maxsize=512)
+def _secret(value: str) -> _Secret:
+    pattern = "".join(map(_spellings, value))
+    if len(value) < _UNMISTAKABLE and value[0].isalnum():
+        pattern = rf"(?:(?<![^\W_])|(?<=%\w\w)|(?<=\\[nt])){pattern}"
+    if len(value) < _UNMISTAKABLE and value[-1].isalnum():
+        pattern += r"(?![^\W_])"
+    core = max(re.split(r"[^A-Za-z0-9]", value), key=len)
+    data, encoded = value.encode(errors="replace"), []
+    for start in range(3) if len(value) >= _UNMISTAKABLE else ():
+        whole_groups = data[start : start + (len(data) - start) // 3 * 3]
+        encoded.append(base64.b64encode(whole_groups).decode())
+    return _Secret(value, core, re.compile(pattern), tuple(encoded), _looks_random(value))
+
+
+def _spellings(character: str) -> str:
+    """A pattern for the character as itself, and in a URL, JSON, a `repr`, HTML or CSV."""
+    if character.isascii() and character.isalnum():
+        return character
+    forms = {character, json.dumps(character)[1:-1], ascii(character)[1:-1], html.escape(character)}
+    forms |= {" ": {"+"}, '"': {'""'}, "'": {r"\'"}, "/": {r"\/"}}.get(character, set())
+    in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace"))
+    escaped = map(re.escape, sorted(forms, key=lambda form: (-len(form), form)))
+    return f"(?:(?i:{in_url})|{'|'.join(escaped)})"
+
+
+def _without_start(text: str, secret: str, mark: str = HIDDEN) -> str:
+    if (start := secret[:_FRAGMENT]) not in text:
+        return text
+    first, *others = text.split(start)
+    rests = (one[len(os.path.commonprefix([one, secret[_FRAGMENT:]])) :] for one in others)
+    return mark.join([first, *rests])
