@@ -66,6 +66,19 @@ class Provider(ABC):
     async def complete(self, request: Request, context: RunContext) -> Reply:
         """Make one attempt. Failures are raised as `ProviderExecutionError`."""
 
+    def price_for(self, request: Request) -> Price | None:
+        """The price, with any fee that this request adds, as for reading its PDFs."""
+        return self.price
+
+    def budget_problem(self) -> str | None:
+        """Why no budget can hold for this model as it is set up, with the remedy."""
+        if self.price is not None:
+            return None
+        return (
+            f"{self.label} has no known price, so no budget can hold for it. Give "
+            "price=(input, output) in dollars per million tokens, or --price IN,OUT."
+        )
+
     async def prepare(self, context: RunContext) -> None:  # noqa: B027
         """Get ready to send, before any money is reserved: find the key, load the weights."""
 
