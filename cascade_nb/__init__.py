@@ -137,4 +137,6 @@ def _shown_by(module: str) -> Callable[[Any], Any]:
     return lambda value: importlib.import_module(f"cascade_nb.display.{module}").bundle_of(value)
 
 
-bundle_makers.update(run=_shown_by("saved"), evaluation=_shown_by("evaluation"))
+bundle_makers.update(
+    run=_shown_by("saved"), blocks=_shown_by("blocks"), evaluation=_shown_by("evaluation")
+)
