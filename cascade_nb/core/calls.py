@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from cascade_nb.core import keys
 from cascade_nb.core.content import File
+from cascade_nb.core.secrets import hide_secrets, hide_secrets_in
 from cascade_nb.core.text import compact_json, one_line, unfenced
 
 MAX_ARGUMENT_DEPTH = 32
@@ -23,6 +24,11 @@ class ToolSpec:
     name: str
     description: str
     parameters: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        # A parameter's default may have come from the environment.
+        object.__setattr__(self, "description", hide_secrets(self.description))
+        object.__setattr__(self, "parameters", hide_secrets_in(self.parameters))
 
     def as_json(self, schema_field: str = "parameters") -> dict[str, Any]:
         return {"name": self.name, "description": self.description, schema_field: self.parameters}
@@ -106,6 +112,10 @@ class ToolResult:
     exception: BaseException | None = field(default=None, repr=False, compare=False)
     #: The pictures that the model got with `seen`, under `vision=True`.
     files: tuple[File, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "seen", hide_secrets(self.seen))
+        object.__setattr__(self, "error", self.error and hide_secrets(self.error))
 
     @classmethod
     def of(cls, call: ToolCall, **fields: Any) -> "ToolResult":

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, dataclass_transform
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.content import File
 from cascade_nb.core.messages import Reply, Status, Usage
+from cascade_nb.core.secrets import hide_secrets_in
 
 T = TypeVar("T")
 
@@ -28,6 +29,11 @@ class Event:
     time: float = field(default_factory=now, kw_only=True, compare=False, repr=False)
     #: The row's position, in a batch.
     row: int | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        # Views, logs and traces are all made from events. These fields hold free text.
+        for name in vars(self).keys() & {"text", "reason", "data", "source", "prompt"}:
+            vars(self)[name] = hide_secrets_in(vars(self)[name])
 
     def stamp(self, run_id: str, row: int | None) -> None:
         """Say where it happened. The run does that, so that whatever makes an event need not."""

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from cascade_nb.core import keys
 from cascade_nb.core.calls import CallState, ToolCall, ToolSpec
 from cascade_nb.core.content import File, Part
+from cascade_nb.core.secrets import hide_secrets, hide_secrets_in
 from cascade_nb.core.text import compact_json
 
 WRAP_UP_NOTE = "No more tools can be used. Answer now from what you have, and say what is missing."
@@ -79,6 +80,11 @@ class Message:
     #: Text and files in order, if there are files. `content` then has a mark for each file.
     parts: tuple[Part, ...] = field(default=(), repr=False)
 
+    def __post_init__(self) -> None:
+        # Every request is made of messages, so no layer has to remember this.
+        object.__setattr__(self, "content", hide_secrets(self.content))
+        object.__setattr__(self, "parts", self.parts and hide_secrets_in(self.parts))
+
     @classmethod
     def of(cls, role: Role, parts: Sequence[Part], **fields: Any) -> "Message":
         has_files = not all(isinstance(part, str) for part in parts)
@@ -122,6 +128,9 @@ class Request:
     shortened: bool = False
     #: Tells apart independent draws of the same request, from 0.
     draw: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "system", hide_secrets(self.system))
 
     @property
     def may_call_tools(self) -> bool:

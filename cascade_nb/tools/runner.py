@@ -28,6 +28,7 @@ from cascade_nb.tools.definition import Tool
 from cascade_nb.values.frames import is_lazy_frame
 from cascade_nb.values.printed import Printed
 from cascade_nb.values.render import render
+from cascade_nb.values.steady import steady_text
 
 _NESTED_LOOP_HINT = (
     " A sync tool shares the kernel's event loop. Make the tool async, give it thread=True, "
@@ -227,7 +228,7 @@ class _Attempt:
 
     def _raised(self, error: BaseException, hint: str = "") -> ToolResult:
         try:
-            text = f"{type(error).__name__}: {error}"
+            text = f"{type(error).__name__}: {steady_text(error)}"
         except Exception:
             text = type(error).__name__
         if isinstance(error, RuntimeError) and "event loop" in text and "running" in text:

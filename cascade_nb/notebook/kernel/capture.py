@@ -8,6 +8,7 @@ from typing import Any
 
 from cascade_nb.core.context import current_context
 from cascade_nb.core.events import Emit, ToolOutput
+from cascade_nb.core.secrets import hide_secrets
 from cascade_nb.display.screen import Screen
 from cascade_nb.notebook.kernel.figures import Figures
 
@@ -29,6 +30,7 @@ class _Row:
         self._displays = 0
 
     def write(self, text: str) -> None:
+        text = hide_secrets(text)  # Before it is cut into pieces.
         while text and (room := MOST_CHARACTERS - self._screen.size) >= 0:
             # Between frames where possible, so as not to cut an escape in two.
             end = text.rfind("\r", 1, room + 1) if len(text) > room else -1
