@@ -64,7 +64,7 @@ class Fitter:
         self._floor = min(provider.least_output, self.ceiling)
         self._bound = input_bound(provider, request)
         self._last_fit: tuple[int, Plan | None] | None = None
-        self._wrap_up_price = cheapest.price if request.may_call_tools else None
+        self._wrap_up_price = cheapest.price_for(request) if request.may_call_tools else None
         self._wrap_up_output = min(cheapest.least_output, cheapest.max_tokens)
         is_own = cheapest is provider or not self._wrap_up_price
         self._wrap_up_bound = self._bound if is_own else input_bound(cheapest, request)

@@ -24,25 +24,23 @@ class Budgeted:
     def __post_init__(self) -> None:
         #: Replay checks a request just before it is sent, so the last one is kept.
         self._checked: Fitter | None = None
-        if self.account.ledgers and self.provider.price is None:
-            raise ProviderConfigurationError(
-                f"{self.provider.label} has no known price, so no budget can hold for it. Give "
-                "price=(input, output) in dollars per million tokens, or --price IN,OUT."
-            )
+        if self.account.ledgers and (problem := self.provider.budget_problem()):
+            raise ProviderConfigurationError(problem)
 
     def check(self, request: Request) -> None:
         """Raise `LimitReached` if the request would be refused."""
-        self._fitter(request, self.provider.price)
+        self._fitter(request, self.provider.price_for(request))
 
     def hold_after(self, request: Request, reply: Reply) -> None:
         """Keep a wrap-up's price while the tools of a stored reply run, as after a live one."""
-        if self.account.ledgers and reply.tool_calls and (price := self.provider.price):
+        price = self.provider.price_for(request)
+        if self.account.ledgers and reply.tool_calls and price:
             fitter = Fitter(request, self.provider, price, self.cheapest)
             written = reply.usage.output_tokens if reply.usage else fitter.ceiling
             self.account.hold(fitter.hold(written))
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
-        provider, price = self.provider, self.provider.price
+        provider, price = self.provider, self.provider.price_for(request)
         # A refusal comes first: a replayed run that a budget ends must need no key or weights.
         fitter = self._fitter(request, price)
         await provider.prepare(context)
@@ -79,7 +77,7 @@ class Budgeted:
         if not self.account.ledgers or price is None or price.free:
             return None
         fitter = self._checked
-        if not fitter or fitter.request is not request or fitter.price is not price:
+        if not fitter or fitter.request is not request or fitter.price != price:
             fitter = self._checked = Fitter(request, self.provider, price, self.cheapest)
         if not fitter.fit(self.account.room()):
             raise refusal(self.account, request, fitter.least())

@@ -3,7 +3,7 @@
 import inspect
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit
@@ -132,6 +132,7 @@ class ModelConfig:
     headers: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
     client: Any = field(default=None, repr=False, hash=False)
     effort: Effort | None = None
+    free_settings: Sequence[str] = field(default=(), hash=False)
 
     def __post_init__(self) -> None:
         if problem := self._client_problem() or self._endpoint_problem() or self._access_problem():
@@ -205,6 +206,9 @@ class ModelConfig:
             return f"timeout_seconds must be above 0, or None, not {self.timeout_seconds!r}."
         if self.effort not in (None, *DEFAULT_LIMITS):
             return f"effort must be one of {', '.join(DEFAULT_LIMITS)}, not {self.effort!r}."
+        names = self.free_settings
+        if not (isinstance(names, tuple | list) and all(isinstance(n, str) for n in names)):
+            return 'free_settings must be a list of names, such as ["cost_centre"].'
         return self._extra_body_problem()
 
     def _extra_body_problem(self) -> str | None:

@@ -1,17 +1,20 @@
 """Prices and context windows, from the user or from the offline genai-prices catalogue."""
 
 import functools
+import math
 import re
 import time
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from cascade_nb.core.money import Price, Rates, per_token
+from cascade_nb.models.charges import surcharges, unpriced_settings
 from cascade_nb.models.config import ModelConfig, public_url
 
 _PERIOD_SECONDS = 600
-_HOUR_CACHE_WRITE = 2
+_LONG_CACHE_WRITE = 2
 _OUTPUTS = ("output_mtok", "output_reasoning_mtok")
 _WRITES = ("cache_write_mtok", "cache_write_5m_mtok", "cache_write_1h_mtok")
 _KEYS = ("input_mtok", "cache_read_mtok", "requests_kcount", *_OUTPUTS, *_WRITES)
@@ -29,15 +32,71 @@ def current_period() -> int:
     return int(time.time() // _PERIOD_SECONDS)
 
 
+@dataclass(frozen=True)
+class _PriceWithThinking(Price):
+    """The price of a model that may think for `extra_tokens` beyond its output limit."""
+
+    extra_tokens: int = 0
+
+    def worst(self, input_tokens: int, output_tokens: int) -> int:
+        return super().worst(input_tokens, output_tokens + self.extra_tokens)
+
+
 def price_of(config: ModelConfig, period: int | None = None) -> Price | None:
-    hour_cache = "1h" in str(config.extra_body)
+    if config.price is None and config.preset.free:
+        return _given((0, 0), 1, 1)
+    added = surcharges(config)
+    price: Price | None
     if config.price is not None:
         read, write = config.profile.cache_rates
-        return _given(tuple(config.price), read, _HOUR_CACHE_WRITE if hour_cache else write)
-    if config.preset.free:
-        return _given((0, 0), 1, 1)
-    is_fast = (config.extra_body or {}).get("speed") == "fast"
-    return _listed(_entry(config), hour_cache, is_fast, period or current_period())
+        price = _given(tuple(config.price), read, _LONG_CACHE_WRITE if added.long_cache else write)
+    else:
+        price = _listed(_entry(config), added.long_cache, added.is_fast, period or current_period())
+    if price is None:
+        return None
+    tiers = tuple(
+        (threshold, Rates(*(math.ceil(rate * added.factor) for rate in rates)))
+        for threshold, rates in price.tiers
+    )
+    fee = max(price.per_request, added.per_request)
+    if tokens := _extra_thinking(config):
+        return _PriceWithThinking(tiers, fee, price.assumed, extra_tokens=tokens)
+    return Price(tiers, fee, price.assumed)
+
+
+def _extra_thinking(config: ModelConfig) -> int | None:
+    """The most that a model can think beyond its output limit. None if nothing bounds it."""
+    if (tokens := surcharges(config).extra_thinking) is not None:
+        return tokens
+    listing = _listing(_entry(config))
+    return (listing and listing.context_window) or None
+
+
+def unbounded_charge(config: ModelConfig, price: Price) -> str | None:
+    """What could be billed beyond `price`, with the remedy."""
+    profile = config.profile
+    if config.preset.free or (price.free and config.price and not profile.routes_by_price):
+        return None  # The server is the user's own.
+    for name, setting in unpriced_settings(config):
+        return (
+            f"{setting} may add input or fees. Remove it, or run with no budget. If you know that "
+            f"it costs nothing, give the ModelConfig free_settings=[{name!r}]."
+        )
+    if profile.searches == "once" and profile.routes_by_price and not price.per_request:
+        return (
+            "it has a fee for each request. Give the fee in dollars, as in "
+            'extra_body={"provider": {"max_price": {"request": 0.02}}}.'
+        )
+    if profile.searches == "freely" or (profile.searches and not price.per_request):
+        return "it pays for searches of its own. Name another model, or run with no budget."
+    if _extra_thinking(config) is None:
+        remedy = (
+            "Name a model that does not reason, or run with no budget."
+            if profile.thinks_past_limit == "always"
+            else 'Give extra_body={"thinking_budget": 2000}, or {"enable_thinking": False}.'
+        )
+        return f"its output limit does not cover its thinking. {remedy}"
+    return None
 
 
 def window_of(config: ModelConfig) -> int | None:
@@ -90,7 +149,7 @@ def _relatives(entry: _Entry) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _listed(entry: _Entry, hour_cache: bool, is_fast: bool, period: int) -> Price | None:
+def _listed(entry: _Entry, long_cache: bool, is_fast: bool, period: int) -> Price | None:
     listings = [listing] if (listing := _listing(entry)) else _relatives(entry)
     context = {"speed": "fast"} if is_fast else None
     if context:
@@ -113,7 +172,9 @@ def _listed(entry: _Entry, hour_cache: bool, is_fast: bool, period: int) -> Pric
             plain,
             rate(threshold, *_OUTPUTS),
             rate(threshold, "cache_read_mtok") or plain,
-            rate(threshold, *(_WRITES if hour_cache else _WRITES[:-1])) or plain,
+            max(rate(threshold, *_WRITES), _LONG_CACHE_WRITE * plain)
+            if long_cache
+            else rate(threshold, *_WRITES[:-1]) or plain,
         )
 
     starts = {t.start for p in lists for price in p.values() for t in getattr(price, "tiers", ())}

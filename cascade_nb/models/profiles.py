@@ -59,6 +59,16 @@ class Profile:
     service_tier: str | None = None
     #: It chooses among hosts of several prices, and takes a ceiling on the price.
     routes_by_price: bool = False
+    #: It may charge for each page of a PDF, unless a free engine is named.
+    reads_pdfs_by_ocr: bool = False
+    #: The address is that of one region, which costs a tenth more.
+    is_regional: bool = False
+    #: The output limit does not cover thinking.
+    thinks_past_limit: Literal["always", "when thinking", None] = None
+    #: It searches for a fee: one for each request, or as often as it likes.
+    searches: Literal["once", "freely", None] = None
+    #: The parts of a name that turn on something whose cost is not known.
+    unpriced_suffix: str = ""
     #: The price list in genai-prices, where the name shows that it is not the provider's own.
     catalogue: str | None = None
     #: What to take off a name to find its price.
@@ -74,7 +84,8 @@ class Profile:
 class Rule:
     """Changes to a profile. It holds where the provider and the name match, if they are given.
 
-    `host` extends a provider's rule to a `compatible` model at that provider's address.
+    `host` extends a provider's rule to a `compatible` model at that provider's address. With no
+    provider, the rule holds for any model at that host.
     """
 
     def __init__(
@@ -84,10 +95,13 @@ class Rule:
         self._provider, self._host, self._names = provider, host, names
 
     def holds_for(self, provider: str, host: str, name: str) -> bool:
-        at_host = (
-            provider == "compatible" and self._host and re.search(f"(^|\\.){self._host}$", host)
-        )
-        if self._provider and not (re.fullmatch(self._provider, provider) or at_host):
+        at_host = bool(self._host and re.search(f"(^|\\.){self._host}$", host))
+        if self._provider:
+            if not (
+                re.fullmatch(self._provider, provider) or (provider == "compatible" and at_host)
+            ):
+                return False
+        elif self._host and not at_host:
             return False
         # Gateways put the maker first: openai/gpt-5, us.anthropic.claude-opus-5.
         return not self._names or bool(re.search(f"(^|[/.:])({self._names})", name.lower()))
@@ -137,10 +151,11 @@ RULES = (
     ),
     Rule("Responses refuses max_output_tokens under 16", provider="openai|azure", least_limit=16),
     Rule(
-        "A project's default tier may cost more than the listed price: genai-prices' variants",
-        provider="openai",
+        "A project or a deployment may default to a dearer tier: Azure's guide to priority",
+        **_OPENAI,
         service_tier="default",
     ),
+    Rule("OpenAI's prices for data residency", host=r"\w+\.api\.openai\.com", is_regional=True),
     Rule(
         "pai/profiles/openai.py, _REASONING_SUPPORT_BY_PREFIX; OpenAI's guide to images",
         names=r"gpt-[5-9]|o[134](-|$)",
@@ -266,6 +281,12 @@ RULES = (
     Rule(
         "genai-prices: Vertex's names", provider="anthropic", names="claude.*@", catalogue="google"
     ),
+    Rule(
+        "genai-prices: Vertex's regional and multi-region endpoints",
+        host=r"([\w-]+-aiplatform|aiplatform\.\w+\.rep)\.googleapis\.com",
+        names="claude-",
+        is_regional=True,
+    ),
     # Google
     Rule(
         "Gemini's guides to thought signatures and to OpenAI compatibility",
@@ -297,6 +318,31 @@ RULES = (
         names=r"gpt-3|gpt-4(-0314|-0613|-32k|$)|o[13]-mini|gpt-oss|codestral|llama-?3\.[13]"
         r"|deepseek-(chat|reasoner|r1|v3|v4-pro|v4-flash(?!-vision))|qwen3-32b",
         vision=False,
+    ),
+    # Charges that the output limit does not bound
+    Rule("xAI's reference, max_completion_tokens", host=r"x\.ai", thinks_past_limit="always"),
+    Rule("xAI's reference, max_completion_tokens", names="grok", thinks_past_limit="always"),
+    Rule(
+        "xAI's list of models: these do not reason",
+        names=r"grok-(2|3(?!-mini)|.*non-reasoning)",
+        thinks_past_limit=None,
+    ),
+    Rule(
+        "Qwen's reference, max_tokens",
+        host=r"(aliyuncs|qwencloud)\.com",
+        thinks_past_limit="when thinking",
+    ),
+    Rule(
+        "Qwen's reference: only its own service has these models",
+        names=r"(qwen[\d.]*|qwq)(-vl)?-(max|plus|flash|turbo)",
+        thinks_past_limit="when thinking",
+    ),
+    Rule("OpenRouter's web search, behind any gateway", unpriced_suffix=r":online\b"),
+    Rule("Perplexity's prices", names="sonar|llama.*-sonar", searches="once"),
+    Rule(
+        "The prices of OpenAI, Perplexity, Groq and xAI: these run paid tools of their own",
+        names=r"gpt-.*-search|.*deep-research|compound(-mini|-beta.*)?$|grok.*multi-agent",
+        searches="freely",
     ),
     # Other services
     Rule(
@@ -357,7 +403,9 @@ RULES = (
         inlines_references=True,
         effort_path=("reasoning", "effort"),
         routes_by_price=True,
+        reads_pdfs_by_ocr=True,
         unlisted_affix=":(nitro|floor|exacto)$",
+        unpriced_suffix=r":(?!(?:free|nitro|floor|exacto|thinking|extended)(?::|$))[^:@]+|@preset/.*",
     ),
     Rule(
         "pai/providers/openrouter.py, supports_anthropic_cache",
@@ -389,6 +437,7 @@ LESSONS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"encrypted[ _]content is not supported", {"encrypts_reasoning": False}),
     (r"unsupported parameter: .reasoning[._]effort", {"efforts": {}}),
     (r"unsupported (parameter|value): .temperature", {"temperature": "never"}),
+    (r"(unsupported|unknown|unrecognized) [\w ]+: .?service_tier", {"service_tier": None}),
     (r"schema is too complex|compiled grammar is too large", {"output_format": None}),
 )
 

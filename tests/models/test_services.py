@@ -153,7 +153,7 @@ async def test_under_a_budget_openrouter_may_not_choose_a_dearer_host(server):
     with cascade_nb.run(budget=1):
         await agent.run("Hi")
     sent = [asked.body.get("provider") for asked in server.asked]
-    assert sent == [None, {"max_price": {"prompt": 2, "completion": 10}}]
+    assert sent == [None, {"max_price": {"prompt": 2, "completion": 10, "request": 0}}]
 
 
 async def test_openrouter_keeps_the_cause_in_its_metadata(server):

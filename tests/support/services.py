@@ -236,7 +236,6 @@ def _check_openai(asked):
 
 
 def _check_azure(asked):
-    assert "service_tier" not in asked.body
     _check_openai(asked)
 
 

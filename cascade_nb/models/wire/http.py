@@ -23,9 +23,10 @@ from cascade_nb.core.money import Price
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import json_bytes
 from cascade_nb.exceptions import ProviderConfigurationError, ProviderExecutionError
+from cascade_nb.models.charges import surcharges
 from cascade_nb.models.config import ModelConfig, public_query, public_url
 from cascade_nb.models.credentials import current_key, find_address, find_key
-from cascade_nb.models.prices import current_period, price_of, window_of
+from cascade_nb.models.prices import current_period, price_of, unbounded_charge, window_of
 from cascade_nb.models.profiles import Profile, corrected
 from cascade_nb.models.wire import files, thinking
 from cascade_nb.models.wire.caching import CachePlanner, Marks
@@ -70,6 +71,7 @@ class HttpProvider(Provider):
         self._price_in = functools.lru_cache(maxsize=1)(functools.partial(price_of, config))
         if (price := self.price) and price.assumed:
             self.caption = "price assumed"
+        self._per_pdf_page = surcharges(config).per_pdf_page
         self._valid_id = re.compile(profile.call_ids, re.ASCII)
         self._schemas: dict[str, Json] = {}
         self._attachments = files.Attachments()
@@ -95,6 +97,18 @@ class HttpProvider(Provider):
     @property
     def price(self) -> Price | None:
         return self._price_in(current_period())
+
+    def price_for(self, request: Request) -> Price | None:
+        price = self.price
+        if not (price and self._per_pdf_page):
+            return price
+        pages = sum(f.pages for m in request.messages if m.parts for f in m.files if f.is_pdf)
+        return replace(price, per_request=price.per_request + pages * self._per_pdf_page)
+
+    def budget_problem(self) -> str | None:
+        if (price := self.price) and (charge := unbounded_charge(self.config, price)):
+            return f"No budget can hold for {self.label}, so nothing was sent: {charge}"
+        return super().budget_problem()
 
     @abstractmethod
     def fields(self, request: Request, max_tokens: int, marks: Marks) -> Json:
@@ -138,6 +152,8 @@ class HttpProvider(Provider):
         fields: Json = {"model": self.config.name, "stream": self.config.stream}
         if self._temperature is not None:
             fields["temperature"] = self._temperature
+        if self.profile.service_tier:
+            fields["service_tier"] = self.profile.service_tier
         fields |= self._thinking.fields(request)
         for name, value in (self.config.extra_body or {}).items():
             is_shared = name != "thinking" and isinstance(fields.get(name), dict)

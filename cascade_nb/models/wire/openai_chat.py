@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from cascade_nb.core.checks import is_number
 from cascade_nb.core.content import Part
 from cascade_nb.core.messages import Message, Request
 from cascade_nb.core.money import Price, to_dollars
@@ -50,8 +51,13 @@ class ChatProvider(HttpProvider):
         ceiling = {
             "prompt": to_dollars(max(rates.input for _, rates in price.tiers) * 10**6),
             "completion": to_dollars(max(rates.output for _, rates in price.tiers) * 10**6),
+            "request": to_dollars(price.per_request),
         }
-        return {"provider": {"max_price": ceiling} | (self.extra("provider") or {})}
+        routing = self.extra("provider") or {}
+        # The user's own ceilings may be lower than the price, but not higher.
+        own = {k: v for k, v in (routing.get("max_price") or {}).items() if is_number(v)}
+        lowest = {name: min(most, own.get(name, most)) for name, most in ceiling.items()}
+        return {"provider": routing | {"max_price": own | lowest}}
 
     def history(self, request: Request, marks: Marks) -> bytes:
         messages = list(self._in_order(request.messages))

@@ -96,8 +96,6 @@ class ResponsesProvider(HttpProvider):
         fields: Json = {"max_output_tokens": max_tokens, "store": bool(self.extra("store"))}
         if profile.encrypts_reasoning:
             fields["include"] = ["reasoning.encrypted_content", *(self.extra("include") or ())]
-        if tier := self.extra("service_tier") or profile.service_tier:
-            fields["service_tier"] = tier
         if self.instructions(request) and not profile.instructions_as_input:
             fields["instructions"] = self.instructions(request)
         if request.tools:
