@@ -28,6 +28,7 @@ def delay_after(error: ProviderExecutionError, earlier_failures: int) -> float:
 class Retrying:
     inner: Responder
     retries: int
+    outlasts_rate_limits: bool = True
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
         failures = itertools.count()
