@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from cascade_nb.core.pdf import LockedPdf, open_pdf, page_text
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import WorkflowConfigurationError
 
@@ -25,6 +26,8 @@ MOST_PIXELS = 80_000_000
 LONGEST_SIDE, AREA = 1568, 1_150_000
 _LARGEST_PNG = 2**20
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"mif1")
+_PHOTOS = ("JPEG", "MPO", "HEIF")  # A phone's photo may hold a depth map as a second frame.
 _QUARTER_TURNS = (5, 6, 7, 8)
 _ORIENTATION = 0x0112
 
@@ -37,9 +40,23 @@ class Picture(NamedTuple):
 
 
 class File:
-    """An image or a PDF, from a path, bytes or a PIL image. It is checked at once.
+    """An image or a PDF to send to a model, in a prompt or in a column.
 
-    One made from a path holds no more than the path, so a column of them takes little memory.
+    It is checked at once. One made from a path holds no more than the path, so a column of them
+    takes little memory, and using it after the file has changed is an error.
+
+    Args:
+        source: A path, the file's bytes or a PIL image.
+
+    Example:
+        ```python
+        from PIL import Image
+
+        from cascade_nb import File
+
+        photo = File(Image.new("RGB", (4000, 3000), "teal"))
+        assert photo.size_within() == (1238, 928)
+        ```
     """
 
     media_type = "image/png"
@@ -77,7 +94,15 @@ class File:
         """The bytes as they were given. To send an image, use `scaled`."""
         if not isinstance(self._source, Path | bytes):
             return _encoded(self._source, "PNG")
-        data = self._read(self._source)
+        return self._unchanged(self._source)
+
+    def check_unchanged(self) -> None:
+        """Raise if the file on disk is no longer the one that `digest` names."""
+        if isinstance(self._source, Path):
+            self._unchanged(self._source)
+
+    def _unchanged(self, source: Path | bytes) -> bytes:
+        data = self._read(source)
         if hashlib.sha256(data).hexdigest() != self.digest:
             raise self._refusal("has changed since File read it. Make the File again")
         return data
@@ -85,11 +110,10 @@ class File:
     @cached_property
     def text_bytes(self) -> int:
         """The size of a PDF's text, which providers bill beside a picture of each page."""
-        import pypdf
 
         def measure(data: bytes) -> int:
-            pages = pypdf.PdfReader(io.BytesIO(data)).pages
-            return sum(len(page.extract_text().encode(errors="replace")) for page in pages)
+            texts = map(page_text, open_pdf(data).pages)
+            return sum(len(text.encode(errors="replace")) for text in texts)
 
         return self._reading(measure, self.data) if self.is_pdf else 0
 
@@ -106,13 +130,25 @@ class File:
         size = self.size_within(longest_side, area)
         image = self._source
         if isinstance(image, Path | bytes):
-            image = Image.open(io.BytesIO(self.data), formats=_FORMATS)
+            image = self._open(self.data)
             image.draft(None, (max(size), max(size)))
         image = _as_rgb(ImageOps.exif_transpose(image)).resize(size, Image.Resampling.LANCZOS)
         image.info.clear()
         if self.media_type != "image/jpeg" and len(png := _encoded(image, "PNG")) <= _LARGEST_PNG:
             return Picture("image/png", png, *size)
         return Picture("image/jpeg", _encoded(image, "JPEG"), *size)
+
+    def _open(self, data: bytes) -> "Image":
+        from PIL import Image
+
+        if data[4:8] != b"ftyp" or data[8:12] not in _HEIC_BRANDS or b"avif" in data[:32]:
+            return Image.open(io.BytesIO(data), formats=_FORMATS)
+        try:
+            import pi_heif
+        except ImportError:
+            raise self._refusal("is a HEIC photo. To read it, run: pip install pi-heif") from None
+        image: Image.Image = pi_heif.HeifImageFile(io.BytesIO(data))
+        return image
 
     def _refusal(self, problem: str) -> WorkflowConfigurationError:
         return WorkflowConfigurationError(f"{one_line(self.name, 80) or 'The file'} {problem}.")
@@ -134,11 +170,14 @@ class File:
                 return read(source)
         except WorkflowConfigurationError:
             raise
+        except LockedPdf as error:
+            raise self._refusal(str(error)) from None
         except Image.DecompressionBombError:
             raise self._too_many_pixels() from None
         except UnidentifiedImageError:
-            kinds = ", ".join(_FORMATS)
-            raise self._refusal(f"is not a PDF or an image ({kinds}). Convert it") from None
+            kinds = ", ".join([*_FORMATS, "HEIC"])
+            remedy = "Convert it, or get a document's text with read_documents"
+            raise self._refusal(f"is not a PDF or an image ({kinds}). {remedy}") from None
         except Exception as error:  # Decoders raise many kinds.
             cause = one_line(str(error), 80)
             raise self._refusal(f"is damaged ({cause}). Save or download it again") from None
@@ -151,6 +190,15 @@ class File:
             raise self._too_many_pixels()
         if not (image.width and image.height):
             raise self._refusal("has no pixels. Check how it was cropped")
+        # A later frame was chosen on purpose, with seek().
+        if (
+            getattr(image, "is_animated", False)
+            and image.format not in _PHOTOS
+            and not image.tell()
+        ):
+            raise self._refusal(
+                "has several frames or pages. Send each as an image (in PIL, its copy()), or a PDF"
+            )
         is_turned = image.getexif().get(_ORIENTATION) in _QUARTER_TURNS
         self.width, self.height = image.size[::-1] if is_turned else image.size
 
@@ -161,26 +209,17 @@ class File:
         return hashlib.sha256(repr(about).encode() + image.tobytes()).hexdigest()
 
     def _check_image(self, data: bytes) -> None:
-        from PIL import Image
-
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        image = self._open(data)
         self._measure(image)
-        is_photo = image.format in ("JPEG", "MPO")  # A phone's photo may hold a depth map too.
+        is_photo = image.format in _PHOTOS
         self.media_type = "image/jpeg" if is_photo else f"image/{str(image.format).lower()}"
-        if not is_photo and getattr(image, "is_animated", False):
-            raise self._refusal("has several frames or pages. Send each as an image, or a PDF")
         image.draft(None, (64, 64))
         image.load()
 
     def _check_pdf(self, data: bytes) -> None:
-        import pypdf
-
         if len(data) > MOST_PDF_BYTES:
             raise self._refusal(f"is a PDF of over {MOST_PDF_BYTES >> 20} MB. Send it in parts")
-        reader = pypdf.PdfReader(io.BytesIO(data))
-        if reader.is_encrypted:
-            raise self._refusal("is encrypted. Save a copy without the password")
-        self.media_type, self.pages = PDF, len(reader.pages)
+        self.media_type, self.pages = PDF, len(open_pdf(data).pages)
         if not 1 <= self.pages <= MOST_PAGES:
             raise self._refusal(f"has {self.pages:,} pages. Send 1 to {MOST_PAGES} at a time")
 

@@ -1,6 +1,7 @@
 """`output=`: an answer that is an instance of the user's type."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +12,11 @@ from cascade_nb.core.protocols import Responder
 from cascade_nb.core.text import compact_json, describe_errors, one_line, unfenced
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.tools.readings import named_choice, sole_reading
+from cascade_nb.values.quote import quoting_from
 
 REPAIRS = 2
+_JSON_START = re.compile(r'\{\s*["}]|\[\s*(?:[-\d"\[\]{]|true|false|null)')
+_END_OF_A_SENTENCE = re.compile(r"(?:[:：.。!！\n`]|```json)\s*\Z", re.IGNORECASE)
 
 
 class OutputType:
@@ -38,9 +42,17 @@ class OutputType:
         schema = compact_json(self.schema)
         return f"Give your final answer as JSON alone, following this JSON Schema:\n{schema}"
 
-    def read(self, text: str) -> tuple[Any, str | None]:
-        """The value, or else what is wrong with the text."""
-        text = unfenced(text)
+    def read(self, text: str, request: Request | None = None) -> tuple[Any, str | None]:
+        """The value, or else what is wrong with the text. Quotes must come from the request."""
+        with quoting_from(request):
+            value, problem = self._read_json(text := unfenced(text))
+            if problem and (inner := _only_json_in(text)):
+                inner_value, inner_problem = self._read_json(inner)
+                if not inner_problem:
+                    return inner_value, None
+        return value, problem
+
+    def _read_json(self, text: str) -> tuple[Any, str | None]:
         value, problem = self._validate(text)
         if problem and (reading := self._sole_reading(text)):
             value, still_wrong = self._validate(reading)
@@ -69,6 +81,23 @@ class OutputType:
         return None if reading is given else compact_json(reading)
 
 
+def _only_json_in(text: str) -> str | None:
+    """The object or the list among a reply's sentences, if there is exactly one."""
+    if not (start := _JSON_START.search(text)):
+        return None
+    try:
+        _, end = json.JSONDecoder().raw_decode(text, start.start())
+    except (ValueError, RecursionError):
+        return None
+    before = text[: start.start()]
+    is_nested = any(before.count(opening) > before.count(close) for opening, close in ("{}", "[]"))
+    # A list in the middle of a sentence is more likely a citation, as in "see [1]".
+    is_aside = start[0][0] == "[" and before and not _END_OF_A_SENTENCE.search(before[-80:])
+    if is_nested or is_aside or _JSON_START.search(text, end):
+        return None
+    return text[start.start() : end]
+
+
 @dataclass
 class Typed:
     inner: Responder
@@ -76,11 +105,12 @@ class Typed:
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
         repairs = 0 if request.wrap_up else REPAIRS
+        asked = request  # A repair repeats the wrong quote, so it must not count as a source.
         while True:
             reply = await self.inner.complete(request, context)
             if reply.tool_calls and not request.tools_forbidden:
                 return reply
-            value, problem = self.output.read(reply.content)
+            value, problem = self.output.read(reply.content, asked)
             if not (problem and repairs) or reply.finish != "stop":
                 return replace(reply.without_calls(), output=value, output_problem=problem)
             repairs -= 1

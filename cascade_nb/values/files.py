@@ -11,6 +11,7 @@ _ITEMS_SEARCHED = 200
 
 def as_file(value: Any) -> File | None:
     if isinstance(value, File):
+        value.check_unchanged()  # A replay would otherwise answer for the file as it was.
         return value
     if is_instance(value, "PIL.Image", "Image"):
         return File(value)

@@ -1,5 +1,6 @@
 """Images and PDFs, from the user's hand to a model's request."""
 
+import base64
 import io
 import sqlite3
 from contextlib import closing
@@ -15,6 +16,7 @@ import cascade_nb
 from cascade_nb import Agent, CascadeError, File, Model, Reply, ScriptedModel, Usage, tool
 from cascade_nb.core import content
 from cascade_nb.testing import call
+from tests.support import documents
 
 
 def encoded(image, format="PNG", **options):
@@ -108,12 +110,45 @@ def test_transparency_cmyk_and_16_bits_keep_what_a_viewer_shows():
     assert [sent.getpixel((x, 0))[0] for x in range(3)] == pytest.approx([0, 127, 255], abs=1)
 
 
-def test_a_file_that_changes_is_not_sent_under_its_old_key(tmp_path):
+async def test_a_file_that_changes_is_neither_sent_nor_replayed_under_its_old_key(tmp_path):
     (path := tmp_path / "a.png").write_bytes(encoded(square("red")))
-    file = File(path)
+    file, agent = File(path), Agent(model=Colours(), replay=True)
+    rows = pd.DataFrame({"photo": [file, square("red")]})
+    await agent.run(["Colour?", file])
+    await agent.map(rows, "Colour of {photo}?")
     path.write_bytes(encoded(square("blue")))
     with pytest.raises(CascadeError, match="has changed"):
         file.scaled()
+    with pytest.raises(CascadeError, match="has changed"):
+        await agent.run(["Colour?", file])
+    with pytest.warns(RuntimeWarning):
+        labels = await agent.map(rows, "Colour of {photo}?")
+    assert "has changed" in labels.error[0] and labels.output[1] == "[(255, 0, 0)]"
+
+
+def test_a_heic_photo_is_sent_as_a_jpeg():
+    file = File(documents.SAMPLES / "red.heic")
+    assert file.scaled().media_type == "image/jpeg" and as_sent(file).size == (96, 64)
+    assert as_sent(file).getpixel((5, 5)) == pytest.approx((255, 0, 0), abs=4)
+
+
+def test_a_tiff_of_two_pages_is_refused_from_pil_too_until_a_page_is_chosen():
+    data = encoded(square("red"), "TIFF", save_all=True, append_images=[square("blue")])
+    with pytest.raises(CascadeError, match="several frames or pages"):
+        File(tiff := Image.open(io.BytesIO(data)))
+    assert as_sent(File(tiff.copy())).getpixel((0, 0)) == (255, 0, 0)
+    tiff.seek(1)
+    assert as_sent(File(tiff)).getpixel((0, 0)) == (0, 0, 255)
+
+
+@pytest.mark.parametrize("algorithm", ["RC4-128", "AES-256"])
+async def test_a_pdf_that_only_forbids_printing_is_sent_without_its_encryption(server, algorithm):
+    locks = {"user_password": "", "owner_password": "x", "permissions_flag": 0}
+    file = File(documents.pdf("The rent is 900.", algorithm=algorithm, **locks))
+    await Agent(model=server.model("messages")).run(["The rent?", file])
+    block = server.asked[0].body["messages"][0]["content"][1]
+    sent = pypdf.PdfReader(io.BytesIO(base64.b64decode(block["source"]["data"])))
+    assert not sent.is_encrypted and "The rent is 900." in sent.pages[0].extract_text()
 
 
 async def test_a_10_mb_photo_fits_ten_cents_and_stays_out_of_the_store(tmp_path):

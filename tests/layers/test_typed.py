@@ -71,3 +71,30 @@ def test_an_open_mapping_is_not_forced_shut():
         words: dict[str, int]
 
     assert strict_schema(Counts.model_json_schema()) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "value"),
+    [
+        (Label, 'Sure! Here it is: {"mood": "bad"}', Label(mood="bad")),
+        (Label, 'Of course [as asked].\n```json\n{"mood": "bad"}\n```\nEnjoy!', Label(mood="bad")),
+        (list[int], "Here you are:\n[1, 2]", [1, 2]),
+        (int, 'Gladly. {"value": 3}', 3),
+    ],
+)
+async def test_the_only_json_among_sentences_is_taken(kind, text, value):
+    assert (await Agent(model=ScriptedModel([text])).run("Go", output=kind)).output == value
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        (Label, 'Either {"mood": "bad"} or {"mood": "good"}.'),
+        (Label, 'Here: {"all": [{"mood": "bad"}'),
+        (list[int], "Here: {'not': [1]}"),
+        (list[int], "I cannot tell, see [1]."),
+    ],
+)
+async def test_json_that_may_not_be_the_answer_is_not_taken(kind, text):
+    with pytest.raises(OutputValidationError):
+        await Agent(model=ScriptedModel([text] * 3)).run("Go", output=kind)

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 from cascade_nb.core.content import File
 from cascade_nb.core.messages import Message
+from cascade_nb.core.pdf import without_encryption
 from cascade_nb.exceptions import ProviderExecutionError, WorkflowConfigurationError
 from cascade_nb.models.profiles import Profile
 from cascade_nb.runtime.clock import blocking
@@ -61,7 +62,10 @@ class Attachments:
 def _encoded(file: File) -> dict[bytes, bytes]:
     try:
         with blocking():
-            kind, data = (file.media_type, file.data) if file.is_pdf else file.scaled()[:2]
+            if file.is_pdf:  # Providers refuse an encrypted PDF, even one that needs no password.
+                kind, data = file.media_type, without_encryption(file.data)
+            else:
+                kind, data = file.scaled()[:2]
     except WorkflowConfigurationError as error:  # As this kind, it frees the money reserved.
         raise ProviderExecutionError(str(error)) from None
     return {b"type": kind.encode(), b"data": base64.b64encode(data)}

@@ -1,13 +1,11 @@
-import io
 import os
 
 import nbformat.v4 as notebooks
-import pypdf
 import pytest
-from matplotlib.figure import Figure
 
 from cascade_nb import CommonTools
 from cascade_nb.exceptions import ToolConfigurationError
+from tests.support.documents import pdf
 
 
 @pytest.fixture
@@ -24,19 +22,6 @@ def read(root, call):
         return await call(CommonTools.bundle(root), "read_document", path=path, **arguments)
 
     return run
-
-
-def pdf(*pages, password=None):
-    writer = pypdf.PdfWriter()
-    for text in pages:
-        figure = Figure()
-        figure.text(0.1, 0.5, text)
-        figure.savefig(page := io.BytesIO(), format="pdf")
-        writer.append(page)
-    if password:
-        writer.encrypt(password, algorithm="RC4-128")
-    writer.write(whole := io.BytesIO())
-    return whole.getvalue()
 
 
 @pytest.mark.parametrize("start", ["", "\ufeff"])
@@ -101,7 +86,7 @@ async def test_a_file_that_cannot_be_read_names_the_cause(read, root, name, cont
 
 async def test_pdfs_with_no_text_to_give(read):
     assert "OCR" in (await read("scan.pdf", pdf(""))).error
-    assert "encrypted" in (await read("locked.pdf", pdf("words", password="x"))).error
+    assert "encrypted" in (await read("locked.pdf", pdf("words", user_password="x"))).error
 
 
 async def test_an_oversized_file_and_a_pipe_are_refused_unread(read, root):

@@ -1,0 +1,133 @@
+"""A full-text index of one folder. It is kept in memory, and brought up to date at each use."""
+
+import hashlib
+import os
+import re
+import sqlite3
+import threading
+import time
+import unicodedata
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from cascade_nb.toolkits.documents.folder import Found, files_under
+from cascade_nb.toolkits.documents.pages import Page, read_bytes, read_pages, split_text
+from cascade_nb.values.matching import UNSPACED
+
+PASSAGE_CHARS = 700
+# Some file systems keep times to two seconds, so a file this new can change and look the same.
+_COARSE_CLOCK_NS = 2 * 10**9
+_WORD = re.compile(f"([{UNSPACED}]+)|[^\\W_{UNSPACED}]+")
+_BROKEN_WORD = re.compile(r"(\w{1,40})[-\u00ad][^\S\n]*\n\s*(\w+)")
+_VOWEL_SIGNS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f]")
+_ARABIC_ARTICLE = re.compile(r"\b(?:[وفبك]?ال|لل)(?=\w\w)")
+
+
+class Hit(NamedTuple):
+    file: str
+    page: int
+    text: str
+
+
+@dataclass
+class _Document:
+    pages: list[Page]
+    rows: range
+    digest: str | None
+    #: The file's size and times. It is None while they cannot be trusted to show a change.
+    stamp: tuple[int, ...] | None = None
+
+
+def words_of(text: str) -> list[str]:
+    """The terms of a text. A script without spaces gives its characters and their pairs."""
+    if not text.isascii():
+        text = _ARABIC_ARTICLE.sub("", _VOWEL_SIGNS.sub("", unicodedata.normalize("NFKD", text)))
+    # A hyphen at a line's end may or may not belong to the word, so both readings are kept.
+    words = [first + last for first, last in _BROKEN_WORD.findall(text)] if "-" in text else []
+    for match in _WORD.finditer(text):
+        run = match[1]
+        words += [*run, *map(str.__add__, run, run[1:])] if run else [match[0]]
+    return words
+
+
+class Index:
+    def __init__(self, root: Path) -> None:
+        self._root, self._lock = root, threading.Lock()
+        self._documents: dict[str, _Document] = {}
+        self._next_row = 1
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        self._db.execute(
+            "CREATE VIRTUAL TABLE passages USING fts5("
+            "words, file UNINDEXED, page UNINDEXED, text UNINDEXED, tokenize='porter unicode61')"
+        )
+
+    def search(self, words: list[str], most: int) -> tuple[list[Hit], dict[str, list[Page]]]:
+        """The best passages with any of the words, and each file's pages that have an error."""
+        # Inside double quotes, FTS5 takes no word for an operator. A word holds no quote.
+        query = " OR ".join(f'"{word}"' for word in words) or '""'
+        with self._lock:
+            files = sorted(files_under(self._root, confined=True))
+            for name in self._documents.keys() - {file.name for file in files}:
+                self._forget(name)
+            pages = {file.name: self._current(file) for file in files}
+            hits = self._db.execute(
+                "SELECT file, page, text FROM passages WHERE passages MATCH ? "
+                "ORDER BY bm25(passages), file, rowid LIMIT ?",
+                (query, most),
+            ).fetchall()
+        unread = {name: [page for page in each if page.error] for name, each in pages.items()}
+        return list(map(Hit._make, hits)), {name: each for name, each in unread.items() if each}
+
+    def pages(self, file: Found) -> list[Page]:
+        with self._lock:
+            return self._current(file)
+
+    def _current(self, file: Found) -> list[Page]:
+        if file.error:
+            self._forget(file.name)
+            return [Page(None, None, file.error)]
+        known, stamp, digest = self._documents.get(file.name), _stamp(file.path), None
+        if known and stamp and known.stamp == stamp:
+            return known.pages
+        with suppress(OSError, ValueError):  # read_pages names the cause.
+            digest = hashlib.sha256(read_bytes(Path(file.path))).hexdigest()
+        if not (known and digest and known.digest == digest):
+            known = self._add(file.name, read_pages(Path(file.path)), digest)
+        known.stamp = stamp
+        return known.pages
+
+    def _add(self, name: str, pages: list[Page], digest: str | None) -> _Document:
+        passages = [
+            (" ".join(words_of(passage)), name, page.number, passage.strip())
+            for page in pages
+            if page.text
+            for passage in split_text(page.text, PASSAGE_CHARS)
+        ]
+        self._forget(name)
+        rows = range(self._next_row, self._next_row + len(passages))
+        self._next_row = rows.stop
+        with self._db:
+            self._db.executemany(
+                "INSERT INTO passages(rowid, words, file, page, text) VALUES (?, ?, ?, ?, ?)",
+                ((row, *passage) for row, passage in zip(rows, passages, strict=True)),
+            )
+            self._documents[name] = _Document(pages, rows, digest)
+        return self._documents[name]
+
+    def _forget(self, name: str) -> None:
+        if known := self._documents.pop(name, None):
+            with self._db:
+                span = known.rows.start, known.rows.stop
+                self._db.execute("DELETE FROM passages WHERE rowid >= ? AND rowid < ?", span)
+
+
+def _stamp(path: str) -> tuple[int, ...] | None:
+    try:
+        about = os.stat(path)
+    except OSError:
+        return None
+    if abs(time.time_ns() - about.st_mtime_ns) < _COARSE_CLOCK_NS:
+        return None
+    return about.st_size, about.st_mtime_ns, about.st_ctime_ns, about.st_ino
