@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     from cascade_nb.core.calls import ToolSpec
     from cascade_nb.core.messages import Message, Request
 
+#: The origin of a message's native part when an export has left the reasoning out.
+WITHHELD = "withheld"
+
 
 def key_of(*released: Any, **added: Any) -> str:
     """An added part is unset when it is None."""
@@ -26,10 +29,22 @@ def tool_key(tool: "ToolSpec") -> str:
 
 
 def message_key(message: "Message") -> str:
+    if message.native and message.native.origin == WITHHELD:
+        visible = _message_key(message, None)
+        return str(message.native.payload.get(visible, visible))
+    return _message_key(message, message.native)
+
+
+def stand_in_for(message: "Message") -> dict[str, str]:
+    """The payload that gives this message its key when its reasoning is withheld."""
+    return {_message_key(message, None): message.digest}
+
+
+def _message_key(message: "Message", native: object) -> str:
     calls = [[call.id, call.name, call.arguments] for call in message.tool_calls]
     parts = [part if isinstance(part, str) else [part.digest] for part in message.parts]
     released = message.role, message.content, calls, message.call_id, message.is_error
-    return key_of(*released, message.native, parts=parts or None)
+    return key_of(*released, native, parts=parts or None)
 
 
 def head_key(request: "Request") -> str:

@@ -36,6 +36,8 @@ _PATH = re.compile(r"(~|\.{1,2})[/\\]|[A-Za-z]:[/\\]|/[\w.@ -]+([/:]|$)")
 _PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]*([_ ]?[A-Z]?[a-z]+){0,2}|[A-Z_]+|[\d.,-]+")
 _PASSWORD_IN_ADDRESS = re.compile(r"://[^/\s:@]*:([^\s/]+)@")
 _SETTING = re.compile(r"""(?<![\w-])([\w-]+)(?:=|": *")([^\s;&,"']+)""")
+#: Default passwords and short numbers also occur in data, so they are hidden only as passwords.
+_EVERYDAY = re.compile(r"(?i)password|secret|postgres|mariadb|airflow|example|default|\d{,9}")
 _TOKEN = re.compile(r"[\w+~-]{16,}", re.ASCII)
 _CHANGE_OF_KIND = re.compile(r"(?=[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z])")
 
@@ -44,6 +46,7 @@ class _Secret(NamedTuple):
     value: str
     #: Letters and digits that no escaping changes, so that most texts need only a quick search.
     core: str
+    #: Its first group is text before the secret, which stays.
     pattern: re.Pattern[str]
     #: Its forms in base64, as in a header for basic authentication.
     encoded: tuple[str, ...]
@@ -64,7 +67,7 @@ def hide_secrets(text: str) -> str:
     secrets = _secrets()
     for secret in secrets:
         if secret.core in text:
-            text = secret.pattern.sub(HIDDEN, text)
+            text = secret.pattern.sub(rf"\g<1>{HIDDEN}", text)
     for secret in secrets:
         for form in secret.encoded:
             text = text.replace(form, HIDDEN) if form in text else text
@@ -119,8 +122,7 @@ def _secrets_of(name: str, value: str) -> tuple[str, ...]:
 
 def _candidates(name: str, value: str) -> Iterator[str]:
     for password in _PASSWORD_IN_ADDRESS.findall(value):
-        # A password such as "postgres" is also an ordinary word, so it is hidden only in place.
-        yield f":{password}@" if _PLAIN_WORDS.fullmatch(password) else unquote(password)
+        yield unquote(password)
     for inner_name, inner_value in _SETTING.findall(value):
         inner_name = "password" if inner_name.lower() == "pwd" else inner_name
         yield from _secrets_of(inner_name, unquote(inner_value))
@@ -150,6 +152,9 @@ def _looks_random(text: str) -> bool:
 @functools.lru_cache(maxsize=512)
 def _secret(value: str) -> _Secret:
     pattern = "".join(map(_spellings, value))
+    if _EVERYDAY.fullmatch(value):
+        place = rf"""(:(?={value}@)|(?i:pass(?:word)?|pwd|secret)["']? ?[=:] ?["']?)"""
+        return _Secret(value, value, re.compile(rf"{place}{value}\b"), (), False)
     if len(value) < _UNMISTAKABLE and value[0].isalnum():
         pattern = rf"(?:(?<![^\W_])|(?<=%\w\w)|(?<=\\[nt])){pattern}"
     if len(value) < _UNMISTAKABLE and value[-1].isalnum():
@@ -159,7 +164,7 @@ def _secret(value: str) -> _Secret:
     for start in range(3) if len(value) >= _UNMISTAKABLE else ():
         whole_groups = data[start : start + (len(data) - start) // 3 * 3]
         encoded.append(base64.b64encode(whole_groups).decode())
-    return _Secret(value, core, re.compile(pattern), tuple(encoded), _looks_random(value))
+    return _Secret(value, core, re.compile(f"(){pattern}"), tuple(encoded), _looks_random(value))
 
 
 def _spellings(character: str) -> str:

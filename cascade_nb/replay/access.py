@@ -21,9 +21,22 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Replay:
-    """Where replies are stored. `mode` overrides `CASCADE_REPLAY`, unless that is `only`.
+    """Says where an agent's replies are stored, and when a stored one is used.
 
-    Entries made before `since`, a Unix time, are asked again and overwritten.
+    Args:
+        path: A store, a folder for one, or a recording such as `replies.jsonl`, which is only read.
+        mode: `auto`, `fresh`, `only` or `off`. It overrides `CASCADE_REPLAY`, unless that is
+            `only`.
+        since: A Unix time. What was stored before it is asked again and overwritten.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, Replay
+        from cascade_nb.testing import ScriptedModel
+
+        agent = Agent(model=ScriptedModel(["Hello."]), replay=Replay(mode="fresh"))
+        assert not agent.run_sync("Hi").replayed
+        ```
     """
 
     path: str | os.PathLike[str] = Path(FOLDER_NAME, FILE_NAME)
@@ -37,6 +50,13 @@ def _mode_of_process() -> str:
 
 def live_requests_are_forbidden() -> bool:
     return _mode_of_process() == "only"
+
+
+def _store_or_recording(path: str | os.PathLike[str]) -> Store:
+    from cascade_nb.replay.recording import is_recording, recorded_store
+
+    store = store_at(path)
+    return recorded_store(store.path) if not store.is_open and is_recording(store.path) else store
 
 
 @dataclass(frozen=True)
@@ -64,7 +84,10 @@ class StoreAccess:
             )
         if mode == "off":
             return None
-        store, oldest = store_at(replay.path), math.inf if mode == "fresh" else replay.since
+        store, oldest = (
+            _store_or_recording(replay.path),
+            math.inf if mode == "fresh" else replay.since,
+        )
         if live_requests_are_forbidden():
             return cls(store, "only", 0, fresh_was_overruled=bool(oldest))
         return cls(store, mode, oldest)
@@ -111,11 +134,20 @@ class StoreAccess:
             return self._read(found[0], read), []
         return None, [self._read(entry, read) for entry in found]
 
-    async def keep(self, key: str, kind: str, value: Any, emit: Emit) -> None:
+    async def keep(
+        self,
+        key: str,
+        kind: str,
+        value: Any,
+        emit: Emit,
+        stands: Callable[[Entry], bool] | None = None,
+    ) -> Entry | None:
+        """As `Store.put`, but a failure is only a warning."""
         try:
-            await self.store.put(key, kind, value)
+            return await self.store.put(key, kind, value, stands)
         except ReplayStoreError as error:  # What was paid for must still reach the user.
             emit(Notice(str(error), warning=True))
+            return None
 
     async def _accepted(self, reading: Awaitable[list[Entry]], emit: Emit) -> list[Entry]:
         try:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cascade_nb.core.events import Emit, Notice
-from cascade_nb.core.keys import reply_key
+from cascade_nb.core.keys import reply_key, stand_in_for
 from cascade_nb.core.messages import Request
 from cascade_nb.core.protocols import Provider
+from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ReplayMissError
 from cascade_nb.replay import why
 from cascade_nb.replay.access import StoreAccess
@@ -50,6 +51,7 @@ class Lookup:
         def keys_of(forms: Sequence[Request]) -> list[str]:
             return [reply_key(identity, form) for identity in identities for form in forms]
 
+        self._note_reasoning(request)
         forms, read = self.forms(request), Record.from_entry
         record, near = await self.access.recall_or_near(
             keys_of(forms), step_of(request), read, emit
@@ -70,6 +72,13 @@ class Lookup:
             # Under one version of pandas, another name for a column's type is a change of the data.
             record = next((one for one in other if one.pandas != pandas_in_use()), None)
         return Found(record, near)
+
+    def _note_reasoning(self, request: Request) -> None:
+        """Note the latest turn's key, so that an export can leave out its reasoning."""
+        turn = next((one for one in reversed(request.messages) if one.role == "assistant"), None)
+        if turn and turn.native:
+            noted = self.access.store.stand_ins.setdefault(digest(turn.native), {})
+            noted.update(stand_in_for(turn))
 
     def outline(self, provider: Provider, request: Request) -> Outline:
         return Outline.of(self.steady(request), provider)

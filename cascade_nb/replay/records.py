@@ -1,8 +1,10 @@
 """A reply as the store holds it. The names in the JSON are a stored format."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.keys import WITHHELD
 from cascade_nb.core.messages import Anchor, Native, Reply, Usage
 from cascade_nb.replay.outline import Outline
 from cascade_nb.replay.store import Entry
@@ -63,6 +65,8 @@ class Record(NamedTuple):
             squeezed_at=value["squeezed_at"],
             served_as=value.get("served_as", ""),
         )
+        if reply.native and reply.native.origin == WITHHELD:
+            reply = replace(reply, native=Native(WITHHELD, dict(reply.native.payload)))
         outline, funds = value.get("outline"), value.get("funds")
         return cls(
             entry.key,

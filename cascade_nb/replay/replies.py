@@ -14,7 +14,7 @@ from cascade_nb.replay.forms import has_table, pandas_in_use
 from cascade_nb.replay.lookup import Found, Lookup
 from cascade_nb.replay.records import Record
 from cascade_nb.replay.spend import SpendCounter
-from cascade_nb.replay.store import Store
+from cascade_nb.replay.store import Entry, Store
 
 # Shared only within a loop, since another loop may be blocked on this one.
 _in_flight: dict[tuple[asyncio.AbstractEventLoop, Store, str], asyncio.Future[Record | None]] = {}
@@ -40,7 +40,7 @@ class Replaying:
 
         mine = loop.create_future()
         _in_flight.setdefault(flight, mine)
-        paid = None
+        paid, began = None, time.time()
         try:
             found = await self.lookup.find(self.provider, request, emit)
             if found.record and not self._flaw(found.record, request):
@@ -50,12 +50,27 @@ class Replaying:
             self.budget.count_paid(paid)
             self.lookup.access.delivered.add(key)
             if not self._fails_the_run(request, paid.reply):
-                await self.lookup.access.keep(key, "reply", paid.to_json(), emit)
+                paid = await self._keep(paid, found, began, emit)
             return paid.reply
         finally:
             if _in_flight.get(flight) is mine:
                 del _in_flight[flight]
             mine.set_result(paid)
+
+    async def _keep(self, paid: Record, found: Found, began: float, emit: Emit) -> Record:
+        """Store the reply. If another process has just stored one, that is the one to show."""
+        access = self.lookup.access
+
+        def stands(entry: Entry) -> bool:
+            is_new = entry.created >= min(began, access.oldest_accepted)
+            is_rejected = found.record is not None and entry.created == found.record.created
+            is_cut = entry.value.get("squeezed_at") is not None or "window" in entry.value
+            return is_new and not (is_rejected or is_cut)
+
+        if not (first := await access.keep(paid.key, "reply", paid.to_json(), emit, stands)):
+            return paid
+        emit(Notice("Another run asked the same at the same time. Its reply is the one kept."))
+        return Record.from_entry(first)
 
     def _flaw(self, record: Record, request: Request) -> str | None:
         """Why a stored reply to this very request no longer stands, if it does not."""

@@ -1,30 +1,20 @@
 """`cache=True`: a tool's result is stored, and stands in for the same call later."""
 
 import asyncio
-import json
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 from cascade_nb.budget.cap import count_call
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import Emit, Event, Notice
 from cascade_nb.core.protocols import Executor
-from cascade_nb.exceptions import ReplayStoreError
 from cascade_nb.replay.access import StoreAccess
-from cascade_nb.replay.figures import Figures, shown_again
 from cascade_nb.replay.store import Entry
-from cascade_nb.replay.tool_inputs.call import CallKeys, keys_of_call
+from cascade_nb.replay.tool_inputs.call import keys_of_call
 from cascade_nb.replay.tool_inputs.content import Unkeyable
+from cascade_nb.replay.tool_values import FigureCollector, from_json, to_json
 from cascade_nb.tools.definition import Tool
-
-
-class _Stored(NamedTuple):
-    key: str
-    result: ToolResult
-    shown: list[Event]
 
 
 @dataclass
@@ -38,34 +28,38 @@ class Cached:
     _in_order: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
-        keys = self._keys(call, context.emit)
+        def read(entry: Entry) -> tuple[ToolResult, list[Event]]:
+            return from_json(call, entry.value, entry.created)
+
+        key = self._key(call, context.emit)
         async with self._in_order:
-            stored = await self._recall(call, keys, context.emit) if keys else None
+            stored = await self.access.recall([key], read, context.emit) if key else None
+        if not key:
+            return await self.inner.execute(call, context)
         if stored:
             # It counts against the cap, or a run that the cap ended would replay differently.
             if refusal := count_call(call, context):
                 return refusal
-            for event in stored.shown:
+            result, shown = stored
+            for event in shown:
                 context.emit(event)
-            return stored.result
-        if not keys:
-            return await self.inner.execute(call, context)
-        figures = Figures(call, context.emit)
+            return result
+        figures = FigureCollector(call, context.emit)
         result = await self.inner.execute(call, context.with_emit(figures))
         if result.error is None and not result.files:
-            value = {"result": _as_json(result), "seen": result.seen, "portion": result.portion}
-            value |= figures.to_json(may_keep=not self.vision)
+            value = to_json(result) | figures.to_json(may_keep=not self.vision)
             try:
-                await self.access.keep(keys.key, "tool", value, context.emit)
+                await self.access.keep(key, "tool", value, context.emit)
             except asyncio.CancelledError as error:
                 error.partial = result  # type: ignore[attr-defined]
                 raise
         return result
 
-    def _keys(self, call: ToolCall, emit: Emit) -> CallKeys | None:
-        tool = self.tools[call.name]
+    def _key(self, call: ToolCall, emit: Emit) -> str | None:
+        if not (tool := self.tools[call.name]).cache:
+            return None
         try:
-            return keys_of_call(tool, call, self.max_chars, self.vision) if tool.cache else None
+            return keys_of_call(tool, call, self.max_chars, self.vision).key
         except Unkeyable as error:
             text = (
                 f"Tool {tool.name!r} is not cached: {error}, so a change in it would go unseen. "
@@ -73,24 +67,3 @@ class Cached:
             )
             emit(Notice(text, warning=True))
             return None
-
-    async def _recall(self, call: ToolCall, keys: CallKeys, emit: Emit) -> _Stored | None:
-        def read(entry: Entry) -> _Stored:
-            fields = {name: entry.value[name] for name in ("result", "seen", "portion")}
-            result = ToolResult.of(call, cached_at=entry.created, **fields)
-            return _Stored(entry.key, result, shown_again(call, entry.value))
-
-        stored = await self.access.recall(keys, read, emit)
-        if stored and stored.key != keys.key:
-            # From now on it stands for the globals as they are, and for no others.
-            with suppress(ReplayStoreError):
-                await self.access.store.move(stored.key, keys.key)
-        return stored
-
-
-def _as_json(result: ToolResult) -> Any:
-    """The value if JSON gives it back unchanged, and otherwise what the model saw."""
-    with suppress(TypeError, ValueError, RecursionError):
-        if json.loads(json.dumps(result.result)) == result.result:
-            return result.result
-    return result.seen

@@ -197,7 +197,7 @@ async def test_cached_tools(server):
     first, again = await run(make(1)), await run(make(1))
     frame, record, capped = again.tool_results
     assert (runs, again.replayed, capped.state) == ([0, 1], True, "capped")
-    assert (frame.result, record.result) == (first.tool_results[0].seen, {"n": 1})
+    assert frame.result.equals(first.tool_results[0].result) and record.result == {"n": 1}
     assert "cached, " in again._repr_mimebundle_()["text/html"]
     assert (await run(make(2))).tool_results[1].result == {"n": 2}
 
