@@ -10,11 +10,11 @@ from cascade_nb.models.custom import CustomProvider, Model
 ModelLike = str | ModelConfig | Model | Provider
 #: Each is imported on first use.
 _ADAPTERS = {
-    "chat": ("wire.openai_chat", "ChatProvider"),
-    "ollama": ("wire.ollama", "OllamaProvider"),
-    "responses": ("wire.openai_responses", "ResponsesProvider"),
-    "messages": ("wire.anthropic", "MessagesProvider"),
-    "local": ("local.provider", "LocalProvider"),
+    "chat": ("models.wire.openai_chat", "ChatProvider"),
+    "ollama": ("models.wire.ollama", "OllamaProvider"),
+    "responses": ("models.wire.openai_responses", "ResponsesProvider"),
+    "messages": ("models.wire.anthropic", "MessagesProvider"),
+    "local": ("providers.local.provider", "LocalProvider"),
 }
 
 
@@ -32,5 +32,5 @@ def provider_for(model: ModelLike) -> Provider:
         )
     protocol = "ollama" if config.profile.cuts_prompts else config.preset.protocol
     module, name = _ADAPTERS[protocol]
-    provider: Provider = getattr(import_module(f"cascade_nb.models.{module}"), name)(config)
+    provider: Provider = getattr(import_module(f"cascade_nb.{module}"), name)(config)
     return provider

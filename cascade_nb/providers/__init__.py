@@ -1,1 +1,1 @@
-"""An import path of release 0.1. The code is in `cascade_nb.models`."""
+"""The providers that run a model themselves. Those that call a service are in `models`."""

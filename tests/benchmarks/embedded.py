@@ -15,11 +15,10 @@ from unittest import mock
 import psutil
 
 from cascade_nb import Agent, ModelConfig
-from cascade_nb.models.local import attempt, completion
-from cascade_nb.models.local.catalogue import find_model
-from cascade_nb.models.local.machine import thread_count
-from cascade_nb.models.local.weights import ensure_weights
-from cascade_nb.providers.local import unload
+from cascade_nb.providers.local import attempt, completion, unload
+from cascade_nb.providers.local.catalogue import find_model
+from cascade_nb.providers.local.machine import thread_count
+from cascade_nb.providers.local.weights import ensure_weights
 from tests.benchmarks.embedded_held_out import HELD_OUT
 from tests.benchmarks.embedded_memory import high_water, peak_megabytes
 from tests.benchmarks.embedded_questions import ACT, DECLINES, GROUPS, ONE

@@ -1,5 +1,5 @@
-"""The documented way to free the embedded models' memory."""
+"""The embedded models, which need no key."""
 
-from cascade_nb.models.local.server import unload
+from cascade_nb.providers.local.server import unload
 
 __all__ = ["unload"]

@@ -21,8 +21,8 @@ from cascade_nb import (
     events,
     tool,
 )
-from cascade_nb.models.local.provider import LocalProvider
 from cascade_nb.providers.local import unload
+from cascade_nb.providers.local.provider import LocalProvider
 
 MODEL = ModelConfig("360m", "local", max_tokens=40)
 PENGUINS = load_penguins()

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from cascade_nb.models.local.ranking import Ranking
+from cascade_nb.providers.local.ranking import Ranking
 from cascade_nb.values.render import render
 
 BIRDS = render(

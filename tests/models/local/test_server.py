@@ -9,10 +9,9 @@ import psutil
 import pytest
 
 from cascade_nb import Agent, ModelConfig, ProviderConfigurationError, RunContext, events
-from cascade_nb.models.local import server
-from cascade_nb.models.local.catalogue import BUNDLED
-from cascade_nb.models.local.provider import LocalProvider
-from cascade_nb.providers.local import unload
+from cascade_nb.providers.local import server, unload
+from cascade_nb.providers.local.catalogue import BUNDLED
+from cascade_nb.providers.local.provider import LocalProvider
 
 PREPARE = [sys.executable, "-m", "cascade_nb.providers.local"]
 MODEL = ModelConfig("360m", "local", max_tokens=12)

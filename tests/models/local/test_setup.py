@@ -21,11 +21,11 @@ from cascade_nb import (
 )
 from cascade_nb.core.calls import ToolSpec
 from cascade_nb.models.confidence import call_confidence
-from cascade_nb.models.local import catalogue, machine, one_round, provider, stepwise_prompt
-from cascade_nb.models.local import one_round_prompts as prompts
-from cascade_nb.models.local.provider import LocalProvider
-from cascade_nb.models.local.schemas import calls_schema, simplified
 from cascade_nb.models.registry import provider_for
+from cascade_nb.providers.local import catalogue, machine, one_round, provider, stepwise_prompt
+from cascade_nb.providers.local import one_round_prompts as prompts
+from cascade_nb.providers.local.provider import LocalProvider
+from cascade_nb.providers.local.schemas import calls_schema, simplified
 
 #: What `local` was in release 0.1.0.
 RELEASED_IDENTITY = "230a21961821f729a8e20450cb07c46b53606bc69f3098188449721249237473"

@@ -20,12 +20,18 @@ from cascade_nb import (
     python_tool,
     tool,
 )
-from cascade_nb.models.local import catalogue, categories, grounding, query_plans, written_calls
-from cascade_nb.models.local.choices import with_choices
-from cascade_nb.models.local.provider import LocalProvider
-from cascade_nb.models.local.stepwise_prompt import opening, prompt
-from cascade_nb.models.local.tables import explained
-from cascade_nb.providers.local import unload
+from cascade_nb.providers.local import (
+    catalogue,
+    categories,
+    grounding,
+    query_plans,
+    unload,
+    written_calls,
+)
+from cascade_nb.providers.local.choices import with_choices
+from cascade_nb.providers.local.provider import LocalProvider
+from cascade_nb.providers.local.stepwise_prompt import opening, prompt
+from cascade_nb.providers.local.tables import explained
 from cascade_nb.values.render import render
 
 

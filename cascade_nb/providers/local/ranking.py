@@ -8,9 +8,9 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-from cascade_nb.models.local.grounding import stems
-from cascade_nb.models.local.tables import Measure, measures, shortened, whole_table
-from cascade_nb.models.local.turns import chat
+from cascade_nb.providers.local.grounding import stems
+from cascade_nb.providers.local.tables import Measure, measures, shortened, whole_table
+from cascade_nb.providers.local.turns import chat
 
 _SUPERLATIVE = re.compile(r"(?i)\b(?:(?<!at )(?:most|least)(?: \w+)?|\w{3,}est|best|worst)\b")
 _TASK = "Say whether the word means a big number or a small number."

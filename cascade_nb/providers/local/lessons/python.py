@@ -1,8 +1,8 @@
 """The worked examples for `run_python`."""
 
-from cascade_nb.models.local.known_tools import PYTHON_TOOL
-from cascade_nb.models.local.lessons.parts import RADIUM, Lesson, frame, step, tool
-from cascade_nb.models.local.turns import Turn
+from cascade_nb.providers.local.known_tools import PYTHON_TOOL
+from cascade_nb.providers.local.lessons.parts import RADIUM, Lesson, frame, step, tool
+from cascade_nb.providers.local.turns import Turn
 
 _STAFF = "staff(team text, office text, age int, pay double)"
 # Without this it reads a CSV file that it has made up.

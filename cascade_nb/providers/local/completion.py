@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from cascade_nb.core.messages import Usage
 from cascade_nb.core.text import json_bytes, one_line
 from cascade_nb.exceptions import ContextWindowError, ProviderExecutionError
-from cascade_nb.models.local.server import Server
+from cascade_nb.providers.local.server import Server
 
 if TYPE_CHECKING:
     import httpx2

@@ -8,13 +8,13 @@ from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Reply, Request
-from cascade_nb.models.local import formats, grounding, written_calls
-from cascade_nb.models.local.attempt import COULD_NOT
-from cascade_nb.models.local.catalogue import Bundled
-from cascade_nb.models.local.known_tools import PYTHON_TOOL
-from cascade_nb.models.local.openings import load_opening
-from cascade_nb.models.local.steps import LONGEST_CALL
-from cascade_nb.models.local.stepwise_prompt import (
+from cascade_nb.providers.local import formats, grounding, written_calls
+from cascade_nb.providers.local.attempt import COULD_NOT
+from cascade_nb.providers.local.catalogue import Bundled
+from cascade_nb.providers.local.known_tools import PYTHON_TOOL
+from cascade_nb.providers.local.openings import load_opening
+from cascade_nb.providers.local.steps import LONGEST_CALL
+from cascade_nb.providers.local.stepwise_prompt import (
     ANSWER,
     CALL,
     GENERAL,
@@ -25,7 +25,7 @@ from cascade_nb.models.local.stepwise_prompt import (
     opening,
     prompt,
 )
-from cascade_nb.models.local.table_steps import TableSteps
+from cascade_nb.providers.local.table_steps import TableSteps
 
 # The chance of a call above which one is made, and the same for a question in the tools' words.
 _CALL_CHANCE, _CALL_CHANCE_ON_TOPIC = 0.45, 0.15

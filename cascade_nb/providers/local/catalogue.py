@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cascade_nb.core.text import suggestion
 from cascade_nb.exceptions import ProviderConfigurationError
-from cascade_nb.models.local.machine import memory_bytes
+from cascade_nb.providers.local.machine import memory_bytes
 
 _DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json")
 

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
-from cascade_nb.models.local.known_tools import PYTHON_TOOL, QUERY_TOOL
-from cascade_nb.models.local.turns import dumps
+from cascade_nb.providers.local.known_tools import PYTHON_TOOL, QUERY_TOOL
+from cascade_nb.providers.local.turns import dumps
 
 #: Inside a string, the model writes worse code. These tools' one argument, and its language.
 IN_A_BLOCK = {PYTHON_TOOL: ("code", "python"), QUERY_TOOL: ("sql", "sql")}

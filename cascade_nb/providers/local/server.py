@@ -43,7 +43,7 @@ class Server:
         self.launch = launch
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "cascade_nb.models.local.worker"],
+            [sys.executable, "-P", "-m", "cascade_nb.providers.local.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

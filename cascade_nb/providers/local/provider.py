@@ -10,19 +10,19 @@ from cascade_nb.core.money import Price
 from cascade_nb.core.protocols import Provider
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.config import ModelConfig
-from cascade_nb.models.local.attempt import Attempt
-from cascade_nb.models.local.catalogue import (
+from cascade_nb.models.wire.openai_chat import ChatProvider
+from cascade_nb.providers.local.attempt import Attempt
+from cascade_nb.providers.local.catalogue import (
     BUNDLED,
     OWN_FILE_WINDOW,
     Bundled,
     HubFile,
     find_model,
 )
-from cascade_nb.models.local.choices import with_choices
-from cascade_nb.models.local.one_round import OneRound
-from cascade_nb.models.local.server import Launch, Server, running_server
-from cascade_nb.models.local.stepwise import Stepwise
-from cascade_nb.models.wire.openai_chat import ChatProvider
+from cascade_nb.providers.local.choices import with_choices
+from cascade_nb.providers.local.one_round import OneRound
+from cascade_nb.providers.local.server import Launch, Server, running_server
+from cascade_nb.providers.local.stepwise import Stepwise
 
 #: Part of the replay key. Raise it with any change that can alter a bundled model's reply.
 RECIPE_VERSION = 3

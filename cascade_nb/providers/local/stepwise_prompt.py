@@ -6,14 +6,14 @@ from typing import Any
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import WRAP_UP_NOTE, Message, Request
 from cascade_nb.core.text import cut_middle
-from cascade_nb.models.local import categories
-from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
-from cascade_nb.models.local.lessons import lessons_for
-from cascade_nb.models.local.lessons.parts import Lesson
-from cascade_nb.models.local.schemas import Schema, simplified
-from cascade_nb.models.local.tables import explained, purpose
-from cascade_nb.models.local.turns import Turn, chat, dumps, turns_of
-from cascade_nb.models.local.written_calls import written
+from cascade_nb.providers.local import categories
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
+from cascade_nb.providers.local.lessons import lessons_for
+from cascade_nb.providers.local.lessons.parts import Lesson
+from cascade_nb.providers.local.schemas import Schema, simplified
+from cascade_nb.providers.local.tables import explained, purpose
+from cascade_nb.providers.local.turns import Turn, chat, dumps, turns_of
+from cascade_nb.providers.local.written_calls import written
 
 #: The word that each message of the model starts with.
 GIVEN, GENERAL, IMPOSSIBLE = "Given", "General", "Impossible"

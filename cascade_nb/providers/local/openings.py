@@ -7,9 +7,9 @@ import secrets
 
 from cascade_nb.core.events import Emit, Progress
 from cascade_nb.core.keys import key_of
-from cascade_nb.models.local.completion import connection, generate
-from cascade_nb.models.local.server import Server
-from cascade_nb.models.local.weights import openings_folder
+from cascade_nb.providers.local.completion import connection, generate
+from cascade_nb.providers.local.server import Server
+from cascade_nb.providers.local.weights import openings_folder
 
 
 async def load_opening(server: Server, opening: str, emit: Emit) -> None:

@@ -1,7 +1,7 @@
 """The worked examples for a user's own tools, some of whose calls depend on others."""
 
-from cascade_nb.models.local.lessons.parts import RADIUM, Lesson, step, tool
-from cascade_nb.models.local.turns import Turn
+from cascade_nb.providers.local.lessons.parts import RADIUM, Lesson, step, tool
+from cascade_nb.providers.local.turns import Turn
 
 CHAINS = Lesson(
     [

@@ -1,18 +1,18 @@
 """The steps of SmolLM3 on a table: a look at its values, a plan, and a check of spelling."""
 
 from cascade_nb.core.messages import Reply
-from cascade_nb.models.local import categories, query_plans
-from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
-from cascade_nb.models.local.steps import Steps
-from cascade_nb.models.local.stepwise_prompt import (
+from cascade_nb.providers.local import categories, query_plans
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
+from cascade_nb.providers.local.steps import Steps
+from cascade_nb.providers.local.stepwise_prompt import (
     ANSWER,
     GIVEN,
     HAVE,
     NEED,
     prompt,
 )
-from cascade_nb.models.local.tables import unmatched_values
-from cascade_nb.models.local.turns import Round, turns_of
+from cascade_nb.providers.local.tables import unmatched_values
+from cascade_nb.providers.local.turns import Round, turns_of
 
 _ELSEWHERE_CHANCE = 0.25
 _SUBJECT = "Given the columns, what this question asks about is"

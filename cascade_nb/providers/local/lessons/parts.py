@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Message
-from cascade_nb.models.local.turns import Round, Turn
+from cascade_nb.providers.local.turns import Round, Turn
 
 RADIUM = Turn("Who discovered radium?", answer="Marie and Pierre Curie discovered it.")
 

@@ -9,11 +9,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cascade_nb.core.calls import ToolSpec
-from cascade_nb.models.local.grounding import stems
-from cascade_nb.models.local.known_tools import DESCRIBE_TOOL
-from cascade_nb.models.local.query_plans import columns_of
-from cascade_nb.models.local.tables import whole_table
-from cascade_nb.models.local.turns import Round
+from cascade_nb.providers.local.grounding import stems
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL
+from cascade_nb.providers.local.query_plans import columns_of
+from cascade_nb.providers.local.tables import whole_table
+from cascade_nb.providers.local.turns import Round
 
 #: What the model is made to say as it looks.
 LOOKING = "Need: first the values of the text columns."

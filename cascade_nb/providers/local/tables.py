@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Message
 from cascade_nb.core.text import one_line
-from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
 
 _FRAME = re.compile(r"\w+: [\d,]+ rows? x [\d,]+ columns?(?P<cut>[^\n]*)\ndtypes: [^\n]*\n")
 _COMPARISON = re.compile(r"""(?i)(?:"([^"]+)"|\b(\w+))\)?\s*(?:=|\bIN\s*\(|\bI?LIKE)\s*'([^']*)""")

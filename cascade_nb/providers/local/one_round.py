@@ -9,15 +9,15 @@ from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Message, Reply, Request
-from cascade_nb.models.local import one_round_prompts as prompts
-from cascade_nb.models.local.attempt import COULD_NOT, Attempt, Draft
-from cascade_nb.models.local.catalogue import Bundled
-from cascade_nb.models.local.completion import generate
-from cascade_nb.models.local.grounding import concerns_the_tools
-from cascade_nb.models.local.known_tools import QUERY_TOOL
-from cascade_nb.models.local.ranking import Ranking
-from cascade_nb.models.local.schemas import calls_schema
-from cascade_nb.models.local.turns import turns_of
+from cascade_nb.providers.local import one_round_prompts as prompts
+from cascade_nb.providers.local.attempt import COULD_NOT, Attempt, Draft
+from cascade_nb.providers.local.catalogue import Bundled
+from cascade_nb.providers.local.completion import generate
+from cascade_nb.providers.local.grounding import concerns_the_tools
+from cascade_nb.providers.local.known_tools import QUERY_TOOL
+from cascade_nb.providers.local.ranking import Ranking
+from cascade_nb.providers.local.schemas import calls_schema
+from cascade_nb.providers.local.turns import turns_of
 
 # Each prompt has its own slot, so that an answer does not evict the tools' prefix.
 TOOL_SLOT, ANSWER_SLOT = range(2)

@@ -6,9 +6,9 @@ from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Request
-from cascade_nb.models.local.known_tools import PYTHON_TOOL
-from cascade_nb.models.local.schemas import simplified
-from cascade_nb.models.local.turns import dumps, turns_of
+from cascade_nb.providers.local.known_tools import PYTHON_TOOL
+from cascade_nb.providers.local.schemas import simplified
+from cascade_nb.providers.local.turns import dumps, turns_of
 
 _NUMBER = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?")
 # Stems of the verbs that change something.

@@ -6,11 +6,11 @@ They are turns of the chat, since the model ignores examples in its instructions
 from collections.abc import Sequence
 
 from cascade_nb.core.calls import ToolSpec
-from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, PYTHON_TOOL, QUERY_TOOL
-from cascade_nb.models.local.lessons.chains import CHAINS
-from cascade_nb.models.local.lessons.parts import Lesson
-from cascade_nb.models.local.lessons.python import PYTHON
-from cascade_nb.models.local.lessons.sql import SQL_LESSONS
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, PYTHON_TOOL, QUERY_TOOL
+from cascade_nb.providers.local.lessons.chains import CHAINS
+from cascade_nb.providers.local.lessons.parts import Lesson
+from cascade_nb.providers.local.lessons.python import PYTHON
+from cascade_nb.providers.local.lessons.sql import SQL_LESSONS
 
 
 def lessons_for(tools: Sequence[ToolSpec]) -> list[Lesson]:

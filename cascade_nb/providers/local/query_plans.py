@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Sequence
 
 from cascade_nb.core.calls import ToolSpec
-from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, QUERY_TOOL
-from cascade_nb.models.local.turns import dumps
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, QUERY_TOOL
+from cascade_nb.providers.local.turns import dumps
 
 #: The plans that take no query.
 ACT, DESCRIPTION = "Need: an act.", "Need: a description of the table."

@@ -12,12 +12,12 @@ from cascade_nb.core.events import Emit, TextDelta
 from cascade_nb.core.messages import Reply, Request, Usage
 from cascade_nb.core.text import digest
 from cascade_nb.models.confidence import call_confidence, confidence
-from cascade_nb.models.local.catalogue import Bundled
-from cascade_nb.models.local.completion import Completion, generate
-from cascade_nb.models.local.grounding import claims_an_act, sources, unsupported_number
-from cascade_nb.models.local.schemas import simplified
-from cascade_nb.models.local.server import Server
-from cascade_nb.models.local.turns import Turn, turns_of
+from cascade_nb.providers.local.catalogue import Bundled
+from cascade_nb.providers.local.completion import Completion, generate
+from cascade_nb.providers.local.grounding import claims_an_act, sources, unsupported_number
+from cascade_nb.providers.local.schemas import simplified
+from cascade_nb.providers.local.server import Server
+from cascade_nb.providers.local.turns import Turn, turns_of
 
 NOT_DONE = "Nothing was changed, because no tool that does that was run."
 COULD_NOT = "I could not"

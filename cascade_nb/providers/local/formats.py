@@ -6,8 +6,8 @@ Told of that format, the model writes its seconds again.
 import re
 
 from cascade_nb.core.calls import ToolCall
-from cascade_nb.models.local.turns import dumps
-from cascade_nb.models.local.written_calls import written
+from cascade_nb.providers.local.turns import dumps
+from cascade_nb.providers.local.written_calls import written
 
 _FORMAT = re.compile(r"\b[YMDHS]{2,4}(?:[-/.: ][YMDHS]{2,4})+\b")
 _GAP = "\ue000"

@@ -9,7 +9,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from cascade_nb.exceptions import ProviderConfigurationError
-from cascade_nb.models.local.catalogue import Bundled, HubFile, checked_gguf
+from cascade_nb.providers.local.catalogue import Bundled, HubFile, checked_gguf
 
 Report = Callable[[str, float | None], None]
 
@@ -82,7 +82,7 @@ def _sources(model: Bundled, downloads: Path, report: Report) -> dict[str, Path]
 
 
 def _fetch(model: Bundled | HubFile, names: Sequence[str], folder: Path, report: Report) -> None:
-    from cascade_nb.models.local.download import Download
+    from cascade_nb.providers.local.download import Download
 
     revision, spare = (
         (model.revision, model.converted_gb) if isinstance(model, Bundled) else (None, 0)
@@ -128,7 +128,7 @@ def _explaining_failure(model: Bundled | HubFile) -> Iterator[None]:
 
 
 def _convert(model: Bundled, sources: dict[str, Path], target: Path, report: Report) -> None:
-    from cascade_nb.models.local.convert import convert
+    from cascade_nb.providers.local.convert import convert
 
     text = f"Converting {model.name} for the CPU, once. {OTHER_MODELS}"
     # The name is fixed, so the next attempt overwrites what a killed one left.

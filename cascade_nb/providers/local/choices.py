@@ -6,7 +6,7 @@ A small model overlooks them in the schema, and the grammar then forces it to on
 from dataclasses import replace
 
 from cascade_nb.core.messages import Request
-from cascade_nb.models.local.schemas import simplified
+from cascade_nb.providers.local.schemas import simplified
 
 #: They are read again for each row of a batch.
 _MOST_CHOICES = 40

@@ -6,10 +6,10 @@ from typing import Any
 from cascade_nb.core.calls import ToolSpec
 from cascade_nb.core.history import describe_call
 from cascade_nb.core.messages import Request
-from cascade_nb.models.local.known_tools import QUERY_TOOL
-from cascade_nb.models.local.schemas import simplified
-from cascade_nb.models.local.tables import explained, purpose
-from cascade_nb.models.local.turns import Turn, chat, dumps, turns_of
+from cascade_nb.providers.local.known_tools import QUERY_TOOL
+from cascade_nb.providers.local.schemas import simplified
+from cascade_nb.providers.local.tables import explained, purpose
+from cascade_nb.providers.local.turns import Turn, chat, dumps, turns_of
 
 # The wording that the model was trained on, from its card (Hugging Face, Apache-2.0). Shortening
 # or reordering it makes the model worse at seeing that no tool fits.

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from cascade_nb.exceptions import CascadeError
-from cascade_nb.models.local.catalogue import find_model
-from cascade_nb.models.local.machine import thread_count
-from cascade_nb.models.local.weights import ensure_weights, openings_folder
+from cascade_nb.providers.local.catalogue import find_model
+from cascade_nb.providers.local.machine import thread_count
+from cascade_nb.providers.local.weights import ensure_weights, openings_folder
 
 _PROMPTS_KEPT_MIB = 512
 _ALL_LAYERS = -1

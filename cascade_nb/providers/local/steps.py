@@ -5,10 +5,10 @@ from typing import Any
 
 from cascade_nb.core.calls import ToolSpec
 from cascade_nb.core.messages import Reply
-from cascade_nb.models.local import grounding, written_calls
-from cascade_nb.models.local.attempt import Attempt, Draft
-from cascade_nb.models.local.schemas import arguments_schema
-from cascade_nb.models.local.stepwise_prompt import (
+from cascade_nb.providers.local import grounding, written_calls
+from cascade_nb.providers.local.attempt import Attempt, Draft
+from cascade_nb.providers.local.schemas import arguments_schema
+from cascade_nb.providers.local.stepwise_prompt import (
     CALL,
     HAVE,
     NEED,

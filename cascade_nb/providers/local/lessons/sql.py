@@ -1,10 +1,10 @@
 """The worked examples for `query_sql`. Most stop at the query, which is the hard part."""
 
-from cascade_nb.models.local.categories import LOOKING
-from cascade_nb.models.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, QUERY_TOOL
-from cascade_nb.models.local.lessons.parts import RADIUM, Lesson, frame, step, tool
-from cascade_nb.models.local.query_plans import ACT, DESCRIPTION
-from cascade_nb.models.local.turns import Turn
+from cascade_nb.providers.local.categories import LOOKING
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, QUERY_TOOL
+from cascade_nb.providers.local.lessons.parts import RADIUM, Lesson, frame, step, tool
+from cascade_nb.providers.local.query_plans import ACT, DESCRIPTION
+from cascade_nb.providers.local.turns import Turn
 
 
 def _lesson(table: str, values: dict[str, str], *turns: Turn) -> Lesson:

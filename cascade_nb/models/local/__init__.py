@@ -1,1 +1,0 @@
-"""The embedded models, which need no key."""
