@@ -31,6 +31,9 @@ class Ending:
         elif reply.finish == "length":
             status = Status.TRUNCATED if status == Status.COMPLETED else status
             reason += " The answer hit the model's output limit; raise max_tokens."
+        elif reply.finish == "cut":
+            status = Status.TRUNCATED if status == Status.COMPLETED else status
+            reason += " The service ended the reply before it was complete; try --fresh."
         elif is_refusal:
             reason += " The model refused to answer."
         elif is_empty:

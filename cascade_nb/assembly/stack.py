@@ -50,7 +50,7 @@ def _replay(plan: RunPlan, account: Account) -> NoReplay:
 def _live(plan: RunPlan, budget: Budgeted, is_last: bool) -> Responder:
     provider = budget.provider
     retries = 0 if plan.caller_retries and is_last else provider.retries
-    model = Windowed(Retrying(budget, retries), provider)
+    model = Windowed(Retrying(budget, retries, outlasts_rate_limits=is_last), provider)
     if is_last:
         return model
     from cascade_nb.layers.cascade import SkippedOnceRefused

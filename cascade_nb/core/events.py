@@ -99,6 +99,14 @@ class RequestSent(Event):
 
 
 @_event
+class BodySent(Event):
+    """`body()` makes the JSON of the attempt that is leaving, byte for byte. It has no headers."""
+
+    transient = True
+    body: Callable[[], bytes] = field(repr=False)
+
+
+@_event
 class TextDelta(Event):
     transient = True
     text: str
@@ -123,6 +131,8 @@ class Charged(Event):
     assumed: bool = False
     #: What prompt caching took off this bill, less what writing to the cache added.
     cache_saved: int = 0
+    #: For an attempt that failed, the HTTP status, or else the class of the error.
+    error: str | None = None
 
 
 @_event

@@ -54,6 +54,8 @@ class Anchor(NamedTuple):
 
 
 Role = Literal["user", "assistant", "tool"]
+#: "cut" is a reply that the service ended early, for any cause but the output limit or a filter.
+Finish = Literal["stop", "length", "refusal", "cut"]
 
 
 def text_of(parts: Sequence[Part]) -> str:
@@ -155,7 +157,7 @@ class Request:
 class Reply:
     content: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
-    finish: Literal["stop", "length", "refusal"] = "stop"
+    finish: Finish = "stop"
     usage: Usage | None = None
     #: From 0 to 1, where log-probabilities were asked for and given.
     confidence: float | None = None

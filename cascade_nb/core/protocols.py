@@ -57,6 +57,8 @@ class Provider(ABC):
     vision: bool | None = None
     #: The least output that is worth a request. A model that thinks first needs more.
     least_output: int = 256
+    #: Only a reply will show which model answers, as at Azure, and so whether `price` is right.
+    price_is_unconfirmed: bool = False
 
     @property
     @abstractmethod
@@ -69,6 +71,10 @@ class Provider(ABC):
     def price_for(self, request: Request) -> Price | None:
         """The price, with any fee that this request adds, as for reading its PDFs."""
         return self.price
+
+    def body(self, request: Request) -> bytes | None:
+        """The JSON that this request leaves as outside a batch and a budget, if it has any."""
+        return None
 
     def budget_problem(self) -> str | None:
         """Why no budget can hold for this model as it is set up, with the remedy."""

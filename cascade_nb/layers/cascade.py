@@ -36,7 +36,7 @@ class Judge:
 
     async def objection(self, draft: Reply, request: Request) -> str | None:
         if draft.finish != "stop":
-            return "The reply was cut off." if draft.finish == "length" else "The model refused."
+            return "The model refused." if draft.finish == "refusal" else "The reply was cut off."
         if not draft.tool_calls and not draft.content.strip():
             return "The reply was empty."
         if draft.tool_calls and request.tools_forbidden:

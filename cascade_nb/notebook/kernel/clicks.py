@@ -87,5 +87,7 @@ def _replaces(request: dict[str, Any], header: dict[str, Any], metadata: dict[st
     """Whether this runs the same cell again, or any cell from a page that was loaded since."""
     if header["msg_type"] != "execute_request" or not (cell := metadata.get("cellId")):
         return False
+    if header.get("subshell_id") != request["header"].get("subshell_id"):
+        return False  # A subshell's console has a session of its own, and runs beside the cell.
     is_new_page = header["session"] != request["header"]["session"]
     return bool(is_new_page or cell == request["metadata"].get("cellId"))
