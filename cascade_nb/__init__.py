@@ -34,6 +34,7 @@ from cascade_nb.models.custom import Model
 from cascade_nb.replay.access import Replay
 from cascade_nb.testing import ScriptedModel
 from cascade_nb.tools.definition import Tool, ToolConfig, tool
+from cascade_nb.values.quote import Quote
 
 if TYPE_CHECKING:
     from cascade_nb.api.evaluation import Evaluation, evaluate, evaluate_async
@@ -41,6 +42,8 @@ if TYPE_CHECKING:
     from cascade_nb.api.workflow import Workflow, WorkflowResult
     from cascade_nb.toolkits.common import CommonTools
     from cascade_nb.toolkits.data.tools import data_tools
+    from cascade_nb.toolkits.documents.frame import read_documents
+    from cascade_nb.toolkits.documents.tools import document_tools
     from cascade_nb.toolkits.mcp.tools import mcp_tools
     from cascade_nb.toolkits.python.tool import python_tool
 
@@ -60,6 +63,7 @@ __all__ = [
     "ProviderAccessError",
     "ProviderConfigurationError",
     "ProviderExecutionError",
+    "Quote",
     "Replay",
     "ReplayMissError",
     "ReplayStoreError",
@@ -83,12 +87,14 @@ __all__ = [
     "WorkflowConfigurationError",
     "WorkflowResult",
     "data_tools",
+    "document_tools",
     "evaluate",
     "evaluate_async",
     "events",
     "instrument",
     "mcp_tools",
     "python_tool",
+    "read_documents",
     "run",
     "testing",
     "tool",
@@ -105,6 +111,8 @@ _ON_USE = {
     "WorkflowResult": "api.workflow",
     "CommonTools": "toolkits.common",
     "data_tools": "toolkits.data.tools",
+    "document_tools": "toolkits.documents.tools",
+    "read_documents": "toolkits.documents.frame",
     "mcp_tools": "toolkits.mcp.tools",
     "python_tool": "toolkits.python.tool",
 }

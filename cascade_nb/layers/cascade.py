@@ -46,7 +46,8 @@ class Judge:
                 return mistake
             if _failed_before(call, request.messages):
                 return f"It repeated a call to {call.name!r} that had already failed."
-        if self.output and not draft.tool_calls and (problem := self.output.read(draft.content)[1]):
+        output = None if draft.tool_calls else self.output
+        if output and (problem := output.read(draft.content, request)[1]):
             return f"The answer did not fit the output type ({problem})."
         least, confidence = self.min_confidence, draft.confidence
         if least is not None and confidence is not None and confidence < least:

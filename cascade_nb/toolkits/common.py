@@ -22,7 +22,7 @@ class CommonTools:
             search_url: Where to send searches in place of Tavily's or Serper's own address.
         """
         from cascade_nb.toolkits.calculator import calculator_tool
-        from cascade_nb.toolkits.documents import document_tool
+        from cascade_nb.toolkits.documents.read_tool import document_tool
         from cascade_nb.toolkits.web.fetch import fetch_tool
         from cascade_nb.toolkits.web.search import search_tool
 

@@ -108,6 +108,7 @@ FLAGS = {
         Flag("tools", _text("a,b"), "variables or MCP servers to offer (default: every tool)"),
         Flag("no_tools", None, "offer no tools"),
         Flag("data", _text("a,b"), "let the model describe, query and plot these tables"),
+        Flag("docs", _text("FOLDER"), "let the model search and read the documents in this folder"),
         Flag("python", None, "let the model run Python on your variables, with your approval"),
         Flag("trust", None, "run the model's Python without asking"),
         Flag("vision", None, "send tools' figures and images to the model"),
@@ -176,7 +177,7 @@ _SUPERSEDES = {
     "no_tools": ["tools"],
     "max_iterations": ["max_steps"],
     "fresh": ["no_replay"],
-    "map": ["tools", "data", "python", "chat", "cells"],
+    "map": ["tools", "data", "docs", "python", "chat", "cells"],
 }
 
 

@@ -108,7 +108,7 @@ class CascadeMagics(Magics, Defaults):
             raise MagicError("`fix` asks one question, so it cannot take --map.")
         context = self.space.failed_cells.context(namespace)
         # A tool or a chat would send values, so the defaults bring neither.
-        private = dict.fromkeys(("data", "python", "chat"))
+        private = dict.fromkeys(("data", "docs", "python", "chat"))
         offered = {} if flags.keys() & {"tools", "agent"} else {"no_tools": True}
         question = self.space.question(self.defaults, private | offered | flags, FIX_PROMPT, {})
         return replace(question, context=f"{question.context}\n\n{context}".strip())

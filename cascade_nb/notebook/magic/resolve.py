@@ -18,6 +18,7 @@ from cascade_nb.notebook.magic.mcp_servers import McpServers
 from cascade_nb.notebook.magic.passes import tools_on_offer
 from cascade_nb.replay.access import Replay
 from cascade_nb.toolkits.data.tools import data_tools
+from cascade_nb.toolkits.documents.tools import document_tools
 from cascade_nb.toolkits.python.tool import TIMEOUT_SECONDS, PythonTool
 from cascade_nb.tools.definition import Tool, as_tools
 
@@ -127,6 +128,10 @@ class Resolver:
             chosen = list(self.available_tools().values())
         if "data" in options:
             chosen.append(data_tools(**self._tables(names(options["data"]))))
+        if "docs" in options:
+            folder = self._namespace.get(options["docs"])
+            is_variable = isinstance(folder, str | Path) and not Path(options["docs"]).is_dir()
+            chosen.append(document_tools(str(folder) if is_variable else options["docs"]))
         if "python" in options:
             named = self._namespace.keys() - self._hidden
             asks = "trust" not in options

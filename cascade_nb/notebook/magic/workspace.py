@@ -30,7 +30,7 @@ from cascade_nb.replay.store import FILE_NAME, FOLDER_NAME
 from cascade_nb.values.prompt import Prompt, PromptValues, user_message
 from cascade_nb.values.template import CUT_REMEDY, fill
 
-_KEPT_IN_A_CHAT = ("data", "tools", "python")
+_KEPT_IN_A_CHAT = ("data", "docs", "tools", "python")
 
 
 class RunStopped(CascadeError):
