@@ -24,7 +24,7 @@ def execute(path: Path, folder: Path, mode: str) -> nbformat.NotebookNode:
     print(f"{path.name}: {'asking' if mode == 'auto' else 'replaying'}", flush=True)
     os.environ["CASCADE_REPLAY"] = mode
     notebook = nbformat.read(path, 4)
-    export = f"%cascade replay export {path.stem}.jsonl --used"
+    export = f"%cascade replay export {path.stem}.jsonl --overwrite"
     notebook.cells.append(nbformat.v4.new_code_cell(export))
     nbclient.execute(notebook, cwd=str(folder), record_timing=False, coalesce_streams=True)
     notebook.cells.pop()

@@ -65,7 +65,7 @@ def test_run_all_twice_and_after_a_restart_costs_nothing(server, tmp_path):
             run_all(kernel, ids=False)
             assert server.asked == []
         assert kernel.run("%cascade replay export used.jsonl --used").text.startswith("Wrote 6 ")
-        assert kernel.run("%cascade replay export all.jsonl").text.startswith("Wrote 8 ")
+        assert kernel.run("%cascade replay export all.jsonl --all").text.startswith("Wrote 8 ")
 
 
 def prompts(asked):

@@ -22,6 +22,8 @@ STATE_WORDS = {
     "stopped": "stopped",
 }
 _LONGEST_ARGUMENTS = 20_000
+#: A table that is shown whole has at most twelve rows, and three lines of heading.
+_LINES_IN_SIGHT = 15
 
 
 def call_blocks(row: CallRow) -> list[Block]:
@@ -52,6 +54,9 @@ def _blocks(row: CallRow) -> list[Block]:
         ui.muted("Sent to the model:") + ui.preformatted(result.seen) + thumbnails(result.files)
     )
     notes = [f"the model saw {result.portion}" if result.portion else ""]
+    if (lines := result.seen.count("\n") + 1) > _LINES_IN_SIGHT:
+        # A table is shown as ten rows, but whoever gets the notebook gets all that is folded here.
+        notes.append(f"open for all {lines:,} lines sent, which are saved with the notebook")
     notes.append(
         "the model saw the picture" + "s" * (len(result.files) > 1) if result.files else ""
     )

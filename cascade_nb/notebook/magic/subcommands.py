@@ -35,7 +35,7 @@ SUBCOMMANDS = {
     "trace": Subcommand("", "the decisions behind those totals"),
     "panel": Subcommand("", "controls for the defaults"),
     "replay": Subcommand(
-        "[why|clear|export FILE [--used]|import FILE [--overwrite]]",
+        "[why|clear|export FILE [--all] [--overwrite]|import FILE [--overwrite]]",
         "show or change the replay store, or say why a request was not replayed",
         r"(?:(\w+)(?:\s+--\S+)*(?:\s+(?:\S+|[\"'].*))?(?:\s+--\S+)*)?",
         ("why", "clear", "export", "import"),
