@@ -28,7 +28,7 @@ def test_run_all_twice_and_after_a_restart(path, tmp_path):
 def test_the_recording_replays_where_only_a_smaller_model_fits(tmp_path):
     copy_beside(tmp_path)
     with Kernel(tmp_path, env={"CASCADE_REPLAY": "only"}, load=False) as kernel:
-        kernel.run("from cascade_nb.models.local import catalogue")
+        kernel.run("from cascade_nb.providers.local import catalogue")
         kernel.run("catalogue.memory_bytes = lambda: 2 * 2**30")
         assert kernel.value("catalogue.find_model('default').name") == "SmolLM2-1.7B"
         for path in TUTORIALS:

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 
 from cascade_nb import Agent, Reply, events
 from cascade_nb.models.confidence import call_confidence
-from cascade_nb.models.local.provider import LocalProvider
 from cascade_nb.providers.local import unload
+from cascade_nb.providers.local.provider import LocalProvider
 from tests.benchmarks.cascade_cases import load_cases
 from tests.benchmarks.cascade_drafts import CHEAP, STRONG, draft_of
 from tests.benchmarks.cascade_signals import SIGNALS, all_argument_tokens

@@ -8,8 +8,8 @@ from unittest import mock
 
 from cascade_nb import Message, ModelConfig, Request, RunContext, ToolCall, Usage
 from cascade_nb.core.text import digest
-from cascade_nb.models.local import attempt
-from cascade_nb.models.local.provider import LocalProvider
+from cascade_nb.providers.local import attempt
+from cascade_nb.providers.local.provider import LocalProvider
 from cascade_nb.tools.definition import as_tools
 from tests.benchmarks.cascade_cases import CACHE
 

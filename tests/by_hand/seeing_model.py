@@ -7,7 +7,7 @@ import gguf
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from cascade_nb.models.local import convert
+from cascade_nb.providers.local import convert
 
 REPOSITORY = "HuggingFaceTB/SmolVLM-256M-Instruct"
 REVISION = "d039ab0d4b9311b617e8ffec1d06c8464364aeb3"
