@@ -13,6 +13,7 @@ from cascade_nb.core.result import RunResult
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.values.files import as_file, files_in
 from cascade_nb.values.libraries import is_instance
+from cascade_nb.values.quote import Filled
 from cascade_nb.values.render import figure_of, render
 
 MOST_ITEMS = 200
@@ -30,6 +31,7 @@ class PromptValues:
         self.files: list[File] = []
         #: How much the model will see of each value that had to be cut.
         self.portions: list[str] = []
+        self._quotable: list[str] = []
 
     def show(self, value: Any) -> str:
         if type(value) in (str, int, float):
@@ -58,12 +60,13 @@ class PromptValues:
     def _text(self, value: Any) -> str:
         text, portion = render(value, self._limit)
         self.portions += [portion] if portion else []
+        self._quotable.append(str(value) if isinstance(value, str) else text)
         return text
 
     def prompt(self, filled: str) -> Prompt:
         if not self.files:
-            return filled
-        first, *rest = filled.split(_PLACE)
+            return Filled.of(filled, self._quotable)
+        first, *rest = (Filled.of(text, self._quotable) for text in filled.split(_PLACE))
         return [first, *(part for pair in zip(self.files, rest, strict=True) for part in pair)]
 
 
