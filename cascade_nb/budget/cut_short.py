@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cascade_nb.budget.ledger import Account
-from cascade_nb.budget.refusal import how_to_raise
+from cascade_nb.budget.refusal import advice_after_cut
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.messages import Reply, Request, Status
 from cascade_nb.core.protocols import LimitReached, Responder
@@ -20,10 +20,6 @@ class WrapUpWhenCut:
         reply = await self.inner.complete(request, context)
         is_cut = reply.finish == "length" and reply.squeezed_at is not None
         if is_cut and request.may_call_tools and not (reply.tool_calls or reply.content.strip()):
-            ledger = self.account.tightest
-            raise LimitReached(
-                Status.BUDGET,
-                f"The model was still thinking at the output limit that {ledger} allowed. "
-                f"Raise it, as with {how_to_raise(ledger, ledger.budget * 4)}.",
-            )
+            reason = "The model was still thinking at the output limit that the budget allowed."
+            raise LimitReached(Status.BUDGET, f"{reason} {advice_after_cut(reply)}".strip())
         return reply

@@ -1,46 +1,160 @@
-"""What the user is told when a request does not fit: which budget, what it would take, and how."""
+"""What the user is told when money runs out: which budgets, and the commands that go on."""
 
-from decimal import Decimal
+from collections.abc import Sequence
 
-from cascade_nb.budget.ledger import Account, Ledger
-from cascade_nb.core.messages import Request, Status
-from cascade_nb.core.money import PER_DOLLAR, format_money
+from cascade_nb.budget.ledger import Account, Ledger, lock
+from cascade_nb.budget.session import Session, ledgers_of
+from cascade_nb.core.context import current_context
+from cascade_nb.core.messages import Reply, Request, Status
+from cascade_nb.core.money import PER_DOLLAR, as_figure, format_money
 from cascade_nb.core.protocols import LimitReached
 
-#: The suggested budget has room for this many requests like the refused one.
+#: Where the cost of the rest is not known, advice leaves room for this many more requests.
 SUGGESTED_REQUESTS = 10
+#: Where it is projected, advice leaves this much room above it.
+HEADROOM = 1.15
 
 
-def refusal(account: Account, request: Request, least: int) -> LimitReached:
+class Refusal(LimitReached):
+    """A request needed `least`, and the budgets in `short` did not have it."""
+
+    def __init__(self, reason: str, least: int, short: Sequence[Ledger]) -> None:
+        super().__init__(Status.BUDGET, reason)
+        self.least, self.short = least, short
+
+
+def refusal(account: Account, request: Request, least: int) -> Refusal:
     """`least` is the room that the request needs."""
-    ledger = account.tightest
-    if ledger.breached:
-        reason = f"A server billed beyond its bound, so nothing more is sent under {ledger.name}."
-        return LimitReached(Status.BUDGET, reason)
+    tightest = account.tightest
+    short = [one for one in account.ledgers if one is tightest or account.room_in(one) < least]
+    for ledger in account.ledgers:
+        ledger.refused = least
+    context = current_context()
+    if tightest.breached:
+        return Refusal(_breach(tightest), least, short)
     if not request.may_call_tools:
         what = "No request"
     elif request.messages[-1].role == "user":
         what = "No tool call"
     else:
         what = "No further iteration"
-    taken = ledger.budget - min(account.room(), ledger.left)
-    needed = _rounded_up(taken + least, digits=3)
-    command = how_to_raise(ledger, taken + least * SUGGESTED_REQUESTS)
-    others = [one for one in account.ledgers if one is not ledger and one.left < least]
-    return LimitReached(
-        Status.BUDGET,
-        f"{what} was affordable within {ledger}; it would take a budget of {format_money(needed)} "
-        f"for one more request alone. {command} leaves room for {SUGGESTED_REQUESTS} of this size."
-        + "".join(f" Raise {one} too." for one in others),
+    if context.row is not None:  # The batch gives the advice, once for all its rows.
+        return Refusal(f"{what} was affordable within {tightest}.", least, short)
+    needs, told = format_money(_rounded_up(least, digits=3)), advice(context.sessions)
+    return Refusal(f"{what} was affordable: its worst case needs {needs}. {told}", least, short)
+
+
+def advice(
+    sessions: Sequence[Session], cost: int | None = None, replays: int = 0, then: str | None = None
+) -> str:
+    """Which budgets are too small for the rest of some work, and how to go on.
+
+    Args:
+        sessions: All the sessions around the work, outermost first.
+        cost: What the rest is projected to cost, if that is known.
+        replays: What the finished part cost, if going on will replay it.
+        then: The last step in words, where the work cannot simply be resumed.
+    """
+    if not (ledgers := ledgers_of(sessions)):
+        return ""
+    cell = next((one for one in reversed(sessions) if one.resume_with), None)
+    resume = cell.resume_with if cell else None
+    with lock:
+        if breached := next((ledger for ledger in ledgers if ledger.breached), None):
+            return _breach(breached)
+        tightest = min(ledgers, key=_free)
+        least = tightest.refused
+        # The last requests need room for their worst case, and a reply takes half of it at most.
+        more = round(cost * HEADROOM) + 2 * least if cost else SUGGESTED_REQUESTS * least
+        more = _rounded_up(max(1, more), digits=2)
+        short = [one for one in ledgers if one is tightest or _free(one) < more]
+        sentences = [standing(ledger) for ledger in short]
+        commands, flag, rooms = [], "", []
+        for ledger in ledgers:
+            figure, is_cells = ledger.budget, cell is not None and ledger is cell.ledger
+            if ledger in short:
+                figure = _enough(ledger, more, replays, resume, is_cells, ledger is tightest)
+                dollars = as_figure(figure)
+                if is_cells:
+                    flag = f"--budget {dollars}"
+                else:
+                    commands.append(f"`{ledger.command(dollars)}`")
+            rooms.append(figure - (ledger.used if ledger.lasts else replays))
+        sentences += count_notes(short)
+    if resume and not then:
+        steps = "run " + ", then ".join([*commands, f"`{f'{resume} {flag}'.strip()}`"])
+    else:
+        commands += [f"`{flag}`"] * bool(flag)
+        steps = f"set {' and '.join(commands)}, and {then or 'run it again'}"
+    now = " now" if any(ledger.renewal for ledger in short) else ""
+    most = format_money(_rounded_up(min(rooms), digits=3))
+    return " ".join([*sentences, f"To go on{now}, {steps}. That allows up to {most} more."])
+
+
+def advice_after_cut(reply: Reply) -> str:
+    """For a reply that a budget cut short, whose whole length nobody knows."""
+    context, cost = current_context(), 4 * (reply.squeezed_at or 0)
+    return advice(context.sessions, cost) if context.row is None else ""
+
+
+def standing(ledger: Ledger) -> str:
+    """A sentence on what is left of a budget, and when it renews."""
+    text = f"{format_money(max(0, ledger.left))} is left of {ledger}"
+    if promised := sum(ledger.elsewhere):
+        text += f", and other processes have reserved {format_money(promised)}"
+    return text + (f"; it renews on {ledger.renewal}." if ledger.renewal else ".")
+
+
+def count_notes(ledgers: Sequence[Ledger]) -> list[str]:
+    """Why a count can be higher than the bill."""
+    notes = []
+    if replayed := max((ledger.replayed for ledger in ledgers), default=0):
+        notes.append(
+            f"Replayed replies are free, but count for the {format_money(replayed)} that they "
+            "first cost, or each re-run could spend the budget again."
+        )
+    if assumed := max((ledger.assumed for ledger in ledgers), default=0):
+        notes.append(
+            f"The count includes {format_money(assumed)} that is assumed: a request whose bill "
+            "never came, as after a stop, counts for the most that it can have cost."
+        )
+    return notes
+
+
+def _breach(ledger: Ledger) -> str:
+    return (
+        f"A server billed beyond its bound, so nothing more is sent under {ledger.name} until it "
+        "is set again. Check the model's price first."
     )
 
 
-def how_to_raise(ledger: Ledger, money: int) -> str:
-    dollars = Decimal(_rounded_up(money, digits=2)) / PER_DOLLAR
-    return f"`{ledger.raise_with.format(dollars=format(dollars, 'f'))}`"
+def _free(ledger: Ledger) -> int:
+    return ledger.left - sum(ledger.elsewhere)
+
+
+def _enough(
+    ledger: Ledger, more: int, replays: int, resume: str | None, is_cells: bool, is_tightest: bool
+) -> int:
+    """The figure to set a budget to, so that it has room for `more`."""
+    if is_cells and not replays:  # The cell goes on from its last step, with a new count.
+        return more
+    # Other work may yet spend the last of a budget that has run out.
+    is_used_up = is_tightest or _free(ledger) < ledger.refused
+    counted = max(
+        ledger.budget if is_used_up else 0, ledger.budget - _free(ledger), replays * is_cells
+    )
+    if ledger.lasts:  # The figure also covers the other cells that this budget has cut short.
+        ledger.advised[resume] = more
+        more = sum(ledger.advised.values())
+    step = _step(more, digits=2)
+    return -(-(counted + more) // step) * step
+
+
+def _step(money: int, digits: int) -> int:
+    """The value of the last of so many digits, and no less than a hundredth of a cent."""
+    return max(PER_DOLLAR // 10_000, int(10 ** max(0, len(str(money)) - digits)))
 
 
 def _rounded_up(money: int, digits: int) -> int:
-    """To so many digits, and to no less than a hundredth of a cent."""
-    step: int = max(PER_DOLLAR // 10_000, 10 ** max(0, len(str(money)) - digits))
+    step = _step(money, digits)
     return -(-money // step) * step

@@ -2,13 +2,15 @@
 
 import time
 from collections import Counter, deque
+from collections.abc import Iterable
 from typing import Any
 
 from cascade_nb.budget.cap import Allowance
-from cascade_nb.budget.ledger import Ledger, lock
+from cascade_nb.budget.ledger import Account, Ledger, lock
+from cascade_nb.budget.named import NamedLedger, ledgers_named, open_tab
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall
-from cascade_nb.core.checks import is_number
+from cascade_nb.core.checks import is_number, require
 from cascade_nb.core.context import (
     RunContext,
     current_context,
@@ -20,6 +22,7 @@ from cascade_nb.core.history import describe_call
 from cascade_nb.core.money import from_dollars, to_dollars
 from cascade_nb.core.result import Totals
 from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.runtime.clock import Countdown
 from cascade_nb.runtime.threads import follow_threads
 
 TRACE_LENGTH = 10_000
@@ -29,6 +32,21 @@ _DECISIONS = (
 
 
 class Session:
+    """The limits around some runs, and the record of what they did. `run()` makes one.
+
+    Example:
+        ```python
+        import cascade_nb
+        from cascade_nb.testing import ScriptedModel
+
+        agent = cascade_nb.Agent(model=ScriptedModel(["Hello."], price=(2, 10)))
+        with cascade_nb.run(budget=0.10) as session:
+            agent.run_sync("Hi")
+        assert session.summary()["requests"] == 1
+        assert session.trace()[0]["action"] == "allow"
+        ```
+    """
+
     def __init__(
         self,
         budget: float | None = None,
@@ -37,8 +55,12 @@ class Session:
         *,
         name: str = "the session's budget",
         raise_with: str = "cascade_nb.run(budget={dollars})",
+        resume_with: str | None = None,
     ) -> None:
-        """`name` and `raise_with` tell the user which budget ran out, and how to raise it."""
+        """`name` and `raise_with` tell the user which budget ran out, and how to raise it.
+
+        `resume_with` is the command that takes up a cell's work again. It accepts `--budget`.
+        """
         limits = {"budget": budget, "max_tool_calls": max_tool_calls, "max_seconds": max_seconds}
         for limit, value in limits.items():
             whole = limit == "max_tool_calls"
@@ -48,10 +70,17 @@ class Session:
                     f"or None for no limit, not {value!r}."
                 )
         self.run_id = new_run_id()
+        self.resume_with = resume_with
+        #: Its charges go to the spend file even where they have no store and no named budget.
+        self.records_spend = resume_with is not None
+        #: The named budget that it has joined, and then those that the name is nested in.
+        self.named: tuple[NamedLedger, ...] = ()
         self.ledger = None if budget is None else Ledger(from_dollars(budget), name, raise_with)
         self.allowance = None if max_tool_calls is None else Allowance(int(max_tool_calls))
         self.totals = Totals()
-        self._max_seconds = max_seconds
+        self._max_seconds = None if max_seconds is None else float(max_seconds)
+        #: It is paused while a person decides, so that their time does not count.
+        self.clock = Countdown(self._max_seconds, None)
         self._calls: Counter[str] = Counter()
         self._replayed: dict[str, int] = {}
         self._trace: deque[dict[str, Any]] = deque(maxlen=TRACE_LENGTH)
@@ -60,10 +89,15 @@ class Session:
 
     @property
     def deadline(self) -> float | None:
-        return None if self._max_seconds is None else self._started + float(self._max_seconds)
+        return None if self._max_seconds is None else time.monotonic() + self.clock.left()
+
+    @property
+    def ledgers(self) -> tuple[Ledger, ...]:
+        return (self.ledger, *self.named) if self.ledger else self.named
 
     def __enter__(self) -> "Session":
         self._started, self._ended = time.monotonic(), None
+        self.clock.restart()
         follow_threads()
         around = current_context()
         self._entered = using(around._replace(sessions=(*around.sessions, self)))
@@ -73,6 +107,8 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self._ended = time.monotonic()
         self._entered.__exit__()
+        if self.named:
+            self.named[0].book.refresh(wait=True, max_age=0)  # So that other processes see it all.
 
     async def __aenter__(self) -> "Session":
         return self.__enter__()
@@ -96,8 +132,9 @@ class Session:
 
     def summary(self) -> dict[str, Any]:
         """Totals so far. Money is in dollars; `cost` is None if a model had no known price."""
+        ledgers = ledgers_of([self])
         with lock:
-            ledger, totals = self.ledger, self.totals
+            ledger, totals = min(ledgers, key=lambda one: one.left, default=None), self.totals
             return {
                 "cost": totals.cost,
                 "cost_assumed": to_dollars(totals.assumed),
@@ -144,10 +181,66 @@ def _decision(event: ev.Event) -> dict[str, Any] | None:
 
 
 def run(
-    budget: float | None = None, max_tool_calls: int | None = None, max_seconds: float | None = None
+    budget: float | None = None,
+    max_tool_calls: int | None = None,
+    max_seconds: float | None = None,
+    *,
+    name: str | None = None,
+    per: str | None = None,
 ) -> Session:
-    """A session, for use in `with`. `budget` is in dollars, and 0 is a limit, not "none"."""
-    return Session(budget, max_tool_calls, max_seconds)
+    """Put limits around every run that starts inside a `with` block.
+
+    Args:
+        budget: The most that may be spent, in dollars. 0 is a limit too.
+        max_tool_calls: The most tool calls that may run.
+        max_seconds: The longest that the block may take.
+        name: Keeps the budget in the spend file under this name, where it outlasts restarts and
+            other processes share it. With `budget`, this call sets the limit and keeps what was
+            spent. Without, it joins. What `class/ada` spends also counts against `class`.
+        per: "day", "week" or "month" renews a named budget by the calendar in UTC, and "none"
+            never does. Left out, the name keeps the period that it has, if any.
+
+    Example:
+        ```python
+        import cascade_nb
+        from cascade_nb.testing import ScriptedModel
+
+        agent = cascade_nb.Agent(model=ScriptedModel(["Hello."], price=(2, 10)))
+        with cascade_nb.run(budget=0) as session:
+            assert agent.run_sync("Hi").status == "budget"
+        assert session.summary()["cost"] == 0
+        ```
+    """
+    session = Session(budget, max_tool_calls, max_seconds)
+    require(
+        per is None or (name is not None and budget is not None),
+        'per= goes with a limit and a name, as in run(budget=20, name="thesis", per="month").',
+    )
+    if name is not None:
+        session.named = ledgers_named(name)
+        session.named[0].open(None if budget is None else from_dollars(budget), per)
+        session.ledger = None
+    return session
+
+
+def ledgers_of(sessions: Iterable[Session]) -> list[Ledger]:
+    """Every budget of these sessions, once each and up to date."""
+    ledgers = list(dict.fromkeys(ledger for session in sessions for ledger in session.ledgers))
+    for ledger in ledgers:
+        if isinstance(ledger, NamedLedger):
+            ledger.book.refresh(wait=True)
+    return ledgers
+
+
+def open_account(context: RunContext, has_store: bool) -> Account:
+    """The account of a run that starts in this context."""
+    sessions = context.sessions
+    joined = [session.named[0] for session in sessions if session.named]
+    is_recorded = joined or has_store or any(session.records_spend for session in sessions)
+    may_wait_for_holds = not (context.parents or context.from_stray_thread)
+    return Account(
+        ledgers_of(sessions), may_wait_for_holds, open_tab(joined) if is_recorded else None
+    )
 
 
 def under_all_sessions(context: RunContext) -> RunContext:

@@ -36,6 +36,12 @@ def format_money(money: int) -> str:
     return format_dollars(to_dollars(money))
 
 
+def as_figure(money: int) -> str:
+    """Exact dollars as a user would type them, with no exponent: 20, 0.50, 0.00001."""
+    whole, fraction = divmod(money, PER_DOLLAR)
+    return f"{whole}.{f'{fraction:012}'.rstrip('0'):0<2}" if fraction else str(whole)
+
+
 class Rates(NamedTuple):
     """Money for each token."""
 

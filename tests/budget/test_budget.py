@@ -151,7 +151,7 @@ async def test_too_small_a_budget_says_what_it_would_take(server, ping, budget, 
         result = await agent.run("Go")
     assert result.status == "budget" and result.reason.startswith(what)
     assert (result.output is None) == (budget == 0)
-    needed = float(re.search(r"take a budget of \$([\d.]+\d)", result.reason)[1])
+    needed = float(re.search(r"worst case needs \$([\d.]+\d)", result.reason)[1])
     with cascade_nb.run(budget=needed):
         again = await agent.run("Go")
     assert again.output and again.iterations == (budget > 0)
@@ -163,12 +163,13 @@ async def test_a_refusal_names_the_budget_and_a_command_that_finishes_the_work(s
     wider = Session(1, name="the notebook's budget")
     with wider, cascade_nb.run(budget=0.015):
         result = await agent.run("Go", max_steps=20)
-    assert "within the session's budget of $0.015" in result.reason
-    assert "for one more request alone" in result.reason and "notebook" not in result.reason
+    assert "left of the session's budget of $0.015" in result.reason
+    assert "notebook" not in result.reason
     with eval(re.search("`(.*)`", result.reason)[1]):
         assert (await agent.run(after=result, max_steps=20)).output == "Done."
     with Session(0.001, name="the notebook's budget"), cascade_nb.run(budget=0):
-        assert "Raise the notebook's budget of $0.001 too" in (await agent.run("Go")).reason
+        reason = (await agent.run("Go")).reason
+    assert "the notebook's budget of $0.001" in reason and "the session's budget of $0" in reason
 
 
 async def test_a_wrap_up_reserves_the_response_format_that_it_adds(server, ping):

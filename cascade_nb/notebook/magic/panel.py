@@ -7,6 +7,7 @@ import ipywidgets as widgets
 from IPython.display import display
 
 from cascade_nb.api.agent import MAX_ITERATIONS, Agent, ToolExecutionConfig
+from cascade_nb.core.money import as_figure, from_dollars
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html.export import hidden_in_export
 from cascade_nb.display.widgets.parts import FRAME, close_tree, view_bundle
@@ -84,7 +85,8 @@ class Panel:
             self._iterations.value = steps
             self._model.value = defaults.get("model", "")
             self._model.placeholder = "the agent's" if agent else "default"
-            self._budget.value = f"{defaults['budget']:g}" if "budget" in defaults else ""
+            budget = defaults.get("budget")
+            self._budget.value = "" if budget is None else as_figure(from_dollars(budget))
             self._show_tools(defaults, has_own_tools=bool(agent))
             self._status.value = self._status_html()
             if (text := self._text()) != self._text_shown:
@@ -140,8 +142,9 @@ class Panel:
             return
         before = self._settings.defaults
         try:
-            defaults = merged(before, read())
-            self._space.resolver.agent(defaults)
+            defaults = merged(before, changes := read())
+            # Only what changed is checked, so that a tool deleted since cannot block the rest.
+            self._space.resolver.agent(merged({}, changes))
         except CascadeError as error:
             self.refresh()
             self._status.value = self._status_html(
