@@ -244,7 +244,6 @@ def open_account(context: RunContext, has_store: bool) -> Account:
 
 
 def under_all_sessions(context: RunContext) -> RunContext:
-    """The context with the process-wide sessions too, and the first of all their deadlines."""
+    """The context with the process-wide sessions too."""
     sessions = tuple(dict.fromkeys([*process_wide_sessions, *context.sessions]))
-    deadline = min((s.deadline for s in sessions if s.deadline is not None), default=None)
-    return context._replace(sessions=sessions, deadline=deadline)
+    return context._replace(sessions=sessions)
