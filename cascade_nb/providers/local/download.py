@@ -1,14 +1,19 @@
 """Files from the Hugging Face Hub. Its own client starts an interrupted download again."""
 
 import hashlib
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import huggingface_hub as hub
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
+T = TypeVar("T")
 _SILENT_SECONDS = 60
+#: The waits between attempts. They start again whenever an attempt gets further than the last.
+_WAITS = (0, 1, 2, 4, 8, 15)
 
 
 class DamagedDownload(Exception):
@@ -25,7 +30,8 @@ class Download:
     @classmethod
     def of(cls, repository: str, name: str, revision: str | None, folder: Path) -> "Download":
         url = hub.hf_hub_url(repository, name, revision=revision)
-        about = hub.get_hf_file_metadata(url, timeout=_SILENT_SECONDS)
+        # With no network at all, the first request should fail soon.
+        about = _retrying(lambda: hub.get_hf_file_metadata(url, timeout=_SILENT_SECONDS), 3)
         return cls(url, about.size or 0, about.etag or "", folder / Path(name).name)
 
     @property
@@ -42,9 +48,7 @@ class Download:
         if self.target.exists():
             return
         if not 0 < self.size <= self.received:
-            self._receive(on_bytes)
-        if self.received < self.size:
-            raise EOFError
+            _retrying(lambda: self._receive(on_bytes), len(_WAITS), lambda: self.received)
         if not self._is_intact():
             self._partial.unlink()
             raise DamagedDownload
@@ -63,6 +67,8 @@ class Download:
                 for chunk in response.iter_bytes():
                     file.write(chunk)
                     on_bytes()
+        if self.received < self.size:
+            raise EOFError
 
     def _is_intact(self) -> bool:
         """The tag of a large file is its SHA-256."""
@@ -70,3 +76,26 @@ class Download:
             return (
                 len(self.etag) != 64 or hashlib.file_digest(file, "sha256").hexdigest() == self.etag
             )
+
+
+def _retrying(attempt: Callable[[], T], most: int, progress: Callable[[], int] = int) -> T:
+    """Repeat `attempt` until it succeeds, or has been repeated `most` times with no progress."""
+    failures, furthest = 0, progress()
+    while True:
+        try:
+            return attempt()
+        except Exception as error:
+            if progress() > furthest:
+                failures, furthest = 0, progress()
+            if failures == most or not _is_temporary(error):
+                raise
+        time.sleep(_WAITS[failures])
+        failures += 1
+
+
+def _is_temporary(error: Exception) -> bool:
+    if (response := getattr(error, "response", None)) is not None:
+        return bool(response.status_code in (408, 429) or response.status_code >= 500)
+    # The Hub's client is httpx or its fork, by version, and both use this name.
+    is_transport = any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
+    return is_transport or isinstance(error, EOFError)

@@ -14,19 +14,27 @@ from cascade_nb.providers.local.catalogue import Bundled, HubFile, checked_gguf
 Report = Callable[[str, float | None], None]
 
 OTHER_MODELS = "Pick another model with --model or $CASCADE_MODEL."
-_OTHER_FOLDER = "Make room there, or set $XDG_CACHE_HOME to another folder."
+_OTHER_FOLDER = "Make room, or set the environment variable XDG_CACHE_HOME to another folder."
+
+
+def cache_folder() -> Path:
+    """$XDG_CACHE_HOME moves it on every system, as it moves Hugging Face's cache."""
+    chosen = os.environ.get("XDG_CACHE_HOME")
+    return Path(chosen, "cascade-nb") if chosen else user_cache_path("cascade-nb")
 
 
 def openings_folder() -> Path:
-    return user_cache_path("cascade-nb") / "openings"
+    return cache_folder() / "openings"
 
 
 def ensure_weights(model: Bundled | HubFile | Path, report: Report) -> Path:
     if isinstance(model, Path):
         return model
-    cache = user_cache_path("cascade-nb")
+    cache = cache_folder()
     if isinstance(model, HubFile):
         target = cache / "hub" / model.repository / model.file
+        if not target.exists():
+            target = _in_hub_cache(model.repository, model.file, None) or target
     else:
         target = cache / f"{model.name}-{model.revision[:8]}-{model.quantization}.gguf"
     try:
@@ -65,17 +73,17 @@ def _sized(model: Bundled | HubFile) -> str:
     )
 
 
-def _sources(model: Bundled, downloads: Path, report: Report) -> dict[str, Path]:
-    """What another program has put in Hugging Face's cache is read there."""
+def _in_hub_cache(repository: str, name: str, revision: str | None) -> Path | None:
+    """A file that another program has put in Hugging Face's cache is read there."""
     from huggingface_hub import try_to_load_from_cache
 
-    found = {
-        name: Path(path)
-        for name in model.files
-        if isinstance(
-            path := try_to_load_from_cache(model.repository, name, revision=model.revision), str
-        )
-    }
+    path = try_to_load_from_cache(repository, name, revision=revision)
+    return Path(path) if isinstance(path, str) else None
+
+
+def _sources(model: Bundled, downloads: Path, report: Report) -> dict[str, Path]:
+    cached = {name: _in_hub_cache(model.repository, name, model.revision) for name in model.files}
+    found = {name: path for name, path in cached.items() if path}
     missing = [name for name in model.files if name not in found]
     _fetch(model, missing, downloads, report)
     return found | {name: downloads / name for name in missing}

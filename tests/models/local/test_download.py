@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cascade_nb import Agent
-from cascade_nb.providers.local import unload
+from cascade_nb.providers.local import download, unload
 
 PREPARE = [sys.executable, "-m", "cascade_nb.providers.local"]
 NAME = "hf:owner/repo/small/model.gguf"
@@ -34,10 +34,13 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server
         start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if hub.takes_ranges else 0
         hub.starts.append(start)
+        if hub.refusals:
+            self.send_error(hub.refusals.pop(0))
+            return
         self.send_response(206 if start else 200)
         self.send_header("Content-Length", len(hub.body) - start)
         self.end_headers()
-        self.wfile.write(hub.body[start : hub.breaks_at])
+        self.wfile.write(hub.body[start : hub.breaks.pop(0) if hub.breaks else None])
 
     def log_message(self, *_):
         pass
@@ -47,10 +50,12 @@ class Handler(BaseHTTPRequestHandler):
 def hub(tmp_path, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as hub:
         hub.body, hub.starts, hub.takes_ranges = b"GGUF" + os.urandom(300_000), [], True
-        hub.breaks_at = hub.checksum = hub.listed_size = None
+        hub.checksum = hub.listed_size = None
+        hub.breaks, hub.refusals = [], []
         threading.Thread(target=hub.serve_forever, args=[0.01]).start()
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{hub.server_port}")
         monkeypatch.setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hf"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
         yield hub
@@ -68,13 +73,32 @@ def prepare(name=NAME):
 
 @pytest.mark.parametrize("takes_ranges", [True, False])
 def test_a_broken_download_goes_on_where_it_ended(hub, takes_ranges):
-    hub.breaks_at, hub.takes_ranges = 200_000, takes_ranges
-    assert "Run again to go on" in prepare().stderr
-    hub.breaks_at = None
+    hub.refusals, hub.breaks = [503], [*range(10_000, 100_000, 10_000)]
+    hub.takes_ranges = takes_ranges
     done = prepare()
     assert Path(done.stdout.strip()).read_bytes() == hub.body
-    assert hub.starts == [0, 200_000 * takes_ranges]
+    assert hub.starts == [0, *(n * takes_ranges for n in range(0, 100_000, 10_000))]
     assert "Downloading model.gguf, once (0.0 GB)" in done.stderr
+
+
+def test_a_download_that_gets_no_further_ends_and_a_later_one_goes_on(hub, tmp_path, monkeypatch):
+    monkeypatch.setattr(download, "_WAITS", (0, 0))
+    hub.breaks, url = [200_000] * 3, os.environ["HF_ENDPOINT"] + PATH
+    file = download.Download(url, len(hub.body), "", tmp_path / "model.gguf")
+    with pytest.raises(Exception, match="without sending complete"):
+        file.finish(lambda: None)
+    file.finish(lambda: None)
+    assert (file.target.read_bytes(), hub.starts) == (hub.body, [0, *[200_000] * 3])
+
+
+def test_offline_a_file_in_the_hubs_own_cache_is_used(hub, tmp_path, monkeypatch):
+    repository = tmp_path / "hf/models--owner--repo"
+    cached = repository / "snapshots" / ("0" * 40) / "small/model.gguf"
+    for path, content in ((cached, hub.body), (repository / "refs/main", b"0" * 40)):
+        path.parent.mkdir(parents=True)
+        path.write_bytes(content)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert (prepare().stdout.strip(), hub.starts) == (str(cached), [])
 
 
 def test_wrong_bytes_are_not_kept(hub, tmp_path):
