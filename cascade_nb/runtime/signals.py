@@ -2,10 +2,12 @@
 
 # `signal` wraps these to give enums, and on the way makes a repr of each handler and its task.
 import _signal  # type: ignore[import-not-found]
+import _thread
 import asyncio
 import contextvars
 import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +18,8 @@ from cascade_nb.core.context import current_context, set_context
 from cascade_nb.runtime.clock import abandon_main_thread_tools, blocking
 
 T = TypeVar("T")
-_REPEAT_SECONDS = 0.5  # for code that swallows the first alarm with a bare `except`
+#: An alarm repeats, because code may swallow the first with a bare `except`.
+_REPEAT_SECONDS = 0.5
 _WAKE_SECONDS = 0.1
 _kept_awake: set[asyncio.AbstractEventLoop] = set()
 
@@ -27,8 +30,7 @@ class Abort(BaseException):
 
 def signals_reach_caller() -> bool:
     caller = current_context().caller
-    on_main = caller.is_main if caller else threading.current_thread() is threading.main_thread()
-    return on_main and hasattr(signal, "setitimer")
+    return caller.is_main if caller else threading.current_thread() is threading.main_thread()
 
 
 def own_context() -> contextvars.Context:
@@ -120,10 +122,22 @@ def call_with_alarm(
         return on_timeout()
     if seconds == math.inf:
         return job()
+    abort = Abort()
+    alarm = _call_with_itimer if hasattr(signal, "setitimer") else _call_with_timer_thread
+    try:
+        return alarm(job, seconds_left, abort)
+    except Abort as raised:
+        if raised is not abort:
+            raise
+    return on_timeout()
+
+
+def _call_with_itimer(job: Callable[[], T], seconds_left: Callable[[], float], abort: Abort) -> T:
+    seconds = seconds_left()
     outer_left, outer_interval = signal.getitimer(signal.ITIMER_REAL)
     if 0 < outer_left <= seconds:
         return job()  # An enclosing alarm comes first, and ends this job with its own.
-    abort, armed, started = Abort(), True, time.monotonic()
+    armed, started = True, time.monotonic()
 
     def set_alarm(seconds: float) -> None:
         signal.setitimer(signal.ITIMER_REAL, min(max(seconds, 1e-4), 1e8), _REPEAT_SECONDS)
@@ -141,13 +155,57 @@ def call_with_alarm(
             return job()
         finally:
             armed = False
-    except Abort as raised:
-        if raised is not abort:
-            raise
-        return on_timeout()
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         _signal.signal(signal.SIGALRM, outer_handler or _signal.SIG_DFL)
         if outer_left:
             left = max(1e-4, outer_left - (time.monotonic() - started))
             signal.setitimer(signal.ITIMER_REAL, left, outer_interval)
+
+
+def _call_with_timer_thread(
+    job: Callable[[], T], seconds_left: Callable[[], float], abort: Abort
+) -> T:
+    """Windows has no alarm, so a thread watches the time and simulates a signal."""
+    number, ended, armed = getattr(signal, "SIGBREAK", signal.SIGTERM), threading.Event(), True
+
+    def watch() -> None:
+        while not ended.wait(_WAKE_SECONDS):
+            is_due = seconds_left() <= 0
+            if is_due:
+                _thread.interrupt_main(number)
+            _wake_sleep()  # Also for Jupyter's interrupt, which is simulated in the same way.
+            if is_due:
+                ended.wait(_REPEAT_SECONDS)
+
+    def ring(*details: Any) -> None:
+        if callable(outer_handler):  # An enclosing alarm may be the one that is due.
+            outer_handler(*details)
+        if armed and seconds_left() <= 0:
+            raise abort
+
+    watcher = threading.Thread(target=watch, name="cascade-alarm", daemon=True)
+    outer_handler = _signal.getsignal(number)
+    _signal.signal(number, ring)
+    try:
+        try:
+            watcher.start()
+            return job()
+        finally:
+            armed = False
+    finally:
+        try:
+            ended.set()
+            watcher.join()
+        finally:
+            _signal.signal(number, outer_handler or _signal.SIG_DFL)
+
+
+def _wake_sleep() -> None:
+    """Make a `time.sleep` on the main thread run pending signal handlers. It then sleeps on."""
+    if sys.platform == "win32":
+        import ctypes
+
+        if event := getattr(ctypes.pythonapi, "_PyOS_SigintEvent", None):
+            event.restype = ctypes.c_void_p
+            ctypes.windll.kernel32.SetEvent(ctypes.c_void_p(event()))

@@ -7,6 +7,7 @@ file stay out of the kernel, and so that a download can be stopped at once.
 import asyncio
 import importlib.util
 import json
+import os
 import platform
 import secrets
 import subprocess
@@ -20,6 +21,9 @@ from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import ProviderConfigurationError
 
 _POLL_SECONDS = 0.1
+# By default, an OpenMP thread spins for milliseconds while it waits for the others. On a busy
+# machine it then takes the very core that they need. The user's own settings come first.
+_BRIEF_SPINNING = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "1000"}
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,10 @@ class Server:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            # Jupyter sends an interrupt to the kernel's whole process group.
+            env=_BRIEF_SPINNING | dict(os.environ),
+            # An interrupt goes to the whole process group, or on Windows to the whole console.
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         threading.Thread(target=self._watch, name="cascade-local-model", daemon=True).start()
 

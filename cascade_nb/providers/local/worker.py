@@ -6,7 +6,6 @@ address or an error. It ends when stdin closes, so it cannot outlive its parent.
 
 import json
 import os
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -67,12 +66,20 @@ def _run(name: str, **serving: Any) -> None:
 
 
 def _exit_with_parent() -> None:
-    while os.read(sys.stdin.fileno(), 1):
-        pass
-    os._exit(0)
+    # On Windows, a read that waits on stdin blocks each DLL that inspects stdin as it loads, such
+    # as numpy's. So the pipe moves to a descriptor that nothing else knows of.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        while os.read(pipe, 1):
+            pass
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 if __name__ == "__main__":
     settings = json.loads(input())
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _exit_with_parent()
     _run(**settings)
