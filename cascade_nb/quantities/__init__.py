@@ -1,0 +1,1 @@
+"""The one check of numbers, which the view and the embedded models share."""
