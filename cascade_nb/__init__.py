@@ -38,6 +38,7 @@ from cascade_nb.values.quote import Quote
 
 if TYPE_CHECKING:
     from cascade_nb.api.evaluation import Evaluation, evaluate, evaluate_async
+    from cascade_nb.api.spend import spend
     from cascade_nb.api.tracing import instrument
     from cascade_nb.api.workflow import Workflow, WorkflowResult
     from cascade_nb.toolkits.common import CommonTools
@@ -96,6 +97,7 @@ __all__ = [
     "python_tool",
     "read_documents",
     "run",
+    "spend",
     "testing",
     "tool",
 ]
@@ -106,6 +108,7 @@ _ON_USE = {
     "Evaluation": "api.evaluation",
     "evaluate": "api.evaluation",
     "evaluate_async": "api.evaluation",
+    "spend": "api.spend",
     "instrument": "api.tracing",
     "Workflow": "api.workflow",
     "WorkflowResult": "api.workflow",

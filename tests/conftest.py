@@ -25,6 +25,7 @@ def isolated(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.endswith(("_API_KEY", "_BASE_URL")) or name in ("CASCADE_MODEL", "CASCADE_REPLAY"):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("CASCADE_SPEND", raising=False)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(retry, "FIRST_DELAY_SECONDS", 0.001)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from cascade_nb.budget.refusal import advice_after_cut
 from cascade_nb.core.messages import Reply, Request, Status
 from cascade_nb.core.protocols import LimitReached
 from cascade_nb.exceptions import OutputValidationError
@@ -27,7 +28,8 @@ class Ending:
         is_empty, is_refusal = not reply.content.strip(), reply.finish == "refusal"
         if reply.squeezed_at is not None:
             cut = "the answer short" if reply.finish == "length" else "the tool results to fit"
-            status, reason = Status.BUDGET, f"{reason} The budget cut {cut}."
+            advice = "" if status == Status.BUDGET else advice_after_cut(reply)
+            status, reason = Status.BUDGET, f"{reason} The budget cut {cut}. {advice}".rstrip()
         elif reply.finish == "length":
             status = Status.TRUNCATED if status == Status.COMPLETED else status
             reason += " The answer hit the model's output limit; raise max_tokens."

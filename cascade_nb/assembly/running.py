@@ -9,8 +9,7 @@ from cascade_nb.assembly.ending import Ending
 from cascade_nb.assembly.lineage import Script, variables_after
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.stack import model_stack, tool_stack
-from cascade_nb.budget.ledger import Account
-from cascade_nb.budget.session import under_all_sessions
+from cascade_nb.budget.session import ledgers_of, open_account, under_all_sessions
 from cascade_nb.core import events as ev
 from cascade_nb.core.context import RunContext, current_context, new_run_id, using
 from cascade_nb.core.loop import Loop
@@ -50,8 +49,7 @@ async def perform_run(
     notice_interrupts()
     plan.check_sight(messages)
     around = under_all_sessions(current_context())
-    ledgers = [session.ledger for session in around.sessions if session.ledger]
-    account = Account(ledgers, may_wait_for_holds=not (around.parents or around.from_stray_thread))
+    account = open_account(around, has_store=plan.store is not None)
     model, budget = model_stack(plan, account)
     tools, calls = plan_eagerly(plan.tools, messages) if plan.eager else (plan.tools, [])
     broadcast = Broadcast(around, on_event)
@@ -91,7 +89,7 @@ def describe_start(
     plan: RunPlan, context: RunContext, last: Message | None = None
 ) -> ev.RunStarted:
     sessions, deadline = context.sessions, context.deadline
-    money = [to_dollars(max(0, s.ledger.left)) for s in sessions if s.ledger]
+    money = [to_dollars(max(0, ledger.left)) for ledger in ledgers_of(sessions)]
     calls = [s.allowance.limit - s.allowance.used for s in sessions if s.allowance]
     question = last if last and last.role == "user" else None
     return ev.RunStarted(

@@ -178,7 +178,7 @@ def spend_label(totals: Totals) -> str:
 def money_notes(totals: Totals) -> list[str]:
     """What a reader must know to interpret the spend."""
     amounts = [
-        (totals.assumed, "{} of it assumed"),
+        (totals.assumed, "{} of it assumed, the most that a request with no known bill can cost"),
         (totals.nested, "{} of it by agents inside tools"),
         (totals.replayed, "replies first cost {}"),
         (max(0, totals.cache_saved), "prompt caching saved {}"),

@@ -1,9 +1,11 @@
 """Loading and unloading the extension. Unloading leaves no hook behind."""
 
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from cascade_nb.budget import named
 from cascade_nb.budget.session import Session
 from cascade_nb.notebook.kernel.loading_cell import questions_taken_for_help
 from cascade_nb.notebook.kernel.transform import Transformer
@@ -42,8 +44,10 @@ def load(shell: Any) -> None:
         shell.events.register(event, listener)
         undo.callback(shell.events.unregister, event, listener)
 
+    named.notebook_folder = Path.cwd()
+    undo.callback(setattr, named, "notebook_folder", None)
     undo.callback(magics.space.servers.close)
-    undo.callback(magics.space.set_budget, None)
+    undo.callback(magics.space.put_under, None)
     undo.callback(magics.commands.close_panel)
     if shell in _carried:
         defaults, budget = _carried.pop(shell)

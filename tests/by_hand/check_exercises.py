@@ -61,8 +61,8 @@ EXERCISES = {
         ),
     ],
     "04": [
-        (LOOPING.format(0.005), "r.reason", "it would take a budget of"),
-        (LOOPING.format(0), "r.reason", "it would take a budget of"),
+        (LOOPING.format(0.005), "r.reason", "its worst case needs"),
+        (LOOPING.format(0), "r.reason", "its worst case needs"),
         (TWENTY, "True"),
     ],
     "05": [

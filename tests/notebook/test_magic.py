@@ -77,7 +77,7 @@ def test_the_line_form_returns_the_result(notebook, code):
         ("%cascade --model a/b,c/d --price 1,2 Hi", "for one model"),
         ("%cascade --price none --budget 1 Hi", "no known price"),
         ("%cascade --model openai/gpt-5 Hi", "OPENAI_API_KEY"),
-        ("%cascade --budget 0 Hi", "would take a budget of"),
+        ("%cascade --budget 0 Hi", "its worst case needs"),
         ("%%cascade --system Be brief\nHi", "in quotes"),
         ("%%cascade --quiet\n", "no question"),
         ("%cascade continue", "no run to continue"),
@@ -163,7 +163,7 @@ def test_one_budget_across_cells(notebook, server):
     notebook.run("Agent(model=m).run_sync('Three')")
     notebook.run("%cascade --no-tools Four", fails=True)
     assert len(server.asked) == 3 and server.bill <= 0.02
-    assert "left of the $0.02" in notebook.run("%cascade budget").text
+    assert "left of the notebook's budget of $0.02" in notebook.run("%cascade budget").text
     notebook.run("%cascade budget off\n%cascade continue")
 
 
@@ -330,7 +330,7 @@ def test_continuing_after_invalid_output_asks_again(notebook, server):
 
 def test_reloading_keeps_the_budget_and_the_defaults(notebook, server):
     notebook.run("%cascade budget 0\n%reload_ext cascade_nb")
-    assert "would take a budget" in notebook.run("%cascade Hi", fails=True).error
+    assert "its worst case needs" in notebook.run("%cascade Hi", fails=True).error
     assert server.asked == []
 
 

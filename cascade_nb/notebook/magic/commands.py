@@ -7,12 +7,12 @@ from typing import Any
 from cascade_nb.api.check import BUDGET as CHECK_BUDGET
 from cascade_nb.api.check import CheckResult, check
 from cascade_nb.budget.session import Session
-from cascade_nb.core.money import format_dollars, format_money
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.config import PRESETS, ModelConfig, parse_model, public_url
 from cascade_nb.models.credentials import find_key
+from cascade_nb.notebook.magic.budgets import budget_command, spend_command, spend_so_far
 from cascade_nb.notebook.magic.defaults import Defaults
 from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options, merged, read_flags, spelled
 from cascade_nb.notebook.magic.replay_command import replay_command
@@ -33,14 +33,6 @@ def only_flags(text: str, namespace: Mapping[str, Any]) -> Options:
             "the question on the lines below %%cascade."
         )
     return options
-
-
-def spend_so_far(space: Workspace) -> str:
-    if space.budget is None:
-        return f"Cells have spent {format_money(space.spent)}. No budget is set across cells."
-    summary = space.budget.summary()
-    left, whole = (format_dollars(summary[key]) for key in ("budget_remaining", "budget_max"))
-    return f"{left} is left of the {whole} budget, which counts from the cell that set it."
 
 
 def _table(rows: list[tuple[str, str]]) -> str:
@@ -77,10 +69,10 @@ class Commands:
         return f"Defaults: {spelled(defaults)}" if defaults else "No defaults are set."
 
     def budget(self, text: str) -> str:
-        if text:
-            amount = "none" if text == "off" else fill(text, self._space.shell.user_ns, str)
-            self._space.set_budget(FLAGS["budget"].read(amount))
-        return spend_so_far(self._space)
+        return budget_command(self._space, text)
+
+    def spend(self, text: str) -> object:
+        return spend_command(text)
 
     def tools(self, text: str) -> str:
         offered = self._space.resolver.agent(self._settings.defaults).tools
@@ -115,6 +107,7 @@ class Commands:
         agent = space.resolver.agent(merged(self._settings.defaults, flags))
         budget = CHECK_BUDGET if flags.get("budget") is None else flags["budget"]
         with Session() as session:
+            session.records_spend = True
             try:
                 return run_blocking(lambda: check(agent, budget))
             finally:
@@ -176,7 +169,7 @@ class Commands:
 
     def reset(self, text: str) -> str:
         self._settings.set_defaults({})
-        self._space.set_budget(None)
+        self._space.put_under(None)
         self._space.forget_runs()
         return "The defaults, the budget, the chats and the last run are forgotten."
 

@@ -20,10 +20,11 @@ _FLAGS = r"(?:[-–—].*)?"
 SUBCOMMANDS = {
     "config": Subcommand("[flags]", "set or show the defaults", _FLAGS),
     "budget": Subcommand(
-        "[USD|off]",
-        "one budget across all later cells",
-        r"(?:[-+$.\d]\S*|off|none|nan|inf|\{\S+\})?",
+        "[USD|off] [--name NAME] [--per day|week|month]",
+        "one budget across all later cells; a named one outlasts restarts",
+        r"(?:[-+$.\d]\S*|off|none|nan|inf|\{\S+\})?(?:\s*--.*)?",
     ),
+    "spend": Subcommand("[7d]", "what was paid, by day and model", r"(?:\d[\d.-]* ?[A-Za-z]*)?"),
     "continue": Subcommand("[flags]", "resume the last run", _FLAGS),
     "fix": Subcommand("[flags]", "ask why the last failed cell failed", _FLAGS),
     "code": Subcommand("", "put the last run's calls in a new cell, as plain Python"),

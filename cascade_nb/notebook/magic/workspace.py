@@ -59,11 +59,6 @@ class Workspace:
         self.spent = 0
         self.on_change: Callable[[], None] = lambda: None
 
-    def set_budget(self, dollars: float | None) -> None:
-        command = "%cascade budget {dollars}"
-        named = functools.partial(Session, name="the notebook's budget", raise_with=command)
-        self.put_under(None if dollars is None else named(dollars))
-
     def put_under(self, budget: Session | None) -> None:
         if self.budget:
             process_wide_sessions.remove(self.budget)
@@ -114,7 +109,7 @@ class Workspace:
         session = Session(
             *map(options.get, ("budget", "max_tool_calls", "max_seconds")),
             name="the cell's budget",
-            raise_with="%cascade continue --budget {dollars}",
+            resume_with="%cascade continue",
         )
 
         async def work(on_event: Emit) -> Any:
@@ -149,7 +144,8 @@ class Workspace:
             problem = RunStopped("The work so far is kept. `%cascade continue` carries on.")
             problem.partial = outcome
         elif error is None and isinstance(outcome, RunResult) and not outcome.content:
-            problem = NoAnswer(f"{outcome.reason} `%cascade continue [flags]` carries on.")
+            how = "" if outcome.status == "budget" else " `%cascade continue [flags]` carries on."
+            problem = NoAnswer(f"{outcome.reason}{how}")
             problem.partial = outcome
         if problem:
             raise problem
