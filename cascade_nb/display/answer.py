@@ -9,7 +9,7 @@ from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import counted, one_line, printable
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html.markdown import markdown, traced_html
-from cascade_nb.display.tracing import Tracer
+from cascade_nb.quantities.sources import Tracer
 from cascade_nb.values.render import render
 
 NUMBERS_LISTED = 8

@@ -4,7 +4,7 @@ import pytest
 
 from cascade_nb import Message, ToolCall
 from cascade_nb.display.html.markdown import markdown
-from cascade_nb.display.tracing import Tracer
+from cascade_nb.quantities.sources import Tracer
 
 
 def marked(answer, result="", is_error=False, **arguments):

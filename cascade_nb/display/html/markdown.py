@@ -12,7 +12,7 @@ from cascade_nb.core.text import printable
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html import maths
 from cascade_nb.display.html.code import code_html
-from cascade_nb.display.tracing import Tracer
+from cascade_nb.quantities.sources import Tracer
 
 #: Beyond this an answer is shown as plain text, as parsing it would stall the view.
 LONGEST_MARKDOWN = 200_000
