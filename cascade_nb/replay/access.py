@@ -3,12 +3,12 @@
 import math
 import os
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from cascade_nb.budget.session import under_all_sessions
+from cascade_nb.budget.session import ledgers_of, under_all_sessions
 from cascade_nb.core.context import current_context
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.exceptions import ReplayStoreError, WorkflowConfigurationError
@@ -68,6 +68,8 @@ class StoreAccess:
     #: The user asked for new replies, and `CASCADE_REPLAY=only` went before that.
     fresh_was_overruled: bool = False
     funds: BatchFunds | None = None
+    #: Equal for a batch and its re-runs, so that a ledger knows what it has counted for it.
+    batch: Hashable = None
     #: The keys of the replies that were handed out, by which a shared one is known.
     delivered: set[str] = field(default_factory=set)
 
@@ -103,11 +105,17 @@ class StoreAccess:
             return self
         return replace(self, oldest_accepted=max(self.oldest_accepted, time.time()))
 
-    def for_batch(self, rows: int) -> "StoreAccess":
-        """A copy for a batch that begins now, under the budgets of the current context."""
-        sessions = under_all_sessions(current_context()).sessions
-        money = [session.ledger.left for session in sessions if session.ledger]
-        return replace(self, funds=BatchFunds(rows, min(money)) if money else None)
+    def for_batch(self, rows: int, identity: Hashable = None) -> "StoreAccess":
+        """A copy for a batch that begins now, under the budgets of the current context.
+
+        Its funds include what its earlier runs used, so that all its runs measure the same thing.
+        """
+        batch, ledgers = (
+            (rows, identity),
+            ledgers_of(under_all_sessions(current_context()).sessions),
+        )
+        money = [one.left + one.by_batch[batch] for one in ledgers if not one.is_named]
+        return replace(self, funds=BatchFunds(rows, min(money)) if money else None, batch=batch)
 
     async def recall(self, keys: Sequence[str], read: Callable[[Entry], T], emit: Emit) -> T | None:
         """The entry under the first of these keys that has one."""
