@@ -14,7 +14,7 @@ from cascade_nb.core.content import File
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.messages import Message, Reply, Request, Status, Usage
 from cascade_nb.core.result import RunResult
-from cascade_nb.core.showing import bundle_makers
+from cascade_nb.core.showing import bundle_makers, from_above
 from cascade_nb.exceptions import (
     CascadeError,
     ContextWindowError,
@@ -144,10 +144,18 @@ def unload_ipython_extension(shell: Any) -> None:
     unload(shell)
 
 
-def _shown_by(module: str) -> Callable[[Any], Any]:
-    return lambda value: importlib.import_module(f"cascade_nb.display.{module}").bundle_of(value)
+def _on_use(module: str, name: str) -> Callable[..., Any]:
+    return lambda *given: getattr(importlib.import_module(f"{__name__}.{module}"), name)(*given)
 
 
 bundle_makers.update(
-    run=_shown_by("saved"), blocks=_shown_by("blocks"), evaluation=_shown_by("evaluation")
+    blocks=_on_use("display.blocks", "bundle_of"),
+    run=_on_use("display.saved", "bundle_of"),
+    evaluation=_on_use("display.evaluation", "bundle_of"),
+)
+from_above.update(
+    to_json=_on_use("assembly.saved_runs", "to_json"),
+    from_json=_on_use("assembly.saved_runs", "from_json"),
+    fork=_on_use("assembly.forks", "fork"),
+    cases=_on_use("assembly.forks", "cases"),
 )

@@ -75,6 +75,10 @@ class OutputValidationError(CascadeError):
     """The model's answer did not fit `output=`, even after it was shown the errors."""
 
 
+class IncompleteError(CascadeError):
+    """Under `strict`, some of the work was not done. What was done is in `partial`."""
+
+
 class ReplayMissError(CascadeError):
     """`CASCADE_REPLAY=only` is set and a request has no stored reply."""
 

@@ -6,12 +6,15 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+from cascade_nb.api.agent_tool import AgentTool
 from cascade_nb.api.executor import ToolExecutor
 from cascade_nb.assembly.eager import prompt_parameter
+from cascade_nb.assembly.nesting import inheriting
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.running import opening_messages, perform_run
+from cascade_nb.assembly.strict import require_complete
 from cascade_nb.core.checks import is_number, require, require_count
 from cascade_nb.core.context import Approver
 from cascade_nb.core.events import Emit
@@ -34,7 +37,20 @@ MAX_STEPS = 1000
 
 @dataclass(frozen=True)
 class ToolExecutionConfig:
-    """In `llm_select` the model chooses calls; `legacy_eager` runs every tool once, then asks."""
+    """How an agent uses its tools: who chooses the calls, and how many rounds there may be.
+
+    Args:
+        mode: In `llm_select` the model chooses. `legacy_eager` runs every tool once, then asks.
+        max_iterations: The rounds of calls, from 1 to 20, after which the model must answer.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, ToolExecutionConfig
+
+        agent = Agent(tool_execution=ToolExecutionConfig(max_iterations=10))
+        assert agent.tool_execution.mode == "llm_select"
+        ```
+    """
 
     mode: str = "llm_select"
     max_iterations: int = 5
@@ -54,7 +70,45 @@ def _listed(tools: Iterable[ToolLike] | None) -> list[Tool]:
 
 
 class Agent:
-    """`model` is one model, or a list of them, cheapest first, for a cascade."""
+    """A model with instructions and tools, ready to answer questions. It can be a tool itself.
+
+    Args:
+        name: Names it in traces and views, and as another agent's tool.
+        role: What it is for. It opens the system prompt, and describes it as a tool.
+        instructions: The rest of the system prompt.
+        tools: Tools, plain functions, other agents, objects whose methods have `@tool`, and the
+            tools of LangChain, pydantic-ai and chatlas.
+        model: A string such as "anthropic/claude-haiku-4-5", a `ModelConfig` or a `Model`. A list
+            of them, cheapest first, is a cascade.
+        tool_execution: The mode, and the limit on rounds of calls.
+        max_result_chars: The longest tool result that the model gets. A longer one is cut.
+        replay: True, a path or a `Replay`, to store replies and use them again. Inside a tool, an
+            agent without its own store uses its caller's.
+        approve: A function that gets each call that needs approval, and returns True or False.
+            "later" ends the run before such a call, with the status `pending`. Without one the
+            caller's is used, or else the user is asked.
+        accept: In a cascade, a function that says whether a cheaper model's reply will do.
+        min_confidence: In a cascade, the least probability at which such a reply will do.
+        vision: Send the tools' figures and images to the model.
+        strict: Raise an error, with the work in its `partial`, if a limit ends the run, or if a
+            call is denied, or fails and is not mended.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, ScriptedModel
+        from cascade_nb.testing import call
+
+
+        def stock(item: str) -> int:
+            "How many of an item we have."
+            return 3
+
+
+        scripted = ScriptedModel([call("stock", item="tent"), "Three tents."])
+        result = Agent(model=scripted, tools=[stock]).run_sync("How many tents?")
+        assert (result.output, result.tool_results[0].result) == ("Three tents.", 3)
+        ```
+    """
 
     def __init__(
         self,
@@ -67,10 +121,11 @@ class Agent:
         *,
         max_result_chars: int = DEFAULT_LIMIT,
         replay: bool | str | os.PathLike[str] | Replay = False,
-        approve: Approver | None = None,
+        approve: Approver | Literal["later"] | None = None,
         accept: Callable[[Reply], object] | None = None,
         min_confidence: float | None = None,
         vision: bool = False,
+        strict: bool = False,
     ) -> None:
         self.name = name
         self.role = role
@@ -84,6 +139,7 @@ class Agent:
         self.accept = accept
         self.min_confidence = min_confidence
         self.vision = vision
+        self.strict = strict
         self._check()
 
     def _check(self) -> None:
@@ -96,7 +152,8 @@ class Agent:
             ("tool_execution", ToolExecutionConfig, "a ToolExecutionConfig"),
             ("replay", (bool, str, os.PathLike, Replay), "True, False or a path"),
             ("vision", bool, "True or False"),
-            ("approve", Callable, "a function"),
+            ("strict", bool, "True or False"),
+            ("approve", str if self.approve == "later" else Callable, 'a function or "later"'),
             ("accept", Callable, "a function"),
         ):
             value = getattr(self, name)
@@ -124,7 +181,19 @@ class Agent:
         return [provider_for(model) for model in models]
 
     def replace(self, **changes: Any) -> "Agent":
-        """A copy with some of the constructor's arguments changed."""
+        """Make a copy with some settings changed.
+
+        Args:
+            **changes: Any of the constructor's arguments.
+
+        Example:
+            ```python
+            from cascade_nb import Agent
+
+            brief = Agent("clerk").replace(instructions="Be brief.")
+            assert (brief.name, brief.instructions) == ("clerk", "Be brief.")
+            ```
+        """
         unknown = changes.keys() - vars(self).keys()
         require(not unknown, f"An agent has no setting named {min(unknown, default='')!r}.")
         changed = copy.copy(self)
@@ -133,6 +202,9 @@ class Agent:
         changed.tool_execution = changed.tool_execution or ToolExecutionConfig()
         changed._check()
         return changed
+
+    def _as_tool(self) -> Tool:
+        return AgentTool(self)
 
     def plan(
         self,
@@ -152,7 +224,7 @@ class Agent:
         self._check_mode(offered)
         if max_steps is not None:
             require_count("max_steps", max_steps, 1, MAX_STEPS)
-        return RunPlan(
+        plan = RunPlan(
             providers=self._providers(),
             system="\n\n".join(
                 filter(None, [self.role and f"Role: {self.role}", self.instructions])
@@ -169,7 +241,9 @@ class Agent:
             min_confidence=self.min_confidence,
             vision=self.vision,
             agent_name=self.name,
+            strict=self.strict,
         )
+        return inheriting(plan, has_own_replay=bool(self.replay))
 
     async def run(
         self,
@@ -181,18 +255,37 @@ class Agent:
         after: RunResult | None = None,
         on_event: Emit | None = None,
     ) -> RunResult:
-        """Run the loop. With `after`, go on from that result; with no prompt, resume it.
+        """Answer one question, calling tools until there is an answer or a limit is met.
 
-        An error, or the `CancelledError` of a stop, carries the work so far as `.partial`.
+        An error, or the `CancelledError` of a stop, carries the work so far as `partial`.
+
+        Args:
+            prompt: Text, or a list of text and `File`s. Leave it out to resume `after`.
+            tools: The tools for this run, in place of the agent's.
+            tool_executor: Where the tools run. Its own are offered if `tools` is not given.
+            max_steps: The limit on rounds of calls, from 1 to 1,000, in place of the agent's.
+            output: A type for the answer, such as `int`, `list[str]` or a pydantic model.
+            after: An earlier result to go on from, which stays unchanged.
+            on_event: A function that is called with each event.
+
+        Example:
+            ```python
+            from cascade_nb import Agent, ScriptedModel
+
+            result = await Agent(model=ScriptedModel(["4"])).run("Two and two?", output=int)
+            assert result.output == 4
+            ```
         """
         require(
             on_event is None or (callable(on_event) and not inspect.iscoroutinefunction(on_event)),
             "on_event must be a plain function that takes one event.",
         )
         messages = opening_messages(prompt, after)
-        return await perform_run(
-            self.plan(tools, tool_executor, max_steps, output), messages, on_event, after=after
-        )
+        plan = self.plan(tools, tool_executor, max_steps, output)
+        result = await perform_run(plan, messages, on_event, after=after)
+        if plan.strict:
+            require_complete(result)
+        return result
 
     def run_sync(self, prompt: Prompt | None = None, *args: Any, **kwargs: Any) -> RunResult:
         """`run`, for scripts and for cells without `await`. It takes the same arguments."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from cascade_nb.api.agent import Agent
 from cascade_nb.assembly.running import opening_messages, perform_run
+from cascade_nb.assembly.strict import require_complete
 from cascade_nb.core.checks import require
 from cascade_nb.core.messages import Status
 from cascade_nb.core.result import RunResult, Totals
@@ -78,6 +79,8 @@ class Workflow:
         for agent, plan in zip(self.agents, plans, strict=True):
             try:
                 step = await perform_run(plan, opening_messages(text, None), None)
+                if plan.strict:
+                    require_complete(step)
             except CascadeError as error:
                 error.steps = result.steps
                 if isinstance(error, ToolExecutionError):

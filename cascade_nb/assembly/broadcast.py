@@ -16,6 +16,8 @@ class Broadcast:
     def __init__(self, context: RunContext, listener: ev.Emit | None) -> None:
         self._sessions, self._parents = context.sessions, context.parents
         self._listeners = [*observers, listener] if listener else [*observers]
+        self._calling, self._agent = context.calling, "assistant"
+        # An inner run's warnings go to its caller, which shows or raises them.
         self._has_view = context.has_view and not context.parents
         self._warnings: dict[str, None] = {}
 
@@ -23,11 +25,19 @@ class Broadcast:
         if not event.transient:
             for session in self._sessions:
                 session.record(event)
-        if isinstance(event, ev.Charged) and event.money:
+        # The rows of a batch inside a tool are too many to show.
+        if self._calling and (event.row is None or isinstance(event, ev.Charged | ev.Replayed)):
+            self._calling.emit(ev.Nested(self._calling.call_id, event))
+        if isinstance(event, ev.RunStarted):
+            self._agent = event.agent
+        elif isinstance(event, ev.Charged) and event.money:
             for emit in self._parents:
                 emit(ev.NestedCharge(event.money))
-        elif isinstance(event, ev.Notice) and event.warning and not self._has_view:
-            self._warnings[event.text] = None
+        elif isinstance(event, ev.Notice) and event.warning:
+            if self._calling:
+                self._calling.emit(ev.Notice(f"Agent {self._agent!r}: {event.text}", warning=True))
+            elif not self._has_view:
+                self._warnings[event.text] = None
         if not self._has_view:
             print_progress(event)
         for listener in self._listeners:

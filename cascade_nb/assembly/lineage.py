@@ -1,9 +1,11 @@
 """What a run takes over from the run that it follows: variables, and the calls made so far."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from cascade_nb.core.events import Event
+from cascade_nb.core.checks import require
+from cascade_nb.core.events import Event, ToolFinished
 from cascade_nb.core.result import RunResult
 from cascade_nb.tools.definition import Tool
 
@@ -24,13 +26,40 @@ class Script:
 
         return "\n".join(filter(None, [self._before, write_script(self._turns)]))
 
+    def of_calls(self, ids: Collection[str]) -> "Script":
+        """The script of these calls alone, which are the first ones."""
+        earlier = Script(None, {}, ())
+        earlier._before, earlier._turns = self._before, []
+        for tools, events in self._turns:
+            ends = [
+                position
+                for position, event in enumerate(events, 1)
+                if isinstance(event, ToolFinished) and event.result.call_id in ids
+            ]
+            earlier._turns.append((tools, events[: max(ends, default=0)]))
+        return earlier
+
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)  # Tools cannot be pickled, and a result must be.
+
+
+@dataclass(frozen=True)
+class Unavailable:
+    """Stands for a variable of the model's Python whose value a saved or forked run lacks."""
+
+    why: str
 
 
 def variables_after(earlier: RunResult | None) -> dict[str, Any]:
     if not (earlier and earlier.variables):
         return {}
+    # Going on without them would give the model the notebook's own values in their place.
+    lost = {name: v.why for name, v in earlier.variables.items() if isinstance(v, Unavailable)}
+    require(
+        not lost,
+        f"The run lacks the values that the model's Python gave to {', '.join(lost)}, since "
+        f"{min(lost.values(), default='')}. Run its `code`, and put each value in its `variables`.",
+    )
     from cascade_nb.toolkits.python.scratch import carried_over
 
     return carried_over(earlier.variables)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor as Pool
 from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from cascade_nb.core.context import Approver
 from cascade_nb.core.messages import Message, Reply, Request
@@ -24,7 +25,7 @@ class RunPlan:
     max_result_chars: int
     output: OutputType | None
     store: StoreAccess | None
-    approve: Approver | None
+    approve: Approver | Literal["later"] | None
     accept: Callable[[Reply], object] | None
     min_confidence: float | None
     vision: bool = False
@@ -36,6 +37,10 @@ class RunPlan:
     raise_tool_errors: bool = False
     #: A batch retries for itself, so that all its rows pause together.
     caller_retries: bool = False
+    #: Work that is left undone is an error.
+    strict: bool = False
+    #: Set in a test: what stands in for each tool named. No other call gets approval.
+    stubs: Mapping[str, Any] | None = None
 
     def opening(self, messages: tuple[Message, ...]) -> Request:
         parts = [self.system, self.output.instructions if self.output else ""]

@@ -2,21 +2,26 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Iterator
 
 from cascade_nb.assembly.broadcast import Broadcast
 from cascade_nb.assembly.eager import plan_eagerly
 from cascade_nb.assembly.ending import Ending
 from cascade_nb.assembly.lineage import Script, variables_after
+from cascade_nb.assembly.nesting import as_own_draw, report_to_caller
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.stack import model_stack, tool_stack
 from cascade_nb.budget.session import ledgers_of, open_account, under_all_sessions
 from cascade_nb.core import events as ev
+from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.context import RunContext, current_context, new_run_id, using
+from cascade_nb.core.history import describe_call, rounds_of_turn
 from cascade_nb.core.loop import Loop
 from cascade_nb.core.messages import Message, Status
 from cascade_nb.core.money import to_dollars
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.state import RunState
+from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.runtime.bridge import offer_work_so_far
 from cascade_nb.runtime.signals import notice_interrupts
@@ -49,6 +54,9 @@ async def perform_run(
     notice_interrupts()
     plan.check_sight(messages)
     around = under_all_sessions(current_context())
+    if around.calling and row is None:
+        plan = as_own_draw(plan, messages, around)
+    rounds = rounds_of_turn(messages)
     account = open_account(around, has_store=plan.store is not None)
     model, budget = model_stack(plan, account)
     tools, calls = plan_eagerly(plan.tools, messages) if plan.eager else (plan.tools, [])
@@ -57,6 +65,9 @@ async def perform_run(
         run_id=new_run_id(),
         row=row,
         emit=broadcast,
+        plan=plan,
+        calling=None,
+        resumed={m.call_id: m for last in rounds[-1:] for m in last.results if m.unstarted},
         account=account,
         variables=variables_after(after),
     )
@@ -64,29 +75,66 @@ async def perform_run(
     state.script = Script(after, tools, state.events)
     executor, ending = tool_stack(plan, tools), Ending(budget.check)
     loop = Loop(state, model, executor, plan.max_iterations, ending, plan.raise_tool_errors)
-    start = describe_start(plan, context, messages[-1])
+    start = describe_start(plan, context, messages[-1], len(rounds) - bool(context.resumed))
+    result = None
     try:
         with using(state.context):
             offer_work_so_far(state.so_far)
             state.emit(start)
-            async with asyncio.timeout(start.max_seconds):
-                return await loop.run(calls)
+            for notice in _replaced_results(messages):
+                state.emit(notice)
+            result = await _in_time(loop.run(calls), context)
     except BaseException as error:
         if isinstance(error, TimeoutError) and context.deadline is not None:
-            return state.finish(Status.MAX_SECONDS, "The time limit was reached.")
+            result = state.finish(Status.MAX_SECONDS, "The time limit was reached.")
+            return result
         if isinstance(error, Exception):
-            partial = state.finish(Status.FAILED, str(error))
+            result = state.finish(Status.FAILED, str(error))
         else:
-            partial = state.finish(Status.STOPPED, "The run was stopped.")
-        error.partial = partial  # type: ignore[attr-defined]
+            result = state.finish(Status.STOPPED, "The run was stopped.")
+        error.partial = result  # type: ignore[attr-defined]
         raise
     finally:
         account.release()
+        if around.calling and result:
+            report_to_caller(around.calling, plan.agent_name, result)
         broadcast.warn()
+    return result
+
+
+async def _in_time(work: Awaitable[RunResult], context: RunContext) -> RunResult:
+    """The clocks stand still while a person is asked, so no fixed time-out would do."""
+    if context.deadline is None:
+        return await work
+    async with asyncio.timeout(None) as timeout:
+        clock = asyncio.get_running_loop()
+
+        def check() -> None:
+            nonlocal timer
+            if (left := (context.deadline or 0) - time.monotonic()) > 0:
+                timer = clock.call_later(left, check)
+            else:
+                timeout.reschedule(clock.time())
+
+        timer = clock.call_soon(check)
+        try:
+            return await work
+        finally:
+            timer.cancel()
+
+
+def _replaced_results(messages: tuple[Message, ...]) -> Iterator[ev.Notice]:
+    """A run that goes on from a fork rests on made-up results, which its reader must know."""
+    calls: dict[str, ToolCall] = {}
+    for message in messages:
+        calls = {call.id: call for call in message.tool_calls} or calls
+        if message.replaced:
+            call, value = describe_call(calls[message.call_id], 80), one_line(message.content, 80)
+            yield ev.Notice(f"A fork replaced the result of {call} with {value}.", warning=True)
 
 
 def describe_start(
-    plan: RunPlan, context: RunContext, last: Message | None = None
+    plan: RunPlan, context: RunContext, last: Message | None = None, earlier_steps: int = 0
 ) -> ev.RunStarted:
     sessions, deadline = context.sessions, context.deadline
     money = [to_dollars(max(0, ledger.left)) for ledger in ledgers_of(sessions)]
@@ -104,4 +152,5 @@ def describe_start(
         plan.agent_name,
         question.content if question else "",
         tuple(question.files) if question else (),
+        earlier_steps,
     )

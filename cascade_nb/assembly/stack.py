@@ -8,8 +8,10 @@ from cascade_nb.budget.cap import Capped
 from cascade_nb.budget.cut_short import WrapUpWhenCut
 from cascade_nb.budget.ledger import Account
 from cascade_nb.budget.metering import Budgeted
+from cascade_nb.core.context import current_context
 from cascade_nb.core.protocols import Executor, Responder
-from cascade_nb.layers.approval import Approved
+from cascade_nb.layers.approval import Approved, deny_in_test
+from cascade_nb.layers.described import Described
 from cascade_nb.layers.retry import Retrying
 from cascade_nb.layers.typed import Typed
 from cascade_nb.layers.validation import Validated, read_call_in_time
@@ -29,9 +31,10 @@ def model_stack(plan: RunPlan, account: Account) -> tuple[Responder, Budgeted]:
     """
     budgets = [Budgeted(provider, account, plan.providers[0]) for provider in plan.providers]
     replay = _replay(plan, account)
-    models = []
+    models, has_view = [], current_context().has_view
     for number, budget in enumerate(budgets):
         model = replay.around_tier(_live(plan, budget, budget is budgets[-1]), number, budget)
+        model = Described(model, budget.provider) if has_view else model
         models.append(WrittenCalls(model) if plan.tools and not plan.eager else model)
     model = replay.around_cascade(_cascade(plan, models)) if len(models) > 1 else models[0]
     if account.ledgers and plan.tools:
@@ -68,8 +71,17 @@ def _cascade(plan: RunPlan, models: list[Responder]) -> Responder:
 
 def tool_stack(plan: RunPlan, tools: Mapping[str, Tool]) -> Executor:
     """validation → cache → vision → approval → cap → time-out and handler."""
+    approve, log = plan.approve, None
+    if plan.stubs is not None:
+        from cascade_nb.tools.stubs import stubbed
+
+        tools, approve = stubbed(tools, plan.stubs), deny_in_test
+    elif plan.store and any(tool.approval is not False for tool in tools.values()):
+        from cascade_nb.replay.approvals import ApprovalLog
+
+        log = ApprovalLog(plan.store.store)
     runner = Capped(Runner(tools, plan.pool, plan.max_result_chars))
-    stack: Executor = Approved(runner, tools, plan.approve)
+    stack: Executor = Approved(runner, tools, approve, log)
     if plan.vision:
         from cascade_nb.layers.vision import Seeing
 

@@ -16,7 +16,7 @@ _NEVER_BEGAN = "The run was stopped before this call began."
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # "invalid" is the model's own mistake; "capped" is a call over max_tool_calls.
-CallState = Literal["ok", "error", "timeout", "invalid", "denied", "capped", "stopped"]
+CallState = Literal["ok", "error", "timeout", "invalid", "denied", "capped", "stopped", "pending"]
 
 
 @dataclass(frozen=True)
@@ -44,16 +44,29 @@ class ToolSpec:
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A model's request to run a tool.
+    """A model's request to run a tool, as an approver or a `ToolExecutor` gets it.
 
-    `arguments` may be given as the JSON text that a model wrote. Text that cannot be read leaves
-    them empty and sets `problem`, so the history stays valid and the tool does not run.
+    Args:
+        id: Ties the call to its result.
+        name: The tool's name.
+        arguments: A dict, or the JSON text that a model wrote.
+        problem: Why that text could not be read. The arguments are then empty, so the history
+            stays valid, and the tool does not run.
+        note: What an approver should know, such as that the same call has run before.
+
+    Example:
+        ```python
+        from cascade_nb import ToolCall
+
+        assert ToolCall("1", "refund", '{"order": 5}').arguments == {"order": 5}
+        ```
     """
 
     id: str
     name: str
     arguments: Any = field(default_factory=dict)
     problem: str | None = field(default=None, repr=False)
+    note: str = field(default="", repr=False, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.arguments, dict):
@@ -112,6 +125,12 @@ class ToolResult:
     exception: BaseException | None = field(default=None, repr=False, compare=False)
     #: The pictures that the model got with `seen`, under `vision=True`.
     files: tuple[File, ...] = field(default=(), repr=False)
+    #: What an agent inside the tool left undone.
+    shortfall: str = field(default="", repr=False)
+    #: The `RunResult` of an agent that is this tool, and that stopped half-way. It can go on.
+    paused: Any = field(default=None, repr=False, compare=False)
+    #: A fork put this result in the place of the tool's own.
+    replaced: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "seen", hide_secrets(self.seen))
@@ -130,5 +149,7 @@ class ToolResult:
         return cls.failure(call, "stopped", _NEVER_BEGAN)
 
     @property
-    def never_began(self) -> bool:
-        return self.state == "stopped" and self.error == _NEVER_BEGAN
+    def is_resumable(self) -> bool:
+        """Whether a resumed run can make this call without doing anything twice."""
+        never_began = self.state == "stopped" and self.error == _NEVER_BEGAN
+        return never_began or self.state == "pending" or self.paused is not None

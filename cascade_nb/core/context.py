@@ -2,19 +2,16 @@
 
 import secrets
 import threading
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.events import Emit, ignore
-
-if TYPE_CHECKING:
-    from cascade_nb.budget.ledger import Account
-    from cascade_nb.budget.session import Session
-    from cascade_nb.runtime.clock import Countdown
+from cascade_nb.core.messages import Message
 
 #: Returns a truth value, or an awaitable of one.
 Approver = Callable[[ToolCall], object]
@@ -26,18 +23,57 @@ class CallerThread(Protocol):
     def submit(self, job: Callable[[], Any]) -> Future[Any]: ...
 
 
+class Calling:
+    """A tool call under way: what the agents inside it take from it, and what they leave."""
+
+    def __init__(self, call: ToolCall, context: "RunContext") -> None:
+        self.call_id, self.emit, self.plan = call.id, context.emit, context.plan
+        earlier = (context.resumed or {}).get(call.id)
+        #: The unfinished run of the agent that is this tool, from before a stop or a wait.
+        self.to_resume: Any = earlier and earlier.paused
+        #: The tool is an agent, so its work can be set aside and taken up again.
+        self.can_pause = False
+        self.paused: Any = None
+        #: How often each question has been asked in this call.
+        self.asked: Counter[str] = Counter()
+        #: For the calling model: which agents a limit ended.
+        self.endings: list[str] = []
+        #: For `strict`: what the agents left undone.
+        self.shortfalls: list[str] = []
+
+
 class RunContext(NamedTuple):
-    """A run starts from the context around it, so a run inside a tool inherits every limit."""
+    """What surrounds a run. A `Model` gets it with each request, and passes events to `emit`.
+
+    A run starts from the context around it, so a run inside a tool inherits every limit. The
+    fields that are typed `Any` belong to higher layers, and are only carried here.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, Model, Reply, events
+
+
+        class Echo(Model):
+            async def complete(self, request, context):
+                context.emit(events.TextDelta("Hello."))
+                return Reply("Hello.")
+
+
+        assert Agent(model=Echo()).run_sync("Hi").output == "Hello."
+        ```
+    """
 
     run_id: str = ""
     #: The row's position, in a batch.
     row: int | None = None
     emit: Emit = ignore
-    #: The `time.monotonic()` at which `max_seconds` ends the run.
-    deadline: float | None = None
 
-    sessions: tuple["Session", ...] = ()
-    account: "Account | None" = None
+    #: The run's `RunPlan`, each `Session` around it, and its `Account` with their budgets.
+    plan: Any = None
+    sessions: tuple[Any, ...] = ()
+    account: Any = None
+    #: The results that a resumed run has withdrawn, since it makes those calls again. By call id.
+    resumed: dict[str, Message] | None = None
     #: How to ask the user, where the agent has no `approve=`. None asks through `input()`.
     ask_user: Approver | None = None
     #: Set by `--step`: every call needs approval.
@@ -51,15 +87,23 @@ class RunContext(NamedTuple):
 
     #: The listeners of the runs whose tools this code is inside, outermost first.
     parents: tuple[Emit, ...] = ()
+    #: The innermost call that this code is inside.
+    calling: Calling | None = None
     #: The call in whose row this code's output belongs, with the listener of its run.
     outermost_call: tuple[ToolCall, Emit] | None = None
-    #: The time-outs of the tools that this code is inside.
-    time_outs: tuple["Countdown", ...] = ()
+    #: The `Countdown` of each tool that this code is inside.
+    time_outs: tuple[Any, ...] = ()
     #: The thread that waits in `run_sync`. None when the loop is on the caller's own thread.
     caller: CallerThread | None = None
     began_on_main: bool = True
     #: The work came from a plain thread under a limit. For all we know, a tool is waiting on it.
     from_stray_thread: bool = False
+
+    @property
+    def deadline(self) -> float | None:
+        """The `time.monotonic()` at which `max_seconds` ends the run. An approval moves it on."""
+        deadlines = [session.deadline for session in self.sessions]
+        return min((one for one in deadlines if one is not None), default=None)
 
     def with_emit(self, emit: Emit) -> "RunContext":
         return self._replace(emit=emit)
@@ -75,7 +119,7 @@ _open_for_main: dict["using", RunContext] = {}
 #: Where a plain thread, or the pool job that it is running, came from. See `runtime/threads.py`.
 started_in: WeakKeyDictionary[threading.Thread, RunContext] = WeakKeyDictionary()
 #: Sessions around every run in the process: `%cascade budget`. Context does not outlive a cell.
-process_wide_sessions: list["Session"] = []
+process_wide_sessions: list[Any] = []
 
 
 def new_run_id() -> str:
@@ -107,6 +151,7 @@ def _adopted() -> RunContext:
         ask_user=latest.ask_user,
         stepping=latest.stepping,
         parents=latest.parents,
+        calling=origin.calling,  # An approver is never taken on a guess.
         time_outs=origin.time_outs,
         began_on_main=False,
         from_stray_thread=bool(sessions or process_wide_sessions),

@@ -73,6 +73,8 @@ class RunStarted(Event):
     prompt: str = field(default="", repr=False)
     #: The images and PDFs that go with the question.
     files: tuple[File, ...] = ()
+    #: The steps that the question had before this run took it up.
+    earlier_steps: int = 0
 
 
 @_event
@@ -96,6 +98,14 @@ class RequestSent(Event):
     model: str
     max_tokens: int
     reserved: float | None
+
+
+@_event
+class Asking(Event):
+    """A model is about to be asked, or replayed. `body()` makes the request's JSON."""
+
+    transient = True
+    body: Callable[[], bytes] = field(repr=False)
 
 
 @_event
@@ -140,6 +150,21 @@ class NestedCharge(Event):
     """An agent that one of this run's tools called was charged."""
 
     money: int
+
+
+@_event
+class Nested(Event):
+    """An event of an agent that runs inside this run's call `call_id`."""
+
+    call_id: str
+    event: Event
+
+    def __post_init__(self) -> None:
+        vars(self)["transient"] = self.event.transient
+
+    @property
+    def innermost(self) -> Event:
+        return self.event.innermost if isinstance(self.event, Nested) else self.event
 
 
 @_event

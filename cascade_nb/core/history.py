@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.content import Part
@@ -23,6 +24,29 @@ def shortened(message: Message, limit: int) -> Message:
 def describe_call(call: ToolCall, limit: int | None = 200) -> str:
     arguments = ", ".join(f"{name}={compact_json(v)}" for name, v in call.arguments.items())
     return f"{call.name}({one_line(arguments, limit) if limit else arguments})"
+
+
+class Round(NamedTuple):
+    """A reply that made calls, and their results in the same order."""
+
+    reply: Message
+    results: list[Message]
+
+
+def start_of_turn(messages: Sequence[Message]) -> int:
+    """The position of the latest question."""
+    return next(n for n in reversed(range(len(messages))) if messages[n].role == "user")
+
+
+def rounds_of_turn(messages: Sequence[Message]) -> list[Round]:
+    """The rounds of calls since the latest question. The view numbers them from 1."""
+    rounds: list[Round] = []
+    for message in messages[start_of_turn(messages) :]:
+        if message.tool_calls:
+            rounds.append(Round(message, []))
+        elif message.role == "tool":
+            rounds[-1].results.append(message)
+    return rounds
 
 
 def flattened(messages: Sequence[Message]) -> tuple[Message, ...]:

@@ -42,6 +42,8 @@ class Loop:
             while (reply := await self._ask()).tool_calls:
                 await self._iterate(reply.tool_calls)
         except LimitReached as limit:
+            if limit.status == Status.PENDING:
+                return self.state.finish(limit.status, limit.reason)
             return await self._wrap_up(limit)
         return self.state.finish(*self.referee.verdict(reply, None), reply)
 
@@ -64,6 +66,8 @@ class Loop:
             if self.raise_tool_errors and result.state in ("error", "timeout"):
                 message = f"Tool {result.tool_name!r} failed: {result.error}"
                 raise ToolExecutionError(message, result.tool_name) from result.exception
+        if any(result.state == "pending" for result in results):
+            raise LimitReached(Status.PENDING, "The run waits for the approval of a call.")
         if any(result.state == "capped" for result in results):
             raise LimitReached(Status.MAX_TOOL_CALLS, "The limit on tool calls was reached.")
 

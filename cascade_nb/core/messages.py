@@ -24,6 +24,7 @@ class Status(StrEnum):
     TRUNCATED = "truncated"
     STOPPED = "stopped"
     FAILED = "failed"
+    PENDING = "pending"
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -81,6 +82,12 @@ class Message:
     unstarted: bool = field(default=False, repr=False)
     #: Text and files in order, if there are files. `content` then has a mark for each file.
     parts: tuple[Part, ...] = field(default=(), repr=False)
+    #: These three are as on the `ToolResult` that the message holds.
+    shortfall: str = field(default="", repr=False)
+    paused: Any = field(default=None, repr=False, compare=False)
+    replaced: bool = field(default=False, repr=False)
+    #: The id of the run that left this call waiting for approval.
+    left_by: str = field(default="", repr=False, compare=False)
 
     def __post_init__(self) -> None:
         # Every request is made of messages, so no layer has to remember this.

@@ -1,15 +1,15 @@
 """What a run leaves behind."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from cascade_nb.core import events as ev
-from cascade_nb.core.calls import ToolResult
+from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.messages import Message, Status
 from cascade_nb.core.money import to_dollars
-from cascade_nb.core.showing import bundle_makers
+from cascade_nb.core.showing import bundle_makers, from_above
 
 
 @dataclass
@@ -29,6 +29,11 @@ class Totals:
     input_tokens: int = 0
     output_tokens: int = 0
     model: str | None = None
+    #: The live requests and the replays of agents inside tools, and what those replies first cost.
+    nested_requests: int = 0
+    nested_replays: int = 0
+    nested_replayed: int = 0
+    nested_unpriced: bool = False
 
     @classmethod
     def of(cls, events: Iterable[ev.Event]) -> "Totals":
@@ -50,6 +55,12 @@ class Totals:
                 self.replayed += event.money
             case ev.NestedCharge():
                 self.nested += event.money
+            case ev.Nested(innermost=ev.Charged() as charged):
+                self.nested_requests += 1
+                self.nested_unpriced |= charged.money is None
+            case ev.Nested(innermost=ev.Replayed() as replayed):
+                self.nested_replays += 1
+                self.nested_replayed += replayed.money
             case ev.Compared():
                 known = self.saved is not None and event.saved is not None
                 self.saved = (self.saved or 0) + (event.saved or 0) if known else None
@@ -72,6 +83,19 @@ class Totals:
 
 @dataclass(frozen=True, eq=False)
 class RunResult:
+    """What a run leaves: its answer, how it ended, its calls, and what it cost.
+
+    It displays in a notebook as the magic's output does. Pass it as `after=` to go on from it.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, ScriptedModel
+
+        result = Agent(model=ScriptedModel(["Paris."])).run_sync("The capital of France?")
+        assert (result.output, result.status, result.total_cost) == ("Paris.", "completed", 0)
+        ```
+    """
+
     #: The answer: text, or an instance of `output=`. None when there is none; `reason` says why.
     output: Any
     content: str = field(repr=False)
@@ -89,7 +113,8 @@ class RunResult:
     script: object = field(default="", repr=False)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return bundle_makers["run"](self)
+        bundle: dict[str, str] = bundle_makers["run"](self)
+        return bundle
 
     def __str__(self) -> str:
         return self.content or f"No answer ({self.status}): {self.reason}"
@@ -98,6 +123,89 @@ class RunResult:
     def code(self) -> str:
         """The calls that succeeded, in this run and those that it follows, as plain Python."""
         return str(self.script)
+
+    @property
+    def pending(self) -> list[ToolCall]:
+        """The calls that wait for approval under `approve="later"`, inner agents' included."""
+        return [
+            call
+            for one in self.tool_results
+            if one.state == "pending"
+            for call in (
+                one.paused.pending
+                if one.paused
+                else [ToolCall(one.call_id, one.tool_name, one.arguments)]
+            )
+        ]
+
+    def to_json(self) -> str:
+        """The run as text, for `from_json` in another process. It holds no key.
+
+        Example:
+            ```python
+            from cascade_nb import Agent, RunResult, ScriptedModel
+
+            result = Agent(model=ScriptedModel(["Paris."])).run_sync("The capital of France?")
+            assert RunResult.from_json(result.to_json()).output == "Paris."
+            ```
+        """
+        text: str = from_above["to_json"](self)
+        return text
+
+    @staticmethod
+    def from_json(text: str | bytes) -> "RunResult":
+        """The run that `to_json` wrote. A typed answer comes back as its JSON value.
+
+        Args:
+            text: What `to_json` gave. If it was damaged or edited, it is refused.
+        """
+        result: RunResult = from_above["from_json"](text)
+        return result
+
+    def fork(self, step: int, results: Mapping[str, Any] | None = None) -> "RunResult":
+        """The run as it stood after a step, from which `agent.run(after=...)` goes on.
+
+        Args:
+            step: The step's number in the view. 0 is the question alone.
+            results: For each tool named, the value that takes the place of its results in that
+                step.
+
+        Example:
+            ```python
+            from cascade_nb import Agent, ScriptedModel
+            from cascade_nb.testing import call
+
+
+            def stock() -> int:
+                return 3
+
+
+            def script(request):
+                last = request.messages[-1]
+                return f"We have {last.content}." if last.role == "tool" else call("stock")
+
+
+            agent = Agent(model=ScriptedModel(script), tools=[stock])
+            fork = agent.run_sync("How many tents?").fork(1, results={"stock": 0})
+            assert agent.run_sync(after=fork).output == "We have 0."
+            ```
+        """
+        result: RunResult = from_above["fork"](self, step, results or {})
+        return result
+
+    def cases(self) -> Any:
+        """A chat as test cases: a pandas frame with each turn's `question`, `calls` and `after`.
+
+        Example:
+            ```python
+            from cascade_nb import Agent, ScriptedModel
+
+            agent = Agent(model=ScriptedModel(["Hello.", "Goodbye."]))
+            chat = agent.run_sync("Bye", after=agent.run_sync("Hi"))
+            assert list(chat.cases().question) == ["Hi", "Bye"]
+            ```
+        """
+        return from_above["cases"](self)
 
     @cached_property
     def totals(self) -> Totals:
@@ -123,8 +231,8 @@ class RunResult:
 
     @property
     def replayed(self) -> bool:
-        """Every reply came from the store."""
-        return self.totals.replays > 0 and self.totals.requests == 0
+        """Every reply came from the store, those of agents inside tools too."""
+        return self.totals.replays > 0 and not (self.totals.requests or self.totals.nested_requests)
 
     @property
     def cascaded(self) -> bool:

@@ -69,7 +69,7 @@ class RunState:
     def take_unstarted(self) -> list[ToolCall]:
         """The last round's calls that a stop kept from beginning. Their results are withdrawn."""
         start = self._start_of_results()
-        unstarted = {m.call_id for m in self._messages[start:] if m.unstarted}
+        unstarted = self.context.resumed or {}
         calls = [call for call in self._messages[start - 1].tool_calls if call.id in unstarted]
         if calls:
             self._messages[start:] = [m for m in self._messages[start:] if not m.unstarted]
@@ -99,7 +99,8 @@ class RunState:
         self.tool_results += results
         start = self._start_of_results()
         # In call order, also where some of the round's results date from before a stop.
-        ended = {m.call_id: m for m in [*self._messages[start:], *map(_as_message, results)]}
+        new = [as_message(result, self.context.run_id) for result in results]
+        ended = {message.call_id: message for message in [*self._messages[start:], *new]}
         self._messages[start:] = [ended[c.id] for c in self._messages[start - 1].tool_calls]
 
     def so_far(self) -> RunResult:
@@ -139,13 +140,17 @@ class RunState:
         )
 
 
-def _as_message(result: ToolResult) -> Message:
+def as_message(result: ToolResult, run_id: str) -> Message:
     return Message.of(
         "tool",
         (result.seen, *result.files),
         call_id=result.call_id,
         is_error=result.error is not None,
-        unfinished=result.state in ("stopped", "capped"),
+        unfinished=result.state in ("stopped", "capped", "pending"),
         state=result.state,
-        unstarted=result.never_began,
+        unstarted=result.is_resumable,
+        shortfall=result.shortfall,
+        paused=result.paused,
+        replaced=result.replaced,
+        left_by=run_id if result.state == "pending" else "",
     )

@@ -9,6 +9,7 @@ from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import counted, one_line, printable
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html.markdown import markdown, traced_html
+from cascade_nb.display.portable import code_block, portable
 from cascade_nb.quantities.sources import Tracer
 from cascade_nb.values.render import render
 
@@ -18,17 +19,17 @@ NUMBERS_LISTED = 8
 class Answer:
     def __init__(self, result: RunResult, about: RunStarted) -> None:
         self._tracer = Tracer(result.messages)
-        self.html = self._render(result)
+        self.html, self.markdown = self._render(result)
         #: Empty if the answer had a tool's result to go by, or if no tool was on offer.
         self.tool_remark = _tool_remark(result) if about.tools and result.content else ""
 
-    def _render(self, result: RunResult) -> str:
+    def _render(self, result: RunResult) -> tuple[str, str]:
         if result.output is None or result.output == result.content:
-            return markdown(result.content, self._tracer)
+            return markdown(result.content, self._tracer), portable(result.content)
         text = render(result.output).text
         with suppress(ValueError):
             text = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
-        return ui.code_box(traced_html(printable(text), self._tracer))
+        return ui.code_box(traced_html(printable(text), self._tracer)), code_block(text)
 
     @property
     def number_remark(self) -> str:

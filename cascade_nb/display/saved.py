@@ -14,6 +14,7 @@ from cascade_nb.display.html.calls import call_blocks
 from cascade_nb.display.html.export import GAP, export_only
 from cascade_nb.display.html.markdown import markdown
 from cascade_nb.display.html.pictures import Block, Image, inline
+from cascade_nb.display.portable import as_text
 from cascade_nb.display.transcript import (
     Step,
     Transcript,
@@ -34,13 +35,15 @@ def show(outputs: Bundle | list[Bundle]) -> None:
 
 def bundle_of(result: RunResult) -> Bundle:
     """All of it as one output."""
-    blocks, text = _whole(result, Transcript(result.events), result.reason)
-    return {"text/html": ui.surface(inline(blocks)), "text/plain": text}
+    blocks, texts = _whole(result, Transcript(result.events), result.reason)
+    return {"text/html": ui.surface(inline(blocks))} | texts
 
 
 def outputs_of(result: RunResult, run: Transcript, reason: str | None) -> list[Bundle]:
     """An output for each image, and for the HTML between. The first has all the plain text."""
-    return as_outputs(*_whole(result, run, reason))
+    blocks, texts = _whole(result, run, reason)
+    first, *rest = as_outputs(blocks, "")
+    return [first | texts, *rest]
 
 
 def as_outputs(blocks: list[Block], text: str) -> list[Bundle]:
@@ -53,22 +56,43 @@ def as_outputs(blocks: list[Block], text: str) -> list[Bundle]:
     return [output | {"text/plain": "" if n else text} for n, output in enumerate(outputs)]
 
 
-def quiet_bundle(result: RunResult, run: Transcript) -> Bundle:
-    """The answer alone, but never without a mark that it is replayed, scripted or cut short."""
-    answer, captions = Answer(result, run.about), " ".join(run.about.captions)
+def quiet_outputs(result: RunResult, run: Transcript) -> list[Bundle]:
+    """The answer and the figures, never without a mark that they are replayed or cut short."""
+    answer = Answer(result, run.about)
+    labelled = [
+        model_line(one.about)
+        for one in run.with_inner_runs()
+        if any("scripted" in text or "written by" in text for text in one.about.captions)
+    ]
     marks = [
         replay_label(run.totals),
-        model_line(run.about) if "scripted" in captions or "written by" in captions else "",
+        *dict.fromkeys(labelled),
         "" if result.status == "completed" else status_words(result.status),
         answer.tool_remark,
         *run.warnings,
     ]
     mark = f"[{' | '.join(filter(None, marks))}]" if any(marks) else ""
-    html = ui.surface(answer.html + (ui.muted(mark) if mark else ""))
-    return {"text/html": html, "text/plain": printable(f"{result.content}\n{mark}".strip())}
+    bundle = {
+        "text/html": ui.surface(answer.html + (ui.muted(mark) if mark else "")),
+        "text/markdown": _as_markdown(answer, [mark]),
+        "text/plain": printable(f"{result.content}\n{mark}".strip()),
+    }
+    rows = [
+        row for one in run.with_inner_runs() for step in one.steps for row in step.calls.values()
+    ]
+    figures: list[Block] = [
+        block for row in rows for block in [*row.outputs, *row.preview] if isinstance(block, Image)
+    ]
+    return [bundle, *as_outputs(figures, "")]
 
 
-def _whole(result: RunResult, run: Transcript, reason: str | None) -> tuple[list[Block], str]:
+def _as_markdown(answer: Answer, remarks: list[str]) -> str:
+    """What a Word or PDF report keeps of a run."""
+    paragraphs = [answer.markdown, *(f"*{as_text(remark)}*" for remark in remarks if remark)]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _whole(result: RunResult, run: Transcript, reason: str | None) -> tuple[list[Block], Bundle]:
     answer = Answer(result, run.about)
     step_lines = [plain.step_lines(step) for step in run.steps]
     lines = itertools.chain(plain.sent_lines(run), *step_lines)
@@ -89,7 +113,8 @@ def _whole(result: RunResult, run: Transcript, reason: str | None) -> tuple[list
         *_steps(run, step_lines, has_answer=bool(result.content)),
         f'{GAP}<div style="{rule}">{footer}</div>',
     ]
-    return blocks, printable("\n\n".join(filter(None, paragraphs)))
+    text = printable("\n\n".join(filter(None, paragraphs)))
+    return blocks, {"text/markdown": _as_markdown(answer, closing), "text/plain": text}
 
 
 def _steps(run: Transcript, step_lines: list[list[str]], has_answer: bool) -> list[Block]:

@@ -11,6 +11,7 @@ from cascade_nb.display import text as plain
 from cascade_nb.display.answer import Answer
 from cascade_nb.display.batch import BatchReport
 from cascade_nb.display.reports import Report, RunReport
+from cascade_nb.display.transcript import Transcript
 from cascade_nb.display.view import View
 
 
@@ -30,12 +31,13 @@ class TerminalView(View):
     def on_event(self, event: ev.Event) -> None:
         super().on_event(event)
         if isinstance(self.report, RunReport):
-            self._narrate(event, self.report.run.iterations)
+            self._narrate(event, self.report.run)
         elif isinstance(self.report, BatchReport) and time.monotonic() - self._last_bar > 1:
             self._last_bar = time.monotonic()
             print(f"\r{self.report.progress_line()}  ", end="", file=sys.stderr, flush=True)
 
-    def _narrate(self, event: ev.Event, iteration: int) -> None:
+    def _narrate(self, event: ev.Event, run: Transcript) -> None:
+        iteration = run.step_number
         match event:
             case ev.StepStarted() | ev.RequestSent():
                 self._streamed = False
@@ -56,7 +58,8 @@ class TerminalView(View):
                 if result.call_id not in self._announced:  # It never ran, or others came between.
                     call = ToolCall(result.call_id, result.tool_name, result.arguments)
                     self._write(plain.call_line(iteration, call))
-                self._write(plain.result_lines(result))
+                inner = plain.inner_lines(run.steps[-1].calls[result.call_id])
+                self._write("\n".join([*inner, plain.result_lines(result)]))
                 self._announced = set()
 
     def close(self, outcome: Any) -> None:

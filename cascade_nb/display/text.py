@@ -1,5 +1,7 @@
 """A run as plain text. It holds no times, so that a replayed notebook's output is the same."""
 
+import itertools
+
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.money import format_dollars
@@ -9,6 +11,7 @@ from cascade_nb.display.arguments import split_code
 from cascade_nb.display.html.pictures import file_label
 from cascade_nb.display.screen import as_left_on_screen
 from cascade_nb.display.transcript import (
+    CallRow,
     Step,
     Transcript,
     model_line,
@@ -18,7 +21,7 @@ from cascade_nb.display.transcript import (
     status_words,
 )
 
-RESULT_LINES, CODE_LINES = 8, 30
+RESULT_LINES, CODE_LINES, INNER_RUNS = 8, 30, 10
 
 
 def call_line(number: int, call: ToolCall) -> str:
@@ -40,6 +43,8 @@ def result_lines(result: ToolResult) -> str:
         lines.append(f"(the model saw {counted(len(result.files), 'picture')})")
     if result.cached_at is not None:
         lines.append("(cached)")
+    if result.replaced:
+        lines.append("(replaced by a fork)")
     return "   -> " + "\n      ".join(lines)
 
 
@@ -57,8 +62,20 @@ def step_lines(step: Step) -> list[str]:
     lines = [*step.notes, *map(escalation_line, step.escalations)]
     for row in step.calls.values():
         lines.append(call_line(step.number, row.call))
+        lines += inner_lines(row)
         lines += [result_lines(row.result)] if row.result else []
     return lines
+
+
+def inner_lines(row: CallRow) -> list[str]:
+    """The steps of the agents inside a call, each line under its agent's name."""
+    lines = []
+    for run in itertools.islice(row.inner.values(), INNER_RUNS):
+        own = [line for step in run.steps for line in step_lines(step)]
+        text = "\n".join([*own, *filter(None, [run.reason]), closing_lines(run, [])[-1]])
+        lines += [f"   {one_line(run.about.agent, 40)}> {line}" for line in text.split("\n")]
+    more = len(row.inner) - INNER_RUNS
+    return lines + [f"   … and {counted(more, 'more run')}"] * (more > 0)
 
 
 def facts_line(facts: list[str], about: ev.RunStarted, totals: Totals) -> str:

@@ -1,7 +1,7 @@
 """A run's events, gathered into what every view shows."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ _STATUS_WORDS = {
     "max_seconds": "time limit",
     "budget": "budget limit",
     "truncated": "cut short",
+    "pending": "waiting for approval",
 }
 
 
@@ -36,6 +37,15 @@ class CallRow:
     preview: list[Block] = field(default_factory=list)
     #: Its finished row, which the live view makes as it goes, so that a stop need not.
     blocks: list[Block] = field(default_factory=list)
+    #: The runs of the agents inside it, by their ids.
+    inner: dict[str, "Transcript"] = field(default_factory=dict)
+
+    def add_inner(self, event: ev.Event) -> None:
+        self.blocks = []
+        if isinstance(event, ev.RunStarted):
+            self.inner[event.run_id] = Transcript()
+        if event.run_id in self.inner:
+            self.inner[event.run_id].add(event)
 
     def add_output(self, data: dict[str, Any]) -> None:
         self.blocks = []
@@ -68,6 +78,9 @@ class Step:
     asides: list[str] = field(default_factory=list)
     escalations: list[ev.Escalated] = field(default_factory=list)
     calls: dict[str, CallRow] = field(default_factory=dict)
+    #: What makes the JSON of its request, and of each attempt that left.
+    asked: Callable[[], bytes] | None = None
+    sent: list[Callable[[], bytes]] = field(default_factory=list)
 
 
 class Transcript:
@@ -91,6 +104,17 @@ class Transcript:
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
+    @property
+    def step_number(self) -> int:
+        """The number of the latest step with calls. A resumed run counts on."""
+        return self.about.earlier_steps + self.iterations
+
+    def with_inner_runs(self) -> Iterator["Transcript"]:
+        yield self
+        for row in (row for step in self.steps for row in step.calls.values()):
+            for run in row.inner.values():
+                yield from run.with_inner_runs()
+
     def add(self, event: ev.Event) -> None:
         self.totals.add(event)
         self.progress = event if isinstance(event, ev.Progress) else None
@@ -106,7 +130,10 @@ class Transcript:
             case ev.Notice() if event.warning:
                 self.warnings[event.text] = None
             case ev.StepStarted():
-                self.steps.append(Step(self.iterations + 1, event.wrap_up is not None))
+                self.steps.append(Step(self.step_number + 1, event.wrap_up is not None))
+            case ev.Nested():
+                if event.call_id in self._rows:
+                    self._rows[event.call_id].add_inner(event.event)
             case ev.ToolStarted() | ev.ToolOutput() | ev.ToolFinished():
                 self._add_to_call(event)
             case ev.Progress():
@@ -115,12 +142,16 @@ class Transcript:
                 self._add_to_step(event)
 
     def _add_to_step(self, event: ev.Event) -> None:
-        if not self.steps:  # Eager calls come before any request.
-            self.steps.append(Step(1))
+        if not self.steps:  # Eager and resumed calls come before any request.
+            self.steps.append(Step(self.step_number + 1))
         step = self.steps[-1]
         match event:
             case ev.RequestSent():
                 step.model, step.text = event.model, []
+            case ev.Asking():
+                step.asked = event.body
+            case ev.BodySent():
+                step.sent.append(event.body)
             case ev.TextDelta():
                 step.text.append(event.text)
             case NotReplayed():
@@ -166,13 +197,14 @@ def model_line(about: ev.RunStarted) -> str:
 
 
 def replay_label(totals: Totals) -> str:
-    if not totals.replays:
+    if not (totals.replays or totals.nested_replays):
         return ""
-    return "partly replayed" if totals.requests else "replayed"
+    return "partly replayed" if totals.requests or totals.nested_requests else "replayed"
 
 
 def spend_label(totals: Totals) -> str:
-    return "cost unknown" if totals.unpriced else format_money(totals.spent + totals.nested)
+    is_unknown = totals.unpriced or totals.nested_unpriced
+    return "cost unknown" if is_unknown else format_money(totals.spent + totals.nested)
 
 
 def money_notes(totals: Totals) -> list[str]:
@@ -180,7 +212,7 @@ def money_notes(totals: Totals) -> list[str]:
     amounts = [
         (totals.assumed, "{} of it assumed, the most that a request with no known bill can cost"),
         (totals.nested, "{} of it by agents inside tools"),
-        (totals.replayed, "replies first cost {}"),
+        (totals.replayed + totals.nested_replayed, "replies first cost {}"),
         (max(0, totals.cache_saved), "prompt caching saved {}"),
         (max(0, -totals.cache_saved), "prompt caching cost {} extra"),
         (max(0, totals.saved or 0), "the cascade saved {}"),

@@ -7,9 +7,10 @@ import re
 import sys
 import textwrap
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from enum import Enum
-from typing import Final
+from typing import TYPE_CHECKING, Final, Literal
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import Approver, RunContext
@@ -23,6 +24,9 @@ from cascade_nb.tools.definition import Tool
 from cascade_nb.tools.predicate import Doubtful, needs_approval, resolved
 from cascade_nb.tools.readings import sole_reading
 
+if TYPE_CHECKING:
+    from cascade_nb.replay.approvals import ApprovalLog
+
 
 class Answer(Enum):
     REST = "rest"
@@ -33,14 +37,23 @@ APPROVE_REST: Final = Answer.REST
 
 
 class NobodyToAsk(Exception):
-    pass
+    """Its argument, if it has one, tells the model why."""
+
+
+async def deny_in_test(call: ToolCall) -> bool:
+    raise NobodyToAsk("none is given in a test")
+
+
+async def cannot_wait(call: ToolCall) -> bool:
+    """`approve="later"` inside a function, which could not be taken up again half-way."""
+    raise NobodyToAsk("an agent inside a function cannot wait for it")
 
 
 async def ask_by_input(call: ToolCall) -> bool | Answer:
     # A kernel replaces the built-in `input` with one that asks its front end.
     if inspect.isbuiltin(input) and not (sys.stdin and sys.stdin.isatty()):
         raise NobodyToAsk
-    question = printable(_question(call))
+    question = printable(f"{call.note}\n{_question(call)}".lstrip())
     try:
         return _read_answer(await on_caller_thread(lambda: input(question)))
     except (EOFError, NotImplementedError):
@@ -83,48 +96,79 @@ class Approved:
     """Each run has its own, so "the rest of this run" reaches no other."""
 
     def __init__(
-        self, inner: Executor, tools: Mapping[str, Tool], approve: Approver | None
+        self,
+        inner: Executor,
+        tools: Mapping[str, Tool],
+        approve: Approver | Literal["later"] | None,
+        log: "ApprovalLog | None" = None,
     ) -> None:
         self._inner = inner
         self._tools = tools
         self._approve = approve
+        self._log = log
+        self._is_waiting = False
         self._approved_the_rest: list[Approver] = []
         # Every call passes through, so one that needs no approval cannot overtake one that does.
         self._in_order = asyncio.Lock()
 
     async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
-        tool, refusal = self._tools[call.name], None
+        tool, log = self._tools[call.name], None
         async with self._in_order:
             if tool.approval is not False or context.stepping:
                 # An approver that looks for 500 must not be passed by "500".
                 arguments = sole_reading(call.arguments, tool.input_schema, numbers_as_text=True)
                 call = replace(call, arguments=arguments)
-                refusal = await self._refusal(tool, call, context)
-        if refusal:
-            return ToolResult.failure(call, "denied", refusal)
-        return await self._inner.execute(call, context)
+                if instead := await self._instead(tool, call, context):
+                    return instead
+                log = self._log if tool.approval is not False else None
+            if self._is_waiting:
+                return ToolResult.unstarted(call)
+            if log and (earlier := await log.claim(call, context)):
+                return earlier
+        if not log:
+            return await self._inner.execute(call, context)
+        return await log.run(self._inner, call, context)
 
-    async def _refusal(self, tool: Tool, call: ToolCall, context: RunContext) -> str | None:
-        ask_user = context.ask_user or ask_by_input
-        approvers = [ask_user] if context.stepping else []
+    async def _instead(self, tool: Tool, call: ToolCall, context: RunContext) -> ToolResult | None:
+        """The result of a call that may not run now."""
         try:
-            if await _must_ask(tool, call, context) and (self._approve or not approvers):
-                approvers.insert(0, self._approve or ask_user)
-            for approver in approvers:
-                if not await self._agrees(approver, call):
-                    return "The user denied this call, so it was not run."
-        except NobodyToAsk:
-            return "This call was denied: it needs approval, and there was nobody to ask."
+            must_ask = await _must_ask(tool, call, context)
+            if must_ask and self._approve == "later":
+                self._is_waiting = True
+                return ToolResult.failure(call, "pending", "Not run: this call waits for approval.")
+            if self._is_waiting or not (must_ask or context.stepping):
+                return None
+            if await self._is_approved(tool, call, must_ask, context):
+                return None
+            refusal = "The user denied this call, so it was not run."
+        except NobodyToAsk as nobody:
+            why = str(nobody) or "there was nobody to ask"
+            refusal = f"This call was denied: it needs approval, and {why}."
         except (Exception, SystemExit) as error:
             problem = f"its approval check raised {one_line(repr(error), 300)}."
             context.emit(Notice(f"A call to {call.name!r} was denied: {problem}", warning=True))
-            return f"This call was denied: {problem}"
-        return None
+            refusal = f"This call was denied: {problem}"
+        return ToolResult.failure(call, "denied", refusal)
 
-    async def _agrees(self, approver: Approver, call: ToolCall) -> bool:
+    async def _is_approved(
+        self, tool: Tool, call: ToolCall, must_ask: bool, context: RunContext
+    ) -> bool:
+        approvers = [self._approve] if must_ask and callable(self._approve) else []
+        if context.stepping or not approvers:
+            approvers.append(context.ask_user or ask_by_input)
+        ran_before = await self._log.last_run(call) if self._log else ""
+        call = replace(call, note=f"{ran_before} {tool.approval_note(call.arguments)}".strip())
+        for approver in approvers:
+            if not await self._agrees(approver, call, context):
+                return False
+        return True
+
+    async def _agrees(self, approver: Approver, call: ToolCall, context: RunContext) -> bool:
         if approver in self._approved_the_rest:
             return True
-        with waiting_for_user():
+        with waiting_for_user(), ExitStack() as clocks:
+            for session in context.sessions:  # A person's time does not count against max_seconds.
+                clocks.enter_context(session.clock.paused())
             if inspect.iscoroutinefunction(approver):
                 given: object = approver(call)
             else:

@@ -11,6 +11,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, overload
 from cascade_nb.core.calls import TOOL_NAME, ToolSpec
 from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ToolConfigurationError, WorkflowConfigurationError
+from cascade_nb.tools.foreign import library_of, read_foreign
 from cascade_nb.tools.schema import GivenSchema, expand_shorthand
 
 P = ParamSpec("P")
@@ -20,10 +21,25 @@ _serials = itertools.count()
 
 
 class Tool:
-    """A tool whose `execute` takes the arguments as one dict.
+    """A tool made from a JSON Schema, whose function takes the arguments as one dict.
 
-    `approval` is a bool, or a predicate on the arguments: it names those that it needs as
-    parameters, or takes one dict of them all.
+    Args:
+        name: 1 to 64 of the characters A-Z, a-z, 0-9, _ and -.
+        description: What the model reads to decide when to call it.
+        input_schema: The JSON Schema of an object, or only its properties.
+        execute: A sync or async function of the dict of arguments.
+        timeout_seconds: As for `tool`.
+        thread: As for `tool`.
+        approval: As for `tool`.
+        cache: As for `tool`.
+
+    Example:
+        ```python
+        from cascade_nb import Tool
+
+        shout = Tool("shout", "Shout.", {"text": {"type": "string"}}, lambda a: a["text"].upper())
+        assert shout.execute({"text": "hi"}) == "HI"
+        ```
     """
 
     def __init__(
@@ -63,6 +79,10 @@ class Tool:
         """Validated arguments, with what the handler takes for those that were left out."""
         return arguments
 
+    def approval_note(self, arguments: dict[str, Any]) -> str:
+        """What whoever approves this call should know, beyond its arguments."""
+        return ""
+
     def bind(self, arguments: dict[str, Any]) -> Callable[[], Any]:
         """The call to make with validated arguments. It holds no more than a worker needs."""
         return functools.partial(self.handler, arguments)
@@ -89,7 +109,28 @@ class Tool:
 
 
 class ToolConfig(Tool):
-    """A tool whose `handler` takes the arguments as keywords."""
+    """A tool made from a JSON Schema, whose function takes the arguments as keywords.
+
+    Args:
+        name: 1 to 64 of the characters A-Z, a-z, 0-9, _ and -.
+        description: What the model reads to decide when to call it.
+        parameters: The JSON Schema of an object, or only its properties. Each of those is
+            required unless the handler has a default for it.
+        handler: A sync or async function.
+        timeout_seconds: As for `tool`.
+        thread: As for `tool`.
+        approval: As for `tool`.
+        cache: As for `tool`.
+
+    Example:
+        ```python
+        from cascade_nb import ToolConfig
+
+        parameters = {"text": {"type": "string"}}
+        shout = ToolConfig("shout", "Shout.", parameters, lambda text: text.upper())
+        assert shout.execute({"text": "hi"}) == "HI"
+        ```
+    """
 
     def __init__(
         self,
@@ -200,7 +241,32 @@ def tool(
     cache: bool = False,
 ) -> Callable[[Callable[P, R]], FunctionTool[P, R]]: ...
 def tool(function: Any = None, /, **options: Any) -> Any:
-    """Make a function a tool. Its annotations and docstring tell the model how to call it."""
+    """Make a function a tool. Its annotations and docstring tell the model how to call it.
+
+    Args:
+        function: A sync or async function or method. It stays callable as it was.
+        name: The tool's name, in place of the function's.
+        description: What the model reads, in place of the docstring.
+        timeout_seconds: How long one call may take. The default is 30, and None sets no limit.
+        thread: Run a sync tool on a thread of its own, beside other calls.
+        approval: True to ask before each call, or a predicate that says whether to ask. It names
+            the arguments that it needs, or takes one dict of them all.
+        cache: Store the result, and use it while nothing that the tool reads has changed.
+
+    Example:
+        ```python
+        from cascade_nb import tool
+
+
+        @tool(approval=lambda dollars: dollars > 100)
+        def refund(dollars: int) -> str:
+            "Pay a customer back."
+            return f"Refunded ${dollars}."
+
+
+        assert refund(5) == "Refunded $5." and refund.description == "Pay a customer back."
+        ```
+    """
     known = ("name", "description", "timeout_seconds", "thread", "approval", "cache")
     if unknown := options.keys() - known:
         raise ToolConfigurationError(
@@ -219,11 +285,29 @@ def tool(function: Any = None, /, **options: Any) -> Any:
     return decorate if function is None else decorate(function)
 
 
-ToolLike = Tool | Callable[..., Any]
+def _options_of_tool(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    timeout_seconds: float | None = 30,
+    thread: bool = False,
+    approval: Approval = False,
+    cache: bool = False,
+) -> Any: ...
+
+
+# `tool` must know which options were given, so it takes **options. Help shows what they are.
+vars(tool)["__signature__"] = inspect.signature(_options_of_tool)
+
+
+#: A tool, a function, an agent, another library's tool, or an object whose methods are tools.
+ToolLike = object
 
 
 def as_tools(given: ToolLike | Iterable[Any]) -> dict[str, Tool]:
-    """Tools by name, from tools, plain functions and lists of either."""
+    """Tools by name, from anything that is like a tool, and from lists of such things."""
     tools: dict[str, Tool] = {}
     for one in _flatten(given):
         if isinstance(one, FunctionTool) and one.needs_instance:
@@ -232,14 +316,27 @@ def as_tools(given: ToolLike | Iterable[Any]) -> dict[str, Tool]:
             )
         if tools.setdefault(one.name, one) is not one:
             raise WorkflowConfigurationError(
-                f"Two tools are named {one.name!r}. Rename one with @tool(name=...)."
+                f"Two tools are named {one.name!r}. Rename one, as with @tool(name=...) or "
+                "Agent(name=...)."
             )
     return tools
 
 
-def _flatten(given: object) -> Iterable[Tool]:
+def _flatten(given: Any) -> Iterable[Tool]:
     if isinstance(given, Tool):
         yield given
+    elif isinstance(given, type):
+        raise ToolConfigurationError(
+            f"{given.__name__} is a class, and not a tool. Pass an instance whose methods have "
+            "@tool, or a function that makes one."
+        )
+    elif hasattr(type(given), "_as_tool"):
+        yield given._as_tool()
+    elif methods := _tool_methods(given):
+        yield from methods
+    elif library_of(given):
+        for name, about, schema, execute, seconds, approval in read_foreign(given):
+            yield Tool(valid_name(name), about, schema, execute, seconds, approval=approval)
     elif callable(given):
         yield FunctionTool(given)
     elif isinstance(given, Iterable) and not isinstance(given, str | bytes | dict):
@@ -249,6 +346,16 @@ def _flatten(given: object) -> Iterable[Tool]:
         raise ToolConfigurationError(
             f"A {type(given).__name__} is not a tool. Pass a function, a tool or a list of them."
         )
+
+
+def _tool_methods(owner: object) -> list[Tool]:
+    """In the order of their definition. They are found on the class, so that no property runs."""
+    members = {name: v for kind in reversed(type(owner).__mro__) for name, v in vars(kind).items()}
+    return [
+        getattr(owner, name)
+        for name, member in members.items()
+        if isinstance(getattr(member, "__func__", member), Tool)
+    ]
 
 
 def _wraps_a_guarded_tool(function: Any) -> bool:
@@ -263,10 +370,13 @@ def _wraps_a_guarded_tool(function: Any) -> bool:
 
 
 def _name_of(function: Callable[..., Any]) -> str:
-    """The function's name, made into one that providers take."""
     while isinstance(function, functools.partial):
         function = function.func
-    name: str = getattr(function, "__name__", type(function).__name__).strip("<>")
+    return valid_name(getattr(function, "__name__", type(function).__name__).strip("<>"))
+
+
+def valid_name(name: str) -> str:
+    """The name, made into one that providers take."""
     if _is_valid_name(name):
         return name
     latin = re.sub(r"[^\w-]", "", unicodedata.normalize("NFKD", name.casefold()), flags=re.ASCII)

@@ -11,8 +11,8 @@ from concurrent.futures import Executor as Pool
 from dataclasses import replace
 from typing import Any
 
-from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.context import RunContext, current_context, using
+from cascade_nb.core.calls import CallState, ToolCall, ToolResult
+from cascade_nb.core.context import Calling, RunContext, current_context, using
 from cascade_nb.core.events import Notice, ToolStarted
 from cascade_nb.core.text import cut_middle
 from cascade_nb.runtime.clock import check_still_wanted, tool_time_out
@@ -53,6 +53,7 @@ class Runner:
         attempt = _Attempt(tool, call, context, self._max_chars)
         inside = context._replace(
             parents=(*context.parents, context.emit),
+            calling=attempt.calling,
             outermost_call=context.outermost_call or (call, context.emit),
         )
         try:
@@ -89,6 +90,7 @@ class _Attempt:
     def __init__(self, tool: Tool, call: ToolCall, context: RunContext, max_chars: int) -> None:
         self._tool, self._call, self._max_chars = tool, call, max_chars
         self._context, self._emit = context, context.emit
+        self.calling = Calling(call, context)
         #: What is left of the time-out, which covers every stage of the call.
         self._seconds = tool.timeout_seconds
         self._started: float | None = None
@@ -112,7 +114,15 @@ class _Attempt:
 
     def finished(self) -> ToolResult:
         seconds = time.monotonic() - self._started if self._started else 0.0
-        return replace(self.result, duration_ms=seconds * 1000)
+        result, calling = self.result, self.calling
+        if paused := calling.paused or (None if self._started else calling.to_resume):
+            state: CallState = "pending" if paused.status == "pending" else "stopped"
+            result = ToolResult.failure(self._call, state, paused.reason, paused=paused)
+        elif calling.shortfalls:
+            # Sorted, since agents that run side by side may end in another order on a replay.
+            seen = "\n".join([result.seen, *sorted(set(calling.endings))])
+            result = replace(result, seen=seen, shortfall=calling.shortfalls[0])
+        return replace(result, duration_ms=seconds * 1000)
 
     async def run_in_turn(self, job: Callable[[], Any]) -> None:
         deadline = current_context().deadline

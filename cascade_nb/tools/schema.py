@@ -62,15 +62,30 @@ def _check_pattern(validator: Any, pattern: str, text: object, schema: Any) -> I
             yield jsonschema.ValidationError(f"{text!r} does not match {pattern!r}")
 
 
+def _check_references(resource: Any, resolver: Any) -> None:
+    from referencing.exceptions import Unresolvable
+
+    if isinstance(resource.contents, dict) and (target := resource.contents.get("$ref")):
+        try:
+            resolver.lookup(target)
+        except Unresolvable:
+            raise ValueError(f"its $ref {target!r} points to nothing in it") from None
+    for part in resource.subresources():
+        _check_references(part, resolver.in_subresource(part))
+
+
 class GivenSchema:
     def __init__(self, name: str, schema: dict[str, Any]) -> None:
         import jsonschema
-        import referencing
+        import referencing.jsonschema
 
         kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
         try:
             self.schema: dict[str, Any] = json.loads(json.dumps(schema, allow_nan=False))
             kind.check_schema(self.schema)
+            dialect = referencing.jsonschema.specification_with(kind.META_SCHEMA["$schema"])
+            root = dialect.create_resource(self.schema)
+            _check_references(root, referencing.Registry().resolver_with_root(root))
         except (jsonschema.SchemaError, TypeError, ValueError) as error:
             problem = one_line(getattr(error, "message", str(error)), 200)
             raise ToolConfigurationError(

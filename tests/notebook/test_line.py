@@ -67,7 +67,7 @@ def test_mistakes(line, message):
         "help me write a poem",
         "budget for a trip to Rome?",
         "summary of {x}",
-        "hello",
+        "Hello",
         "continue the story",
         "replay the match",
         "-- tools",

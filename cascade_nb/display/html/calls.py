@@ -5,13 +5,16 @@ import unicodedata
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.history import describe_call
-from cascade_nb.core.text import cut_middle, one_line
+from cascade_nb.core.text import counted, cut_middle, one_line
 from cascade_nb.display.arguments import split_code
 from cascade_nb.display.html import markup as ui
+from cascade_nb.display.html import steps as layout
 from cascade_nb.display.html.code import code_html
-from cascade_nb.display.html.pictures import Block, thumbnails
+from cascade_nb.display.html.markdown import markdown
+from cascade_nb.display.html.pictures import Block, inline, thumbnails
 from cascade_nb.display.screen import Screen, as_left_on_screen
-from cascade_nb.display.transcript import CallRow, duration
+from cascade_nb.display.text import INNER_RUNS
+from cascade_nb.display.transcript import CallRow, Transcript, duration, model_line, spend_label
 
 STATE_WORDS = {
     "error": "failed",
@@ -20,10 +23,13 @@ STATE_WORDS = {
     "denied": "denied",
     "capped": "over the cap",
     "stopped": "stopped",
+    "pending": "waiting for approval",
 }
 _LONGEST_ARGUMENTS = 20_000
 #: A table that is shown whole has at most twelve rows, and three lines of heading.
 _LINES_IN_SIGHT = 15
+#: While an inner agent runs, its row is sent again at each change, so it shows its last steps.
+_LIVE_INNER_STEPS = 4
 
 
 def call_blocks(row: CallRow) -> list[Block]:
@@ -41,6 +47,9 @@ def _blocks(row: CallRow) -> list[Block]:
         for one in row.outputs
         if str(one)
     ]
+    runs, more = list(row.inner.values()), len(row.inner) - INNER_RUNS
+    outputs += map(_inner_html, runs[:INNER_RUNS] if row.result else runs[-INNER_RUNS:])
+    outputs += [ui.muted(f"and {counted(more, 'more run')}")] * (more > 0)
     if (result := row.result) is None:
         state = ui.pill("running", ui.BLUE) if row.started else ui.pill("waiting", ui.GREY)
         elapsed = ui.muted(f" {time.monotonic() - row.started:.0f} s") if row.started else ""
@@ -64,6 +73,23 @@ def _blocks(row: CallRow) -> list[Block]:
     return [ui.details(summary, inside), listing, *outputs, *row.preview, _gist(row, result)]
 
 
+def _inner_html(run: Transcript) -> str:
+    """The run of an agent inside a call. Its answer is left to the call's result."""
+    name = one_line(run.about.agent, 40)
+    steps = [step for step in run.steps if step.calls or step.notes or not step.replied]
+    parts = [
+        f"<div><b>{ui.escape(name)}</b> {layout.status_pills(run.status, run.totals)} ",
+        ui.muted(f"{model_line(run.about)} · {spend_label(run.totals)}") + "</div>",
+    ]
+    for step in steps if run.status else steps[-_LIVE_INNER_STEPS:]:
+        parts += [layout.step_heading(step, name), markdown("".join(step.text).strip())]
+        parts += [inline(call_blocks(row)) for row in step.calls.values()]
+    parts += [layout.progress_html(run.progress)]
+    parts += [ui.callout(run.reason, layout.status_colour(run.status))] if run.reason else []
+    rule = f"border-left:2px solid rgba({ui.BLUE},0.45);margin:4px 0 4px 6px;padding:0 0 0 12px"
+    return f'<blockquote style="{rule}">{"".join(parts)}</blockquote>'
+
+
 def _gist(row: CallRow, result: ToolResult) -> str:
     """The start of what the model got, unless the row has shown that in a better form."""
     printed = "".join(str(one) for one in row.outputs if isinstance(one, Screen)).strip()
@@ -75,10 +101,14 @@ def _gist(row: CallRow, result: ToolResult) -> str:
 
 
 def _state_html(result: ToolResult) -> str:
+    if result.replaced:
+        return ui.pill("replaced by a fork", ui.AMBER)
     if result.cached_at is not None:
         age = duration(max(1.0, time.time() - result.cached_at))
         return ui.pill(f"cached, {age} old", ui.BLUE)
     elapsed = ui.muted(duration(result.duration_ms / 1000)) if result.duration_ms else ""
+    if result.state == "ok" and result.shortfall:
+        return f"{ui.pill('partly done', ui.AMBER)} {elapsed}"
     if result.state == "ok":
         return f'<span style="color:rgb({ui.GREEN})">✓</span> {elapsed}'
     colour = ui.RED if result.state in ("error", "timeout") else ui.AMBER
@@ -91,7 +121,8 @@ def question_html(call: ToolCall) -> str:
     boxes = [
         code_html(_spelt_out(text), kind, whole=True) for text, kind in [(line, "text"), *code]
     ]
-    return f"<b>Run this call?</b>{''.join(boxes)}"
+    note = ui.callout(call.note, ui.AMBER) if call.note else ""
+    return f"<b>Run this call?</b>{''.join(boxes)}{note}"
 
 
 def _spelt_out(text: str) -> str:

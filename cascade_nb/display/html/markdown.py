@@ -29,6 +29,10 @@ def markdown(text: str, tracer: Tracer | None = None) -> str:
     return str(_parser.renderer.render(tokens, _parser.options, env))
 
 
+def parse(text: str) -> list[Token]:
+    return _parser.parse(printable(text))
+
+
 def whole_blocks(text: str) -> int:
     """How much of a text that is still being written is blocks that will not change."""
     lines = text.split("\n")[:-1]

@@ -35,7 +35,8 @@ def status_pills(status: str | None, totals: Totals) -> str:
 
 def spend_meter(totals: Totals, budget: float | None) -> str:
     label = spend_label(totals) + ("" if budget is None else f" of {format_dollars(budget)}")
-    return ui.meter(to_dollars(totals.spent + totals.nested + totals.replayed), budget, label)
+    counted_money = totals.spent + totals.nested + totals.replayed + totals.nested_replayed
+    return ui.meter(to_dollars(counted_money), budget, label)
 
 
 def about_line(about: ev.RunStarted, totals: Totals) -> str:
@@ -80,9 +81,10 @@ def sent_html(run: Transcript) -> str:
     return context + (files and _quiet_line("Sent with the question:") + files)
 
 
-def step_heading(step: Step) -> str:
+def step_heading(step: Step, agent: str = "") -> str:
     title = "Wrap-up" if step.wrap_up else f"Step {step.number}"
-    heading = ui.muted(" · ".join(filter(None, [title, step.model, "replayed" * step.replayed])))
+    parts = [agent, title, step.model, "replayed" * step.replayed]
+    heading = ui.muted(" · ".join(filter(None, parts)))
     return "".join(
         [
             f'<div style="margin-top:8px"><b>{heading}</b></div>',

@@ -1,6 +1,7 @@
 """The view that shows a run as it goes, with Stop, Approve and Deny."""
 
 import asyncio
+import math
 import secrets
 import threading
 import time
@@ -38,6 +39,7 @@ _GONE = (
     "`%cascade continue` asks again."
 )
 _MOVED = "This run began earlier and is still going. The cell will run when it has ended."
+_RECORD = "This is the record of the earlier run, which was still going when this cell was run."
 _MOVED_AND_ENDED = "The earlier run was stopped, and this cell with it. Run the cell again."
 
 #: Displays a bundle in some cell, under a display id.
@@ -78,12 +80,14 @@ class LiveView(View):
         self._display_id = secrets.token_hex(8)
         self._boards = [Board(has_stop=bool(listen))]
         self._second_stop: str = getattr(report, "second_stop", "")
-        self._stops = 0
+        self._stops, self._stopped_at = 0, -math.inf
         self._is_streaming = False
         self._question: _Question | None = None
         self._question_shown: _Question | None = None
         self._one_question = asyncio.Lock()
         self._move_to: Publish | None = None
+        #: Reaches the cell that has taken the view over, if one has.
+        self._publish: Publish | None = None
         self._was_drawn = False
         #: When a probe was called for, if the front end has yet to report on it.
         self._doubted_at: float | None = time.monotonic() if listen else None
@@ -142,8 +146,10 @@ class LiveView(View):
         if meaning == controls.DRAWN:
             self._was_drawn, self._doubted_at = True, None
         elif is_click and meaning == controls.STOP and (self._second_stop or not self._stops):
-            self._stops += 1
-            self._stop()
+            # A double-click's second half arrives before the button can be disabled.
+            if time.monotonic() - self._stopped_at > controls.GUARD_SECONDS:
+                self._stops, self._stopped_at = self._stops + 1, time.monotonic()
+                self._stop()
         elif is_click and meaning and question and comm_id in question.buttons:
             with suppress(InvalidStateError):  # The first click counts.
                 question.answer.set_result(_ANSWERS[meaning])
@@ -156,7 +162,7 @@ class LiveView(View):
 
     def on_view_lost(self, publish: Publish) -> None:
         if self._was_drawn:
-            self._move_to = publish
+            self._move_to = self._publish = publish
 
     async def ask(self, call: ToolCall) -> object:
         async with self._one_question:
@@ -195,4 +201,11 @@ class LiveView(View):
         text = _MOVED_AND_ENDED if len(self._boards) > 1 and self._stops else ""
         display({"text/plain": text}, raw=True, display_id=self._display_id, update=True)
         self._boards[-1].close()
-        super().close(outcome)
+        if not self._publish or outcome is None:
+            super().close(outcome)
+            return
+        # The page has dropped the cell that began the run, so the record goes where the view went.
+        outputs = self.report.bundle(outcome, False)
+        heading = {"text/html": ui.surface(ui.callout(_RECORD, ui.BLUE)), "text/plain": _RECORD}
+        for bundle in [heading, *(outputs if isinstance(outputs, list) else [outputs])]:
+            self._publish(bundle, secrets.token_hex(8))

@@ -16,6 +16,11 @@ _WRAPPERS = ("time", "timeit", "capture", "prun")
 _MAGICS = "get_ipython().magics_manager.registry['CascadeMagics']"
 
 
+def without_cell_options(source: str) -> str:
+    """Quarto's `#|` lines, which may stand above the magic's line or under it."""
+    return re.sub(r"\A(?:\s*#\|.*(?:\n|\Z))+", "", source)
+
+
 @dataclass
 class Transformer:
     shell: Any
@@ -27,8 +32,8 @@ class Transformer:
         source = "".join(lines)
         if "%cascade" not in source:
             return lines
-        if source.lstrip().startswith("%%"):
-            return self._cell(source, is_inner) or lines
+        if (cell := without_cell_options(source)).lstrip().startswith("%%"):
+            return self._cell(cell, is_inner) or lines
         statements = sum(bool(line.strip()) and not line.startswith("#") for line in lines)
         rewritten: list[str] = []
         remaining = iter(lines)

@@ -9,6 +9,9 @@ from cascade_nb.api.check import CheckResult, check
 from cascade_nb.budget.session import Session
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import one_line
+from cascade_nb.display.reports import RunReport
+from cascade_nb.display.requests import request_of_step
+from cascade_nb.display.saved import show
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.config import PRESETS, ModelConfig, parse_model, public_url
 from cascade_nb.models.credentials import find_key
@@ -134,10 +137,18 @@ class Commands:
         self._space.shell.set_next_input(result.code.rstrip())
         return "The code is in a new cell below."
 
-    def show(self, text: str) -> None:
-        if self._space.show_last is None:
+    def show(self, text: str) -> str | None:
+        report, outcome = self._space.last_report, self._space.last_outcome
+        if report is None:
             raise MagicError(_NOTHING_YET)
-        self._space.show_last()
+        if outcome is None:
+            raise MagicError("The last question ended before it ran, so there is nothing to show.")
+        if not text:
+            show(report.bundle(outcome, False))
+            return None
+        if not isinstance(report, RunReport):
+            raise MagicError("A batch has no steps. --details gives each row's prompt and reply.")
+        return request_of_step(report.run, int(text))
 
     def panel(self, text: str) -> None:
         from cascade_nb.notebook.magic.panel import Panel

@@ -133,6 +133,8 @@ FLAGS = {
             "max_result_chars", _count(100, 10**8), "the longest result or {value} (default 20,000)"
         ),
         Flag("step", None, "ask before every tool call"),
+        Flag("strict", None, "make it an error if any of the work is left undone"),
+        Flag("result", _text("TOOL=VAR"), "in a fork, replace this tool's result", lasting=False),
         Flag("out", _VARIABLE, "keep the result in this variable", lasting=False),
         Flag("chat", _text("NAME"), "a conversation across cells"),
         Flag("output", _text("TYPE"), "answer as this type", lasting=False),
@@ -227,7 +229,10 @@ def read_flags(line: str, namespace: Mapping[str, Any]) -> tuple[Options, str]:
         double, single, bare = value.groups()
         text = bare or single or (double or "").replace('\\"', '"')
         # The instructions are filled with the prompt, so that --raw covers them.
-        options[flag.name] = flag.read(text if word == "system" else fill(text, namespace, str))
+        given = flag.read(text if word == "system" else fill(text, namespace, str))
+        if flag.name == "result" and given and options.get("result"):
+            given = f"{options['result']},{given}"
+        options[flag.name] = given
         position = value.end()
     return options, line[position:].strip()
 

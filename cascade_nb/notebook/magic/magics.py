@@ -15,8 +15,8 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
-from cascade_nb.core.text import printable
-from cascade_nb.notebook.kernel.transform import value_is_discarded
+from cascade_nb.core.text import digest, printable
+from cascade_nb.notebook.kernel.transform import value_is_discarded, without_cell_options
 from cascade_nb.notebook.magic.batches import check_resumable
 from cascade_nb.notebook.magic.cells import FIX_PROMPT
 from cascade_nb.notebook.magic.commands import Commands, only_flags
@@ -30,6 +30,7 @@ from cascade_nb.notebook.magic.flags import (
 )
 from cascade_nb.notebook.magic.passes import Passes
 from cascade_nb.notebook.magic.question import Question
+from cascade_nb.notebook.magic.resolve import names
 from cascade_nb.notebook.magic.subcommands import read_subcommand
 from cascade_nb.notebook.magic.workspace import Workspace
 
@@ -88,6 +89,7 @@ class CascadeMagics(Magics, Defaults):
     def _read(self, line: str, cell: str | None, local: dict[str, Any]) -> Any:
         """A `Question`, or else the value of a subcommand, which has then been carried out."""
         namespace = ChainMap(local, self.space.shell.user_ns)
+        cell = cell and without_cell_options(cell)
         if cell and cell.strip():
             flags = only_flags(line, namespace)
             if "raw" not in merged(self.defaults, flags):
@@ -95,7 +97,7 @@ class CascadeMagics(Magics, Defaults):
             return self.space.question(self.defaults, flags, cell.strip("\n"), local)
         if (cell is None or line.strip()) and (subcommand := read_subcommand(line)):
             name, text = subcommand
-            asking = {"continue": self._resume, "fix": self._fix}
+            asking = {"continue": self._resume, "fix": self._fix, "fork": self._fork}
             value = (asking.get(name) or getattr(self.commands, name))(text)
             return print(printable(value)) if isinstance(value, str) else value
         flags, rest = read_flags(line, namespace)
@@ -113,14 +115,37 @@ class CascadeMagics(Magics, Defaults):
         question = self.space.question(self.defaults, private | offered | flags, FIX_PROMPT, {})
         return replace(question, context=f"{question.context}\n\n{context}".strip())
 
+    def _fork(self, text: str) -> Question:
+        step, _, rest = text.partition(" ")
+        changes, question = only_flags(rest, self.space.shell.user_ns), self.space.last_run
+        if not (question and question.after):
+            raise MagicError("There is no run to fork. Ask a question without --map first.")
+        if "map" in changes:
+            raise MagicError("`fork` goes on from one run, so it cannot take --map.")
+        results = {}
+        for pair in names(changes.pop("result", None) or ""):
+            tool, _, variable = pair.partition("=")
+            if not variable:
+                raise MagicError(f"Write it as --result {tool}=VARIABLE.")
+            results[tool] = self.space.resolver.variable("result", variable)
+        # The original's variable and chat stay as they are.
+        forked = question.with_flags({"out": None, "chat": None} | changes, self.defaults)
+        return replace(
+            forked,
+            after=question.after.fork(int(step), results),
+            place=self.space.passes.next_place(text),
+            name=digest([question.name, text])[:4],
+            is_fork=True,
+            notes=(f"This is a fork of the last run, after its step {int(step)}.",),
+            asked_at=time.time() if changes.get("fresh") else question.asked_at,
+        )
+
     def _resume(self, text: str) -> Question | str:
-        changes = only_flags(text, self.space.shell.user_ns)
-        question = self.space.left_batches.named(changes) or self.space.unfinished
-        if question is None:
-            if self.space.last_session is None:
-                raise MagicError("There is no run to continue. Ask a question with %%cascade.")
-            reminder = self.space.left_batches.reminder()
-            return f"The last run is complete, so there is nothing to continue.{reminder}"
+        name = text[:4] if text[:1].isalnum() else ""
+        changes = only_flags(text.removeprefix(name), self.space.shell.user_ns)
+        question = self.space.unfinished.choose(name, changes.get("map"))
+        if isinstance(question, str):
+            return question
         if "map" in question.options:
             check_resumable(question)
         # The cell's flags go over today's defaults, but the run stays in the chat that it was in.

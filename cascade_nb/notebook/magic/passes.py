@@ -5,6 +5,7 @@ marks the top of the notebook, and from there such leftovers are kept from the q
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -29,8 +30,10 @@ class Passes:
         self.number = 0
         #: The ids of the cells that the front end says were deleted.
         self.deleted: set[str] = set()
-        self._cell: str | None = None
+        self._cell: Hashable = None
         self._asked = 0
+        #: How often each text has been run in this pass, where no cell is ever run again.
+        self._runs: Counter[str] = Counter()
         self._servers: set[str] = set()
         #: What existed when this pass began: the `id` of each variable, and None for a server.
         self._inherited: dict[str, int | None] = {}
@@ -40,7 +43,7 @@ class Passes:
     def on_cell(self, info: Any) -> None:
         """IPython's `pre_run_cell`."""
         if info.store_history or info.cell_id:  # not the inner cell that %%capture runs
-            self._cell, self._asked = info.cell_id or info.raw_cell.strip(), 0
+            self._cell, self._asked = info.cell_id or self._by_text(info.raw_cell.strip()), 0
         if info.cell_id:
             metadata = getattr(self._shell, "parent_header", {}).get("metadata", {})
             self.deleted.update(metadata.get("deletedCells") or ())
@@ -53,6 +56,16 @@ class Passes:
         self._servers.update(servers)
         for name in servers + re.findall(r"\w+", " ".join(_IMPORTS.findall(info.raw_cell))):
             self._inherited.pop(name, None)
+
+    def _by_text(self, text: str) -> Hashable:
+        """nbclient and a terminal only go forward, so there the same text is a new cell."""
+        if _LOADS_EXTENSION.search(text):
+            self._runs.clear()
+        kernel = getattr(self._shell, "kernel", None)
+        if getattr(kernel, "_allow_stdin", False) or "%cascade" not in text:
+            return text
+        self._runs[text] += 1
+        return text, self._runs[text]
 
     def next_place(self, prompt: str) -> Place:
         self._asked += 1

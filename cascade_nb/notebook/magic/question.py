@@ -29,6 +29,13 @@ class Question:
     #: What the view should say of how the question was put together.
     notes: tuple[str, ...] = ()
     asked_at: float = field(default_factory=time.time)
+    #: Tells it from other unfinished questions. It is the same in every kernel.
+    name: str = ""
+    is_fork: bool = False
+
+    def continuing(self, flags: str = "") -> str:
+        """The command that takes this question up again, whatever has been asked since."""
+        return f"%cascade continue {self.name} {flags}".rstrip()
 
     def with_flags(self, flags: Options, defaults: Options | None = None) -> "Question":
         """With more flags. Given `defaults`, they take the place of the earlier ones."""

@@ -1,6 +1,7 @@
 """From flags and the notebook's variables to an `Agent`."""
 
 import builtins
+import inspect
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,6 +22,7 @@ from cascade_nb.toolkits.data.tools import data_tools
 from cascade_nb.toolkits.documents.tools import document_tools
 from cascade_nb.toolkits.python.tool import TIMEOUT_SECONDS, PythonTool
 from cascade_nb.tools.definition import Tool, as_tools
+from cascade_nb.tools.foreign import is_foreign_tool
 
 _ENDPOINT = {"api_base": "base_url", "api_key_name": "api_key_name", "price": "price"}
 _SETTINGS = ("max_tokens", "temperature", "effort")
@@ -71,6 +73,7 @@ class Resolver:
             replay=self._replay(options, agent.replay, asked_at),
             max_result_chars=options.get("max_result_chars", agent.max_result_chars),
             vision=options.get("vision", agent.vision),
+            strict=options.get("strict", agent.strict),
         )
 
     def _replay(self, options: Options, own: Any, asked_at: float) -> Replay | bool:
@@ -117,6 +120,24 @@ class Resolver:
         if options.keys() & {"tools", "agent", "no_tools", "map"}:
             return frozenset()
         return self._hidden & {*tools_on_offer(self._namespace), *self._servers.names()}
+
+    def foreign_decorator_note(self, options: Options) -> str | None:
+        """What another library's `@tool` makes is not offered unasked, which would go unseen."""
+        decorator = self._namespace.get("tool")
+        library = str(getattr(decorator, "__module__", "")).partition(".")[0]
+        is_ours = not inspect.isfunction(decorator) or library in ("cascade_nb", "__main__")
+        if is_ours or options.keys() & {"tools", "agent", "no_tools", "map"}:
+            return None
+        theirs = [
+            name
+            for name, value in list(self._namespace.items())
+            if not name.startswith("_") and is_foreign_tool(value)
+        ]
+        return (
+            f"In this notebook @tool is {library}'s, so the tools that it made were not offered. "
+            f"Name them with `--tools {','.join(theirs) or 'NAME'}`, or run "
+            "`from cascade_nb import tool` and define them again."
+        )
 
     def tools(self, options: Options, base: Agent | None = None) -> list[Tool]:
         chosen: list[Any] = []

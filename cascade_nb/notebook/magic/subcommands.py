@@ -1,9 +1,11 @@
 """Telling a subcommand from a question. A line is a subcommand only if all of it parses as one."""
 
 import difflib
+import itertools
 import re
 from typing import NamedTuple
 
+from cascade_nb.core.text import one_line
 from cascade_nb.notebook.magic.flags import FLAGS, MagicError
 
 
@@ -25,10 +27,17 @@ SUBCOMMANDS = {
         r"(?:[-+$.\d]\S*|off|none|nan|inf|\{\S+\})?(?:\s*--.*)?",
     ),
     "spend": Subcommand("[7d]", "what was paid, by day and model", r"(?:\d[\d.-]* ?[A-Za-z]*)?"),
-    "continue": Subcommand("[flags]", "resume the last run", _FLAGS),
+    "continue": Subcommand(
+        "[NAME] [flags]", "resume the last unfinished run", rf"(?:[0-9a-f]{{4}}\b\s*)?{_FLAGS}"
+    ),
+    "fork": Subcommand(
+        "STEP [--result TOOL=VAR] [flags]",
+        "go on from a step of the last run",
+        rf"\d{{1,9}}\b\s*{_FLAGS}",
+    ),
     "fix": Subcommand("[flags]", "ask why the last failed cell failed", _FLAGS),
     "code": Subcommand("", "put the last run's calls in a new cell, as plain Python"),
-    "show": Subcommand("", "show the last result again"),
+    "show": Subcommand("[STEP]", "show the last result again, or a step's request", r"\d{0,9}"),
     "tools": Subcommand("", "the tools on offer"),
     "models": Subcommand("", "the providers, and which have a key"),
     "check": Subcommand("[flags]", "try the model live, for five cents at most", _FLAGS),
@@ -62,12 +71,29 @@ def _nearest(word: str, choices: tuple[str, ...]) -> str | None:
     return near[0] if near else None
 
 
-def _is_garbled(name: str, rest: str) -> bool:
-    """Whether words that fit no subcommand were still plainly meant for this one."""
-    if name == "budget" and re.fullmatch(r"(?i)(?:[\s=$.,\d]|usd|dollars?|cents?)+", rest):
-        return True
-    names_flag = re.split("[ =]", rest)[0].replace("-", "_") in FLAGS and len(rest.split()) <= 2
-    return bool(re.match(r"--?[a-z]", rest)) or (name in ("config", "continue") and names_flag)
+def _reads_as_command(line: str) -> bool:
+    """A few bare words, or words and then a flag. A sentence is longer, or has punctuation."""
+    first, *rest = words = line.split()
+    if not re.fullmatch(r"[a-z][a-z0-9_=-]*", first) or line.rstrip()[-1] in ".?!":
+        return False
+    arguments = list(itertools.takewhile(lambda word: not re.match("--?[a-z]", word), rest))
+    if not all(re.fullmatch(r"""[\w./\\~$=:,-]+|["'].*|.*["']""", one, re.A) for one in arguments):
+        return False
+    is_setting = [word.replace("-", "_") in {*FLAGS, *SUBCOMMANDS} for word in words]
+    if arguments[:1] == ["the"] and not any(is_setting[1:]):  # As in "continue the story".
+        return False
+    has_value = any(re.search(r"[\d./=]", word) for word in arguments)
+    return len(arguments) <= (3 if any(is_setting[:2]) and has_value else 2)
+
+
+def _refusal(line: str, name: str | None) -> MagicError:
+    if name:
+        usage = f"%cascade {name} {SUBCOMMANDS[name].usage}".strip()
+        return MagicError(f"Write it as `{usage}`. {_AS_QUESTION}")
+    return MagicError(
+        f"{one_line(line, 60)!r} reads as a command, but there is none like it, so nothing was "
+        f"sent. `%cascade help` lists the commands. {_AS_QUESTION}"
+    )
 
 
 def read_subcommand(line: str) -> tuple[str, str] | None:
@@ -78,17 +104,14 @@ def read_subcommand(line: str) -> tuple[str, str] | None:
         return "help", ""
     name = _nearest(typed, tuple(SUBCOMMANDS))
     match = name and re.fullmatch(SUBCOMMANDS[name].arguments, rest)
-    if name and not match and _is_garbled(name, rest):
-        raise MagicError(
-            f"Write it as `{f'%cascade {name} {SUBCOMMANDS[name].usage}'.strip()}`. {_AS_QUESTION}"
-        )
-    if not (name and match):
+    meant = rest if match else None
+    if name and match and SUBCOMMANDS[name].verbs and match[1]:
+        verb = _nearest(match[1], SUBCOMMANDS[name].verbs)
+        meant = verb and verb + rest[match.end(1) :]
+    if name is None or meant is None:
+        if _reads_as_command(f"{typed.lower() if name else typed} {rest}"):
+            raise _refusal(line, name)
         return None
-    meant = rest
-    if SUBCOMMANDS[name].verbs and match[1]:
-        if not (verb := _nearest(match[1], SUBCOMMANDS[name].verbs)):
-            return None
-        meant = verb + rest[match.end(1) :]
     if (typed, rest) != (name, meant):
         raise MagicError(f"Did you mean `{f'%cascade {name} {meant}'.strip()}`? {_AS_QUESTION}")
     return name, rest

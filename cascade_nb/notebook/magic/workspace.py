@@ -14,8 +14,8 @@ from cascade_nb.budget.session import Session
 from cascade_nb.core.context import process_wide_sessions
 from cascade_nb.core.events import ContextSent, Emit, Event, Notice
 from cascade_nb.core.result import RunResult
+from cascade_nb.core.text import digest
 from cascade_nb.display.reports import Report, RunReport
-from cascade_nb.display.saved import show
 from cascade_nb.exceptions import CascadeError, OutputValidationError
 from cascade_nb.notebook.magic import batches
 from cascade_nb.notebook.magic.cells import FailedCells, recent_cells
@@ -25,12 +25,16 @@ from cascade_nb.notebook.magic.mcp_servers import McpServers
 from cascade_nb.notebook.magic.passes import Passes, left_out_note
 from cascade_nb.notebook.magic.question import Question
 from cascade_nb.notebook.magic.resolve import Resolver
+from cascade_nb.notebook.magic.unfinished import Unfinished
 from cascade_nb.notebook.magic.viewed_run import ViewedRun
 from cascade_nb.replay.store import FILE_NAME, FOLDER_NAME
 from cascade_nb.values.prompt import Prompt, PromptValues, user_message
 from cascade_nb.values.template import CUT_REMEDY, fill
 
-_KEPT_IN_A_CHAT = ("data", "docs", "tools", "python")
+_KEPT_IN_A_CHAT = (
+    *("agent", "system", "mode", "data", "docs", "tools", "no_tools", "python"),
+    *("model", "api_base", "api_key_name", "price", "max_tokens", "temperature", "effort"),
+)
 
 
 class RunStopped(CascadeError):
@@ -47,15 +51,15 @@ class Workspace:
         self.store_path = Path.cwd() / FOLDER_NAME / FILE_NAME
         self.servers = McpServers()
         self.resolver = Resolver(shell.user_ns, self.servers, self.store_path)
-        self.left_batches = batches.LeftBatches()
         self.chats = Chats(passes)
         self.failed_cells = FailedCells(shell.last_execution_result)
         self.budget: Session | None = None
         self.last_session: Session | None = None
-        #: What `%cascade continue` would do, or None if there is nothing left to do.
-        self.unfinished: Question | None = None
+        self.unfinished = Unfinished()
+        #: The last single run that was no fork, as the question that would go on from it.
+        self.last_run: Question | None = None
         self.last_outcome: Any = None
-        self.show_last: Callable[[], object] | None = None
+        self.last_report: Report | None = None
         self.spent = 0
         self.on_change: Callable[[], None] = lambda: None
 
@@ -68,8 +72,8 @@ class Workspace:
 
     def forget_runs(self) -> None:
         self.chats.clear()
-        self.left_batches = batches.LeftBatches()
-        self.unfinished = self.last_session = self.last_outcome = self.show_last = None
+        self.unfinished = Unfinished()
+        self.last_run = self.last_session = self.last_outcome = self.last_report = None
 
     def question(
         self, defaults: Options, flags: Options, prompt: str, local: dict[str, Any]
@@ -79,6 +83,9 @@ class Workspace:
         place = self.passes.next_place(prompt)
         hidden = self.passes.hidden_from(place).difference(local)
         question = Question(merged(defaults, flags), (flags,), prompt, place, hidden, local=local)
+        if "result" in flags:
+            raise MagicError("--result is for `%cascade fork STEP`.")
+        question = replace(question, name=digest([prompt, flags])[:4])
         batches.check_batch_flags(question.options)
         if count := question.options.get("cells"):
             if "map" in question.options:
@@ -99,6 +106,10 @@ class Workspace:
         agent, prompt, notes = _filled(question, agent, namespace)
         if left_out := resolver.left_out(options):
             notes.append(Notice(left_out_note(left_out)))
+        if note := resolver.foreign_decorator_note(options):
+            notes.append(Notice(note, warning=True))
+        if question.after and question.after.pending and agent.approve == "later":
+            agent = agent.replace(approve=None)  # Whoever continues the run is there to be asked.
         shared: Options = {
             "max_steps": options.get("max_steps"),
             "output": resolver.output_type(options["output"]) if "output" in options else None,
@@ -109,7 +120,7 @@ class Workspace:
         session = Session(
             *map(options.get, ("budget", "max_tool_calls", "max_seconds")),
             name="the cell's budget",
-            resume_with="%cascade continue",
+            resume_with=question.continuing(),
         )
 
         async def work(on_event: Emit) -> Any:
@@ -123,48 +134,42 @@ class Workspace:
                 self.spent += session.totals.spent
 
         report = batches.batch_report(options) if is_batch else RunReport()
-        self.last_outcome = None
-        self.show_last = lambda: self._show(report)
+        self.last_outcome, self.last_report = None, report
         return ViewedRun(self.shell, work, report, "quiet" in options, "step" in options)
-
-    def _show(self, report: Report) -> None:
-        if self.last_outcome is None:
-            raise MagicError("The last question ended before it ran, so there is nothing to show.")
-        show(report.bundle(self.last_outcome, False))
 
     def conclude(self, question: Question, outcome: Any, error: BaseException | None) -> Any:
         """Keep the outcome, and raise if the cell should halt Run All."""
         if isinstance(error, OutputValidationError):  # `continue` must not replay those answers.
             question = replace(question.with_flags({"fresh": True}), asked_at=time.time())
-        if outcome is not None:
-            self._keep(question, outcome)
-        self.on_change()
         problem = error
         if isinstance(error, KeyboardInterrupt | asyncio.CancelledError):
-            problem = RunStopped("The work so far is kept. `%cascade continue` carries on.")
+            problem = RunStopped(f"The work so far is kept. `{question.continuing()}` carries on.")
             problem.partial = outcome
         elif error is None and isinstance(outcome, RunResult) and not outcome.content:
-            how = "" if outcome.status == "budget" else " `%cascade continue [flags]` carries on."
+            how = f" `{question.continuing()}` carries on." * (outcome.status != "budget")
             problem = NoAnswer(f"{outcome.reason}{how}")
             problem.partial = outcome
+        if outcome is not None:
+            self._keep(question, outcome, has_halted=problem is not None)
+        self.on_change()
         if problem:
             raise problem
         return outcome
 
-    def _keep(self, question: Question, outcome: Any) -> None:
+    def _keep(self, question: Question, outcome: Any, has_halted: bool) -> None:
         options, self.last_outcome = question.options, outcome
         if "out" in options and not batches.holds_no_work(outcome):
             self.shell.user_ns[options["out"]] = outcome
         if isinstance(outcome, RunResult):
             resumed = replace(question, prompt=None, after=outcome, context="", notes=())
-            self.unfinished = None if outcome.status == "completed" else resumed
+            self.unfinished.note(resumed, outcome.status == "completed", has_halted)
+            self.last_run = self.last_run if question.is_fork else resumed
             if "chat" in options:
                 typed = functools.reduce(merged, question.typed, Options())
                 kept = {name: typed[name] for name in _KEPT_IN_A_CHAT if name in typed}
                 self.chats.record(options["chat"], question.place, outcome, kept)
         else:
-            self.left_batches.note(question, outcome)
-            self.unfinished = None if batches.is_finished(question, outcome) else question
+            self.unfinished.note(question, batches.is_finished(question, outcome), has_halted)
 
 
 def _filled(
