@@ -48,5 +48,5 @@ class RunReport:
         with self._lock:
             reason = self.reason(outcome)
             if quiet:
-                return [saved.quiet_bundle(outcome, self.run)]
+                return saved.quiet_outputs(outcome, self.run)
             return saved.outputs_of(outcome, self.run, reason)
