@@ -6,14 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from cascade_nb.api.agent import Agent
+from cascade_nb.api.tables import blocking
 from cascade_nb.assembly.plan import RunPlan
-from cascade_nb.batch.evaluation import Evaluation
-from cascade_nb.batch.options import MapOptions
+from cascade_nb.batch.job import Job
 from cascade_nb.budget.session import Session
 from cascade_nb.core.checks import require
 from cascade_nb.core.events import Emit
+from cascade_nb.operations.evaluate.evaluation import Evaluation
+from cascade_nb.operations.evaluate.trials import score
 from cascade_nb.replay.access import Replay
-from cascade_nb.runtime.bridge import run_blocking
 from cascade_nb.toolkits import extras
 
 __all__ = ["Evaluation", "evaluate", "evaluate_async"]
@@ -37,19 +38,19 @@ async def evaluate_async(
     variables: Mapping[str, Any] | None = None,
     on_event: Emit | None = None,
 ) -> Evaluation:
-    """`evaluate`, as a coroutine that leaves the caller's event loop free."""
-    extras.require("evaluate", "learn", "pandas", "scipy", "matplotlib")
-    from cascade_nb.batch.trials import Trials
+    """Score each prompt on each model against the gold labels in the column `truth`.
 
+    `prompt` is a template as in `Agent.map`, or a dict of named ones. `models` is a list of models
+    or agents, or a dict of named ones; a list within it is a cascade. `output` is the answer's
+    type, and `field` the part of it to score. One `budget` covers it all, and replies replay.
+    `sample`, `seed`, `concurrency`, `retry_failed` and `variables` are as in `Agent.map`.
+
+    `evaluate` waits for the result, with or without `await`. `evaluate_async` is a coroutine.
+    """
+    job = Job(dict(locals()), on_event)
+    extras.require("evaluate", "learn", "pandas", "scipy", "matplotlib")
     prompts = prompt if isinstance(prompt, Mapping) else {"prompt": prompt}
     require(prompts, "The dict of prompts is empty. Give at least one.")
-    options = MapOptions(
-        concurrency=concurrency,
-        sample=sample,
-        seed=seed,
-        variables=variables or {},
-        retry_failed=retry_failed,
-    )
     plans: dict[str, RunPlan] = {}
     for given_name, model in _named(models):
         agent = model if isinstance(model, Agent) else Agent(model=model)
@@ -59,22 +60,11 @@ async def evaluate_async(
         plans[f"{name} #{len(plans) + 1}" if name in plans else name] = plan
     named = {str(name): text for name, text in prompts.items()}
     with Session(budget, name="evaluate's budget", raise_with="budget={dollars}"):
-        return await Trials(rows, named, plans, truth, field, options, on_event).run()
+        evaluation: Evaluation = await job.run(functools.partial(score, rows, named, plans))
+    return evaluation
 
 
-def evaluate(
-    rows: Any, prompt: str | Mapping[str, str], truth: Any, *args: Any, **kwargs: Any
-) -> Evaluation:
-    """Score each prompt on each model against the gold labels in the column `truth`.
-
-    `prompt` is a template as in `Agent.map`, or a dict of named ones. `models` is a list of models
-    or agents, or a dict of named ones; a list within it is a cascade. `output` is the answer's
-    type, and `field` the part of it to score. One `budget` covers it all, and replies replay.
-    `sample`, `seed`, `concurrency`, `retry_failed` and `variables` are as in `Agent.map`.
-
-    It waits for the result, in a script or a cell, with or without `await` before it.
-    """
-    return run_blocking(functools.partial(evaluate_async, rows, prompt, truth, *args, **kwargs))
+evaluate = blocking(evaluate_async, "evaluate")
 
 
 def _named(models: Any) -> list[tuple[str, Any]]:

@@ -1,32 +1,24 @@
 """A download bar on stderr, for where no widget can show one."""
 
-import sys
+from typing import Any
 
 from cascade_nb.core import events as ev
 
 
 class _Printer:
-    def __init__(self) -> None:
-        self._text = self._bar = ""
+    _bar: Any = None
 
     def __call__(self, event: ev.Event) -> None:
-        if not isinstance(event, ev.Progress) or event.fraction is None:
-            # Progress is sampled, so a bar may never be seen full. Whatever follows ends it.
-            self._end()
-            return
-        if event.text != self._text:
-            self._end()
-            # On a line of its own, since a line that wraps cannot be redrawn.
-            print(event.text, file=sys.stderr)
-        bar = f"[{'#' * int(event.fraction * 20):<20}]"
-        if bar != self._bar:
-            print(f"\r{bar}", end="", file=sys.stderr, flush=True)
-        self._text, self._bar = event.text, bar
+        text = event.text if isinstance(event, ev.Progress) and event.fraction is not None else None
+        # Progress is sampled, so a bar may never be seen full. Whatever follows ends it.
+        if self._bar is not None and text != self._bar.desc:
+            self._bar = self._bar.close()
+        if isinstance(event, ev.Progress) and event.fraction is not None:
+            if self._bar is None:
+                from tqdm import tqdm
 
-    def _end(self) -> None:
-        if self._bar:
-            print(file=sys.stderr, flush=True)
-            self._text = self._bar = ""
+                self._bar = tqdm(desc=event.text, total=1, bar_format="{l_bar}{bar}|")
+            self._bar.update(event.fraction - self._bar.n)
 
 
 #: One for the process, so that runs that wait for the same download share a bar.

@@ -1,1 +1,1 @@
-"""One question for each row of a table."""
+"""Asking models about the rows of a table: one job, its stages, and their rows."""

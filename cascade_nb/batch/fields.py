@@ -4,10 +4,11 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 
-class OutputField(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False)
+class OutputField:
     #: The names that lead to it. There are none if the output is the value itself.
     path: tuple[str, ...]
     kind: Any
@@ -19,7 +20,7 @@ class OutputField(NamedTuple):
     def read(self, output: Any) -> Any:
         for name in self.path:
             output = output.get(name) if isinstance(output, dict) else getattr(output, name, None)
-        return output
+        return output.root if getattr(output, "__pydantic_root_model__", False) else output
 
     @property
     def choices(self) -> tuple[Any, ...]:
@@ -59,10 +60,12 @@ def _members(kind: Any) -> Mapping[str, Any]:
 
 
 def bare(kind: Any) -> Any:
-    """The type without `Annotated`, `| None` or an alias around it."""
+    """The type without `Annotated`, `| None`, a root model or an alias around it."""
     origin, parts = get_origin(kind), [part for part in get_args(kind) if part is not NoneType]
     if origin is Annotated or (origin in (Union, UnionType) and len(parts) == 1):
         return bare(parts[0])
+    if getattr(kind, "__pydantic_root_model__", False):
+        return bare(kind.model_fields["root"].annotation)
     return bare(kind.__value__) if hasattr(kind, "__value__") else kind
 
 

@@ -7,9 +7,10 @@ from enum import Enum
 from typing import Any
 
 from cascade_nb.batch.fields import output_fields
-from cascade_nb.batch.options import MapOptions
-from cascade_nb.batch.outcome import Outcome
 from cascade_nb.batch.rows import Rows
+from cascade_nb.batch.stage import Row
+from cascade_nb.core import events as ev
+from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import compact_json
 
 _DETAILS = {
@@ -25,40 +26,63 @@ _INT64 = range(-(2**63), 2**63)
 _EXACT_AS_FLOAT = range(-(2**53), 2**53 + 1)
 
 
-def result_frame(
-    rows: Rows, outcomes: Sequence[Outcome], output_type: Any, options: MapOptions
-) -> Any:
-    """`outcomes` has each row's draws in turn."""
-    kinds: dict[str, type] = {"status": str, "cost": float, "error": str}
-    kinds |= {"source": str} if options.agree is not None else {}
-    kinds |= _DETAILS if options.details else {}
-    last = {name: [getattr(one, name) for one in outcomes] for name in kinds}
-    places = [place for place in rows.places for _ in range(options.draws)]
-    first: dict[str, list[Any]] = {}
-    if rows.index is None and (options.sample or options.repeats):
-        first["row"] = places
-    if options.repeats:
-        first["draw"] = list(range(options.draws)) * len(rows)
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Which columns a frame has."""
 
-    answers = dict(_answers(outcomes, output_type, options.flatten))
+    #: The type of the output.
+    kind: Any
+    details: bool
+    flatten: bool
+    repeats: int | None
+    is_sample: bool
+    has_source: bool
+
+
+def details_of(result: RunResult) -> dict[str, Any]:
+    """What `details=` keeps of a row's run."""
+    details: dict[str, Any] = {"prompt": result.messages[0].content}
+    if replies := [event.reply for event in result.events if isinstance(event, ev.Replied)]:
+        details |= {"reply": replies[-1].content, "confidence": replies[-1].confidence}
+    return details
+
+
+def result_frame(table: Rows, rows: Sequence[Row], costs: list[float], layout: Layout) -> Any:
+    kinds: dict[str, type] = {"status": str, "cost": float, "error": str}
+    kinds |= {"cut": bool} if any(row.cut for row in rows) else {}
+    kinds |= {"source": str} if layout.has_source else {}
+    kinds |= _DETAILS if layout.details else {}
+    last = {name: costs if name == "cost" else [_cell(row, name) for row in rows] for name in kinds}
+    places = [table.places[row.index[0]] for row in rows]
+    first: dict[str, list[Any]] = {}
+    if table.index is None and (layout.is_sample or layout.repeats):
+        first["row"] = places
+    if layout.repeats:
+        first["draw"] = [row.index[1] for row in rows]
+
+    answers = dict(_answers([row.output for row in rows], layout))
     for field, values in answers.items():
         name = field
         while name in first or name in last or (name != field and name in answers):
             name = f"output_{name}"
         first[name] = values
     columns = {name: list(map(_whole, values)) for name, values in (first | last).items()}
-    if rows.index is None:
+    if table.index is None:
         return _polars(columns, kinds)
-    is_whole = len(places) == len(rows.index) and options.draws == 1
-    return _pandas(columns, kinds).set_axis(rows.index if is_whole else rows.index.take(places))
+    is_whole = places == list(range(len(table.index)))
+    return _pandas(columns, kinds).set_axis(table.index if is_whole else table.index.take(places))
 
 
-def _answers(
-    outcomes: Sequence[Outcome], output_type: Any, flatten: bool
-) -> Iterator[tuple[str, list[Any]]]:
-    for field in output_fields(output_type, flatten):
-        values = [field.read(outcome.output) for outcome in outcomes]
-        if flatten:
+def _cell(row: Row, name: str) -> Any:
+    if name == "source":
+        return row.author if row.output is not None or row.status == "completed" else None
+    return getattr(row, name) if name in Row.__slots__ else (row.kept or {}).get(name)
+
+
+def _answers(outputs: list[Any], layout: Layout) -> Iterator[tuple[str, list[Any]]]:
+    for field in output_fields(layout.kind, layout.flatten):
+        values = list(map(field.read, outputs))
+        if layout.flatten:
             yield from _spread(field.path, values)
         else:
             yield field.name, values
@@ -107,11 +131,13 @@ def _polars(columns: dict[str, list[Any]], kinds: dict[str, type]) -> Any:
     import polars as pl
     from pydantic_core import to_jsonable_python
 
-    dtypes = {str: pl.String, int: pl.Int64, float: pl.Float64}
+    dtypes = {str: pl.String, int: pl.Int64, float: pl.Float64, bool: pl.Boolean}
 
     def column(name: str, values: list[Any]) -> Any:
         if name in kinds:
-            return pl.Series(name, values, dtypes[kinds[name]])
+            return pl.Series(
+                name, [None if one != one else one for one in values], dtypes[kinds[name]]
+            )
         plain = [_plain(value) for value in values]
         try:
             series = pl.Series(name, plain, strict=False)

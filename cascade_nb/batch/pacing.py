@@ -3,19 +3,20 @@
 import asyncio
 import math
 import time
+from collections import Counter
 from typing import Literal
 
-from cascade_nb.batch.attempts import Attempts
+from cascade_nb.batch.stage import Index
 from cascade_nb.exceptions import ProviderAccessError, ProviderExecutionError
 from cascade_nb.layers.retry import delay_after
 
 #: How long a batch waits for a service that answers nobody.
 PATIENCE_SECONDS = 300.0
-#: The same, when only failing rows are left, so that the rows themselves may be the cause.
+#: How long it waits when only failing rows are left, since those rows may be the cause.
 LAST_ROWS_SECONDS = 60.0
-#: So many rows refused in the same words, with none accepted, mean that all will be.
+#: The batch ends if this many rows are refused in the same words before any is accepted.
 SAME_REFUSALS = 10
-#: A 403 can be about the key, or about one row's text. So many in a row are about the key.
+#: A 403 can be about the key, or about one row's text. This many in a row end the batch.
 FORBIDDEN_IN_A_ROW = 3
 _SERVICE_STATUSES = (408, 429, 502, 503, 504, 529)
 
@@ -28,7 +29,9 @@ class Pacer:
         self._resume_at = 0.0
         self._pauses = 0
         self._failing_since: float | None = None
-        self._failing_rows: set[int] = set()
+        self._failing_rows: set[Index] = set()
+        self._strikes: Counter[Index] = Counter()
+        self._successes_at_failure: dict[Index, int] = {}
         self._refusals: dict[str, int] = {}
         self._forbidden = 0
         self._failures_since_replay = math.inf
@@ -61,7 +64,7 @@ class Pacer:
         self._failing_rows.clear()
 
     def failed(
-        self, row: Attempts, error: ProviderExecutionError, rows_untried: bool
+        self, row: Index, error: ProviderExecutionError, rows_untried: bool
     ) -> Literal["retry", "fail row", "end batch"]:
         if not error.retryable:
             return "end batch" if self._is_general(error) else "fail row"
@@ -69,15 +72,15 @@ class Pacer:
         self._failures_since_replay += 1
         now = time.monotonic()
         self._failing_since = self._failing_since or now
-        self._failing_rows.add(row.slot)
+        self._failing_rows.add(row)
         never_connected = error.status_code is None and not error.billable
         is_service = never_connected or error.status_code in _SERVICE_STATUSES
-        others_succeed = row.successes_at_failure not in (None, self._successes)
-        row.successes_at_failure = self._successes
+        others_succeed = self._successes_at_failure.get(row) not in (None, self._successes)
+        self._successes_at_failure[row] = self._successes
         # The row is to blame if others get through meanwhile, or if nothing else can tell.
         if error.status_code != 429 and (others_succeed or not (is_service or rows_untried)):
-            row.strikes += 1
-            if row.strikes >= max(self._retries, 1) + (not others_succeed):
+            self._strikes[row] += 1
+            if self._strikes[row] >= max(self._retries, 1) + (not others_succeed):
                 return "fail row"
         delay = delay_after(error, self._pauses)
         waited = now + delay - self._failing_since

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from functools import cached_property
 
+from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.batch.prompts import Prompts
 from cascade_nb.batch.rows import evenly
 from cascade_nb.core.messages import Usage
-from cascade_nb.core.money import Price
 
-#: Of a larger table, so many rows stand for all. Fewer duplicates are found, so it errs high.
+#: A larger table is judged by this many of its rows. That finds fewer duplicates, so it errs high.
 ROWS_SURVEYED = 20_000
 _CHARACTERS_PER_TOKEN = 4
 
@@ -19,17 +19,19 @@ class Projection:
     Rows that will be skipped, or will share another's reply, cost nothing.
     """
 
-    def __init__(
-        self, prompts: Prompts, places: Sequence[int], draws: int, price: Price, shares: bool
-    ) -> None:
-        self._prompts, self._places, self._draws, self._shares = prompts, places, draws, shares
-        self._per_token = (price.cost(Usage(1000, 0)) - price.cost(Usage(0, 0))) / 1000
+    def __init__(self, prompts: Prompts, draws: int, plan: RunPlan, shares: bool) -> None:
+        self._prompts, self._draws, self._shares = prompts, draws, shares
+        self._price = plan.providers[0].price if all(one.price for one in plan.providers) else None
+        self._per_token = (self._priced(Usage(1000, 0)) - self._priced(Usage(0, 0))) / 1000
         self._count = self._sizes = self._money = 0
         self._sizes_squared = self._money_squared = self._products = 0
 
-    def add(self, place: int, money: int) -> None:
-        """A row that ran to its end, and not on another's reply."""
-        if sketch := self._prompts.sketch(place):
+    def _priced(self, usage: Usage) -> int:
+        return self._price.cost(usage) if self._price else 0
+
+    def add(self, row: int, money: int) -> None:
+        """Count a row that ran to its end, and not on another's reply."""
+        if self._price and (sketch := self._prompts.sketch(row)):
             self._count += 1
             self._sizes += sketch.size
             self._money += money
@@ -40,11 +42,11 @@ class Projection:
     @cached_property
     def _survey(self) -> tuple[float, float]:
         """How many runs the whole table takes, and the length of their text."""
-        total = len(self._places)
-        steps = evenly(total, min(total, ROWS_SURVEYED))
-        sketches = [self._prompts.sketch(self._places[step]) for step in steps]
+        whole = self._prompts.over(self._prompts.rows.whole)
+        total = len(whole.rows)
+        sketches = [whole.sketch(row) for row in evenly(total, min(total, ROWS_SURVEYED))]
         asked = list(filter(None, set(sketches) if self._shares else sketches))
-        scale = self._draws * total / len(steps)
+        scale = self._draws * total / max(1, len(sketches))
         return len(asked) * scale, sum(sketch.size for sketch in asked) * scale
 
     def _slope(self) -> float:
@@ -59,12 +61,22 @@ class Projection:
         weight = noise / (2 * expected) ** 2
         return max(0.0, (of_both + weight * expected) / (of_sizes + weight))
 
-    def costs(self) -> tuple[int, int] | None:
-        """The money for the whole table, and for what is left of it. None before any was paid."""
-        if not self._money:
-            return None
+    def _cost_of_all(self, seen: "Projection") -> float:
+        """A stage with no finished row is taken to use as many tokens a run as the one `seen`."""
         runs, sizes = self._survey
+        if not self._count:
+            usages = Usage(1000, 0), Usage(0, 1000)
+            dearer = max(self._priced(one) / max(1, seen._priced(one)) for one in usages)
+            return runs * dearer * seen._money / seen._count
         slope = self._slope()
         fixed = (self._money - slope * self._sizes) / self._count
-        left = max(0, round(fixed * (runs - self._count) + slope * (sizes - self._sizes)))
-        return self._money + left, left
+        return self._money + max(0, fixed * (runs - self._count) + slope * (sizes - self._sizes))
+
+
+def costs(stages: Sequence[Projection]) -> tuple[int, int]:
+    """The money for the whole table, and for what is left of it. Both are 0 if not known."""
+    seen = next((one for one in stages if one._money), None)
+    if not (seen and all(one._price for one in stages)):
+        return 0, 0
+    money = round(sum(one._cost_of_all(seen) for one in stages))
+    return money, money - sum(one._money for one in stages)

@@ -1,5 +1,6 @@
 """Each row's prompt, from a template that is read and checked once."""
 
+import copy
 from collections import ChainMap
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
@@ -7,7 +8,9 @@ from datetime import date
 from numbers import Number
 from typing import Any, NamedTuple
 
-from cascade_nb.batch.rows import Row, Rows
+from cascade_nb.batch.rows import Rows
+from cascade_nb.blocks import Cell
+from cascade_nb.core.checks import require
 from cascade_nb.core.content import File
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import WorkflowConfigurationError
@@ -16,9 +19,8 @@ from cascade_nb.values.prompt import Prompt, PromptValues
 from cascade_nb.values.render import is_instance, render
 from cascade_nb.values.template import Field, MissingValue, parse, unknown_name
 
-# A prompt that none of so many rows can fill is a mistake, and not a matter of bad rows.
+# If none of this many rows can fill a prompt, the prompt is at fault, and not the rows.
 _ROWS_TRIED = 100
-_PREVIEW_CHARACTERS = 300
 
 
 class Sketch(NamedTuple):
@@ -31,12 +33,16 @@ class Sketch(NamedTuple):
 
 
 class Prompts:
-    """Raises if the template is one that no row could use. Rows are named by their place."""
+    """Raises if the template is one that no row could use."""
 
     def __init__(self, template: str, rows: Rows, variables: Mapping[str, Any], limit: int) -> None:
         if not isinstance(template, str) or not template.strip():
             raise WorkflowConfigurationError("The prompt is empty. Write one that uses {column}.")
-        self.template, self._rows, self._limit = template, rows, limit
+        require(
+            isinstance(variables, Mapping),
+            f"variables must be a dict, not a {type(variables).__name__}.",
+        )
+        self.template, self.rows, self._limit = template, rows, limit
         #: The text of each value that is the same for every row, such as a codebook.
         self.shared: dict[str, str] = {}
         self._shared_files: dict[Field, Any] = {}
@@ -51,15 +57,15 @@ class Prompts:
             self._check()
 
     def _is_own(self, field: Field) -> bool:
-        return field.name in self._rows.columns or field.name == "row"
+        return field.name in self.rows.columns or field.name == "row"
 
     def _settled(self, piece: str | Field, variables: Mapping[str, Any]) -> str | Field:
         if isinstance(piece, str) or self._is_own(piece):
             return piece
         if piece.name not in variables:
-            raise unknown_name(piece, list(map(str, self._rows.columns)), "column or variable")
+            raise unknown_name(piece, list(map(str, self.rows.columns)), "column or variable")
         value = piece.shown(variables[piece.name], lambda value: as_file(value) or value)
-        if self._rows.is_missing(value):
+        if self.rows.is_missing(value):
             raise WorkflowConfigurationError(f"The prompt's {{{piece.text}}} is {value!r}. Set it.")
         values = PromptValues(self._limit)
         text = values.show(value)
@@ -77,15 +83,15 @@ class Prompts:
 
     def _check(self) -> None:
         if not self.fields:
-            names = ", ".join(map(str, list(self._rows.columns)[:20]))
+            names = ", ".join(map(str, list(self.rows.columns)[:20]))
             raise WorkflowConfigurationError(
                 "The prompt uses no column, so every row would ask the same. Write {column}. "
                 f"The columns are: {names}."
             )
         mistake = None
-        for place in self._rows.places[:_ROWS_TRIED]:
+        for row in range(min(len(self.rows), _ROWS_TRIED)):
             try:
-                self.fill(place)
+                self.fill(row)
                 return
             except WorkflowConfigurationError as error:
                 mistake = error
@@ -94,18 +100,24 @@ class Prompts:
         if mistake:
             raise mistake
 
+    def over(self, rows: Rows) -> "Prompts":
+        """The same template, for other rows of the same table."""
+        prompts = copy.copy(self)
+        prompts.rows = rows
+        return prompts
+
     def uses(self, column: Any) -> bool:
         """Whether the model would see this column."""
         return any(
             field.name == column
-            if field.name in self._rows.columns
+            if field.name in self.rows.columns
             else not field.steps or field.steps[0][1] == column
             for field in self.fields
         )
 
-    def fill(self, place: int) -> tuple[Prompt, bool]:
+    def fill(self, row: int) -> tuple[Prompt, bool]:
         """The prompt, and whether a value was cut. Raises `MissingValue` if the row lacks one."""
-        own = dict(zip(self.fields, self._values(place), strict=True))
+        own = dict(zip(self.fields, self._values(row), strict=True))
         values = PromptValues(self._limit)
         texts = []
         for piece in self._pieces:
@@ -118,8 +130,8 @@ class Prompts:
                 texts.append(values.show(self._shared_files[piece]))
         return values.prompt("".join(texts)), bool(values.portions)
 
-    def _values(self, place: int) -> list[Any]:
-        values = [self._value(field, place) for field in self.fields]
+    def _values(self, row: int) -> list[Any]:
+        values = [self._value(field, row) for field in self.fields]
         # A number or a date only describes the text. Other text, or a picture, is content.
         content = [value for value in values if not isinstance(value, Number | date)]
         if content and all(isinstance(value, str) and not value.strip() for value in content):
@@ -127,30 +139,30 @@ class Prompts:
             raise MissingValue(f"The row's {{{blank.text}}} is blank.")
         return values
 
-    def _value(self, field: Field, place: int) -> Any:
-        columns = self._rows.columns
-        root = columns[field.name][place] if field.name in columns else Row(columns, place)
+    def _value(self, field: Field, row: int) -> Any:
+        is_column = field.name in self.rows.columns
+        root = self.rows.value(row, field.name) if is_column else self.rows[row]
         unformatted = (
             field._replace(conversion=None, spec=None) if field.spec or field.conversion else field
         )
-        return unformatted.shown(root, lambda value: value, self._rows.is_missing)
+        return unformatted.shown(root, lambda value: value, self.rows.is_missing)
 
-    def sketch(self, place: int) -> Sketch | None:
+    def sketch(self, row: int) -> Sketch | None:
         """None if the row has no prompt."""
         try:
-            values = self._values(place)
+            values = self._values(row)
         except (MissingValue, WorkflowConfigurationError):
             return None
         size = sum(min(len(value), self._limit) for value in values if isinstance(value, str))
         is_plain = all(isinstance(value, str | Number) for value in values)
-        return Sketch(size, tuple(values) if is_plain else place)
+        return Sketch(size, tuple(values) if is_plain else row)
 
-    def previews(self, place: int) -> list[str]:
+    def previews(self, row: int, limit: int) -> list[Cell]:
         """The row's inputs in brief, one for each of `fields`."""
-        previews = [""] * len(self.fields)
+        previews = [Cell("")] * len(self.fields)
         for index, field in enumerate(self.fields):
             with suppress(Exception):  # The row's own error says what is wrong with it.
-                previews[index] = _preview(self._value(field, place))
+                previews[index] = _preview(self._value(field, row), limit)
         return previews
 
 
@@ -177,10 +189,7 @@ def _is_text(data: bytes | bytearray) -> bool:
         return False
 
 
-def _preview(value: Any) -> str:
-    if isinstance(value, File):
-        return value.name or ("[PDF]" if value.is_pdf else "[image]")
-    if is_instance(value, "PIL.Image", "Image") or isinstance(_sendable(value), File):
-        return "[image]"
-    text = value if isinstance(value, str) else render(value, 4 * _PREVIEW_CHARACTERS).text
-    return one_line(text, _PREVIEW_CHARACTERS)
+def _preview(value: Any, limit: int) -> Cell:
+    if file := as_file(_sendable(value)):
+        return Cell(file.name or ("[PDF]" if file.is_pdf else "[image]"), file=file)
+    return Cell(one_line(value if isinstance(value, str) else render(value, 1200).text, limit))

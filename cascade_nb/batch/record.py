@@ -1,59 +1,38 @@
 """The methods record: how a batch's labels were made, as plain JSON that holds no secret."""
 
-import math
 import platform
 import sys
 import time
-from dataclasses import fields
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from cascade_nb.assembly.plan import RunPlan
-from cascade_nb.batch.options import MapOptions
-from cascade_nb.batch.prompts import Prompts
-from cascade_nb.core import events as ev
+from cascade_nb.batch.stage import Stage, temperature_of
+from cascade_nb.batch.summary import Log, Summary
+from cascade_nb.core.money import to_dollars
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import printable
 
+_SETTINGS = "concurrency sample seed details repeats retry_failed flatten agree certainty"
 _LIBRARIES = ("cascade_nb", "pydantic", "pandas", "polars", "openai", "anthropic", "xllamacpp")
 
 
-class Dates:
-    """When the batch ran, and when its replies were given, which for stored ones was earlier."""
-
-    def __init__(self) -> None:
-        self._started = time.time()
-        self._first, self._last = math.inf, 0.0
-
-    def hear(self, event: ev.Event) -> None:
-        if isinstance(event, ev.Replayed):
-            self._add(event.recorded_at)
-        elif isinstance(event, ev.Replied) and not event.reply.replayed:
-            self._add(event.time)
-
-    def _add(self, moment: float) -> None:
-        if moment:
-            self._first, self._last = min(self._first, moment), max(self._last, moment)
-
-    def record(self) -> dict[str, str | None]:
-        moments = {
-            "started": self._started,
-            "finished": time.time(),
-            "first_reply": self._last and self._first,
-            "last_reply": self._last,
-        }
-        return {
-            name: datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds") if at else None
-            for name, at in moments.items()
-        }
-
-
-def methods(plan: RunPlan, prompts: Prompts, options: MapOptions) -> dict[str, Any]:
-    """The part of the record that is known before any row runs."""
-    settings = {one.name: getattr(options, one.name) for one in fields(options)}
-    del settings["variables"]
-    settings["certainty"] = options.agree and options.certainty
+def record_of(
+    stage: Stage, helpers: Sequence[Stage], log: Log, settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    plan, prompts, stages = stage.plan, stage.prompts, [*helpers, stage]
+    rows = [row for one in stages for row in [*one.rows.values(), *one.interrupted.values()]]
+    own = [row for row in rows if not row.shared]
+    is_priced = all(one.is_priced for one in stages)
+    summary, (first, last) = Summary([stage], helpers, log), log.replied or (None, None)
+    dates = {
+        "started": log.started,
+        "finished": time.time(),
+        "first_reply": first,
+        "last_reply": last,
+    }
     modules = {name: sys.modules[name] for name in _LIBRARIES if name in sys.modules}
     return {
         "template": prompts.template,
@@ -63,8 +42,8 @@ def methods(plan: RunPlan, prompts: Prompts, options: MapOptions) -> dict[str, A
         "tools": [
             {"name": tool.name, "description": tool.description} for tool in plan.tools.values()
         ],
-        "models": list(map(_model, plan.providers)),
-        "settings": settings
+        "models": [_model(provider) for one in stages for provider in one.plan.providers],
+        "settings": {name: _plain(settings.get(name)) for name in _SETTINGS.split()}
         | {
             "max_steps": plan.max_iterations,
             "max_result_chars": plan.max_result_chars,
@@ -73,16 +52,35 @@ def methods(plan: RunPlan, prompts: Prompts, options: MapOptions) -> dict[str, A
         },
         "versions": {"python": platform.python_version()}
         | {name: getattr(module, "__version__", None) for name, module in modules.items()},
+        "served_as": dict(
+            sorted(Counter(one.model for one in stage.rows.values() if one.model).items())
+        ),
+        "dates": {
+            name: at and datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
+            for name, at in dates.items()
+        },
+        "ended_by": summary.ended_by or None,
+        "counts": {
+            "rows": len(stage.table),
+            "rows_in_table": len(stage.table.whole),
+            "draws": stage.draws,
+            "statuses": summary.statuses,
+            "replayed": sum(row.replayed for row in own),
+            "shared": summary.shared,
+            "cut": summary.cut,
+            "input_tokens": sum(row.input_tokens or 0 for row in own),
+            "output_tokens": sum(row.output_tokens or 0 for row in own),
+        },
+        "cost": {
+            "paid": to_dollars(sum(row.paid for row in rows)) if is_priced else None,
+            "first_paid": to_dollars(sum(row.cost for row in rows)) if is_priced else None,
+            "projected": to_dollars(summary.cost_of_all) or None,
+        },
     }
 
 
-def temperature_of(provider: Provider) -> float | None:
-    """None where it is the server's own default."""
-    config = getattr(provider, "config", None)
-    if config is None:
-        return None
-    given: float | None = (config.extra_body or {}).get("temperature", config.temperature)
-    return 0.0 if given is None and config.provider == "local" else given
+def _plain(value: Any) -> Any:
+    return value.item() if hasattr(value, "item") else value  # numpy's numbers are not JSON.
 
 
 def _model(provider: Provider) -> dict[str, Any]:

@@ -2,9 +2,10 @@
 
 import copy
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from cascade_nb.core.checks import require_count
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.values.render import is_instance
 
@@ -34,14 +35,14 @@ class Row(Mapping[Any, Any]):
 
 
 class Rows:
-    """A table, and the places in it of the rows to run. A position counts those rows alone."""
+    """A table, or some of its rows. Rows are numbered from 0, among those that were chosen."""
 
     def __init__(self, table: Any) -> None:
         self.columns: dict[Any, Any]
         #: None for a polars frame, which has no index.
         self.index: Any = None
         if is_instance(table, "polars", "DataFrame", "LazyFrame", "Series"):
-            frame = _eager(table)
+            frame = table.to_frame() if hasattr(table, "to_frame") else table.lazy().collect()
             self.columns = {column.name: _PolarsColumn(column) for column in frame.get_columns()}
             self.is_missing: Callable[[Any], bool] = _is_null
         else:
@@ -52,32 +53,39 @@ class Rows:
                 if name is not None:
                     self.columns.setdefault(name, frame.index.get_level_values(level).array)
             self.is_missing = _is_na
+        #: Where each row stands in the user's table.
         self.places: Sequence[int] = range(len(frame))
-        #: The places from which a sample was taken.
-        self.population: Sequence[int] = self.places
+        #: The rows from which a sample was taken.
+        self.whole = self
 
     def __len__(self) -> int:
         return len(self.places)
 
-    def only(self, places: Sequence[int]) -> "Rows":
+    def __getitem__(self, row: int) -> Row:
+        return Row(self.columns, self.places[row])
+
+    def value(self, row: int, column: Any) -> Any:
+        return self.columns[column][self.places[row]]
+
+    def only(self, rows: Iterable[int]) -> "Rows":
         chosen = copy.copy(self)
-        chosen.places = chosen.population = places
+        chosen.places, chosen.whole = [self.places[row] for row in rows], chosen
         return chosen
 
     def sample(self, count: int | None, seed: int | None) -> "Rows":
         """Evenly spaced rows, or with a seed, random ones. They stay in the table's order."""
-        total = len(self)
-        if count is None or count >= total:
+        require_count("sample", 1 if count is None else count, 1, 10**9)
+        require_count("seed", 0 if seed is None else seed, 0, 2**64)
+        if count is None or count >= (total := len(self)):
             return self
-        chosen = copy.copy(self)
-        steps = evenly(total, count) if seed is None else sorted(_drawn(total, count, seed))
-        chosen.places = [self.places[step] for step in steps]
+        rows = evenly(total, count) if seed is None else sorted(_drawn(total, count, int(seed)))
+        chosen = self.only(rows)
+        chosen.whole = self
         return chosen
 
-    def label(self, position: int) -> Any:
+    def label(self, row: int) -> Any:
         """What the user knows this row by."""
-        place = self.places[position]
-        return place if self.index is None else self.index[place]
+        return self.places[row] if self.index is None else self.index[self.places[row]]
 
 
 def evenly(total: int, count: int) -> list[int]:
@@ -117,12 +125,6 @@ def _as_pandas(table: Any) -> Any:
             f"not this {type(table).__name__}."
         )
     return pd.DataFrame(list(map(dict, records)), dtype=object)  # A gap must not make 1 a float.
-
-
-def _eager(table: Any) -> Any:
-    if is_instance(table, "polars", "Series"):
-        return table.to_frame()
-    return table.collect() if is_instance(table, "polars", "LazyFrame") else table
 
 
 class _PolarsColumn:

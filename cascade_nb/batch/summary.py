@@ -1,137 +1,170 @@
-"""A batch at one moment, and what its user must be told about it."""
+"""A job at one moment, and what its user must be told about it."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
+from cascade_nb.batch import projection
+from cascade_nb.batch.stage import Stage, commonest_first, temperature_of
+from cascade_nb.blocks import Block, Callout, Tone
+from cascade_nb.core import events as ev
 from cascade_nb.core.money import format_money
-from cascade_nb.core.text import counted
+from cascade_nb.core.result import Totals
+from cascade_nb.core.text import counted, one_line
+from cascade_nb.values.template import CUT_REMEDY
+
+#: Gives the magic's command that carries on with these flags. It is None for a call from Python.
+Continuing = Callable[[str], str] | None
+
+_ENDINGS = {
+    "budget": "the budget ran out",
+    "max_seconds": "the time ran out",
+    "stopped": "the batch was stopped",
+    "failed": "an error ended the batch",
+    "pending": "calls were left waiting for approval",
+}
+#: For each bad status: the flag and the argument that mend it, and what is then paid for.
+_REMEDIES = {
+    "failed": ("--retry-failed", "retry_failed=True", "the failed rows"),
+    "truncated": ("--max-tokens N", "a higher max_tokens", "the rows that were cut"),
+    "max_iterations": ("--max-steps N", "a higher max_steps", "the further steps"),
+}
+NOT_STORED = "map only the unfinished rows, since these replies are not stored"
 
 
-class ShownRow(NamedTuple):
-    label: str
-    inputs: list[str]
-    answers: list[str]
-    status: str
+@dataclass
+class Log:
+    """What a job has heard from its rows' runs, and what it has to say."""
+
+    about: ev.RunStarted = ev.RunStarted("", (), (), 0)
+    totals: Totals = field(default_factory=Totals)
+    warnings: tuple[str, ...] = ()
+    #: What holds the job up, why a stored reply was not used, and how to raise its budget.
+    activity: str = ""
+    replay_note: str = ""
+    advice: str = ""
+    #: The operation leaves rows unasked, so a projection is a ceiling, and no time is foreseen.
+    asks_only_some: bool = False
+    #: Unix times: the job's start, that of its live rows, and its earliest and latest reply.
+    started: float = field(default_factory=time.time)
+    live_since: float = field(default_factory=time.time)
+    replied: tuple[float, ...] = ()
+
+    def hear(self, event: ev.Event) -> None:
+        if not (isinstance(event, ev.Replayed) and event.shared):  # Sharing a reply is no replay.
+            self.totals.add(event)
+        if isinstance(event, ev.Notice) and event.text.startswith("Not replayed"):
+            self.replay_note = self.replay_note or event.text
+        is_live = isinstance(event, ev.Replied) and not event.reply.replayed
+        if moment := event.time if is_live else getattr(event, "recorded_at", 0):
+            self.replied = min((moment, *self.replied)), max((moment, *self.replied))
 
 
-class Cause(NamedTuple):
-    """Rows that went wrong in the same way."""
+class Summary:
+    """A snapshot. Each draw of a row in each stage counts once. Money is in picodollars."""
 
-    status: str
-    #: The first of them's.
-    error: str
-    rows: int
-    #: The first few, as the user knows them.
-    labels: list[str]
+    def __init__(self, stages: Sequence[Stage], helpers: Sequence[Stage], log: Log) -> None:
+        first, self.log = stages[0], replace(log, totals=replace(log.totals))
+        self.noun = "run" if len(stages) > 1 else first.noun
+        #: How many are to be run, and how many the whole table would take.
+        self.rows = sum(map(len, stages))
+        self.total = sum(len(one.table.whole) * one.draws for one in stages)
+        self.done = self.rows - sum(one.unfinished for one in stages)
+        #: The status and the error of the unfinished rows, once the job has ended.
+        self.ended_by, self.reason = first.ending if self.done < self.rows else ("", None)
+        statuses = sum((one.statuses for one in stages), Counter[str]())
+        self.completed, self.skipped = statuses["completed"], statuses["skipped"]
+        self.faulty = self.done - self.completed - self.skipped
+        statuses += Counter({self.ended_by: self.rows - statuses.total()})
+        self.statuses = dict(commonest_first(statuses))
+        self.shared, self.cut = sum(one.shared for one in stages), sum(one.cut for one in stages)
+        live = sum(one.answered_live for one in stages) * (not log.asks_only_some)
+        self.rate = live / max(1e-3, time.time() - log.live_since)
+        self.cost_of_all, self.cost_to_finish = projection.costs(
+            [one.projection for one in [*stages, *helpers]]
+        )
+        self.resumable = all(one.resumable for one in stages)
+        self._sample = f"{len(first.table):,} of {counted(len(first.table.whole), 'row')}"
+        self._is_random = any(temperature_of(one.plan.providers[-1]) for one in stages)
+        causes = (one for stage in stages for one in stage.causes if one.status != "skipped")
+        self._commonest_error = next((one_line(one.examples[0][1], 400) for one in causes), "")
+
+    @property
+    def verdict(self) -> tuple[str, Tone]:
+        if self.ended_by:
+            return "unfinished", "bad" if self.ended_by == "failed" else "warn"
+        if self.rows and not self.completed:
+            return "no row completed", "bad"
+        gaps = {"did not complete": self.faulty, "skipped": self.skipped, "cut": self.cut}
+        if said := [f"{count:,} {what}" for what, count in gaps.items() if count]:
+            return ", ".join(said), "warn"
+        return ("sample", "info") if self.rows < self.total else ("completed", "good")
+
+    def about_cost(self, money: int) -> str:
+        return f"{'at most ' * self.log.asks_only_some}about {format_money(money)}"
+
+    @property
+    def shared_note(self) -> str:
+        rows = counted(self.shared, self.noun)
+        return f"{rows} had the same prompt as another, and shared its reply at no cost."
+
+    def callouts(self, continuing: Continuing = None) -> Iterator[Callout]:
+        """What was left undone, and how to mend it. A view lists the causes under these."""
+        rows = counted(self.rows, self.noun)
+        if self.ended_by:
+            yield Callout(self._unfinished_note(continuing), self.verdict[1])
+        elif self.rows < self.total and continuing:
+            cost = f", for {self.about_cost(self.cost_to_finish)}" * bool(self.cost_to_finish)
+            how = f"`{continuing('')}` runs the rest{cost}" if self.resumable else ""
+            yield Callout(
+                f"This is a sample of {self._sample}. {how or 'Drop --sample to run all'}.", "info"
+            )
+        if self.faulty:
+            yield Callout(
+                f"{self.faulty:,} of {rows} did not complete.{self._remedies(continuing)}"
+            )
+        if self.cut:
+            part = f"only part of the values in {self.cut:,} of {rows}"
+            yield Callout(f"The model saw {part}, which the column cut marks. {CUT_REMEDY}")
+        if self.skipped and not continuing:
+            yield Callout(f"Skipped for want of a value in the prompt: {self.skipped:,} of {rows}.")
+        if self.shared and self._is_random and not continuing:
+            yield Callout(f"{self.shared_note} For independent draws of a prompt, use repeats=N.")
+        yield from map(Callout, self.log.warnings)
+
+    def _unfinished_note(self, continuing: Continuing) -> str:
+        done = f"{self.done:,} of {counted(self.rows, self.noun)}"
+        note = f"Unfinished: {_ENDINGS[self.ended_by]} after {done}."
+        if self.cost_to_finish:
+            rest = f"{self.total - self.done:,}{' of the table' * (self.total > self.rows)}"
+            note += f" It would cost {self.about_cost(self.cost_to_finish)} for the other {rest}."
+        again = f"run `{continuing('')}`" if continuing else "run it again"
+        again += " with an approve= that decides" * (self.ended_by == "pending")
+        note += " " + (self.log.advice or f"To finish, {again if self.resumable else NOT_STORED}.")
+        if self.resumable:
+            return f"{note} Finished rows are not paid for again."
+        return note + " With Agent(replay=True), a batch goes on where it ended." * (not continuing)
+
+    def _remedies(self, continuing: Continuing) -> str:
+        said = ""
+        for status, (flag, argument, what) in _REMEDIES.items():
+            how = f"Run it again with {flag if continuing else argument}"
+            if continuing and self.rows == self.total:  # After a sample, it would run every row.
+                how = f"Run `{continuing(flag)}`"
+            if status in self.statuses and status != self.ended_by and self.resumable:
+                said += f" {how} to pay only for {what}."
+        cause = f" See status and error. The commonest cause: {self._commonest_error}"
+        return said if continuing else said + cause
 
 
 @dataclass(frozen=True)
-class Summary:
-    #: Rows to run and rows in the table, which differ for a sample. Each draw counts as a row.
-    rows: int = 0
-    total: int = 0
-    draws: int = 1
-    statuses: dict[str, int] = field(default_factory=dict)
-    #: Rows that a limit, a stop or an error kept from their end, and which of these it was.
-    unfinished: int = 0
-    ended_by: str | None = None
-    reason: str | None = None
-    #: Rows that got the reply of another with the same prompt, and other rows from the store.
-    shared: int = 0
-    replayed: int = 0
-    #: Money, here and below, is in picodollars.
-    replayed_money: int = 0
-    cost_of_all: int | None = None
-    cost_to_finish: int | None = None
-    budget_to_finish: int | None = None
-    #: The command that sets the tightest budget to `{dollars}`.
-    raise_budget_with: str = ""
-    #: Running it again would take the finished rows from the store.
-    resumable: bool = False
-    causes: list[Cause] = field(default_factory=list)
-    #: For each field that holds labels, the count of each, commonest first.
-    labels: dict[str, dict[str, int]] = field(default_factory=dict)
-    input_names: list[str] = field(default_factory=list)
-    answer_names: list[str] = field(default_factory=list)
-    shown: list[ShownRow] = field(default_factory=list)
+class BatchProgress(ev.Event):
+    """What a view shows of a job. Each one replaces the one before."""
 
-    @property
-    def noun(self) -> str:
-        return "row" if self.draws == 1 else "draw"
-
-    @property
-    def faulty(self) -> int:
-        """Rows that ran to an end, and not to a good one."""
-        good = self.statuses.get("completed", 0) + self.statuses.get("skipped", 0)
-        return sum(self.statuses.values()) - good - self.unfinished
-
-
-_ENDINGS = {
-    "budget": "The budget ran out",
-    "max_seconds": "The time ran out",
-    "stopped": "The batch was stopped",
-    "failed": "An error ended the batch",
-}
-
-
-def unfinished_note(summary: Summary, in_magic: bool) -> str:
-    if not summary.ended_by:
-        return ""
-    done = f"{summary.rows - summary.unfinished:,} of {counted(summary.rows, summary.noun)}"
-    rest = f"the other {summary.total - summary.rows + summary.unfinished:,}"
-    rest += " of the table" * (summary.total > summary.rows)
-    sentences = [f"Unfinished: {_ENDINGS[summary.ended_by].lower()} after {done}."]
-    if summary.cost_to_finish:
-        sentences.append(f"It would cost about {format_money(summary.cost_to_finish)} for {rest}.")
-    elif summary.ended_by == "budget" and summary.reason:
-        sentences.append(summary.reason)
-    return " ".join([*sentences, _how_to_finish(summary, in_magic)])
-
-
-def _how_to_finish(summary: Summary, in_magic: bool) -> str:
-    if not summary.resumable:
-        hint = "" if in_magic else " With Agent(replay=True), a batch goes on where it ended."
-        return f"These replies are not stored, so map only the unfinished rows next.{hint}"
-    again = "run `%cascade continue`" if in_magic else "run it again"
-    if summary.ended_by != "budget":
-        return f"To finish, {again}. Finished rows are not paid for again."
-    money = summary.budget_to_finish
-    dollars = format_money(money).strip("$").replace(",", "") if money else "DOLLARS"
-    command = summary.raise_budget_with.format(dollars=dollars)
-    how = f"run `{command}`" if "continue" in command else f"set `{command}` and {again}"
-    return f"To finish, {how}. Finished rows count against the budget, but are not paid for again."
-
-
-def sample_note(summary: Summary) -> str:
-    """For the magic."""
-    cost = summary.cost_to_finish and f", for about {format_money(summary.cost_to_finish)}"
-    how = "`%cascade continue` runs the rest" if summary.resumable else "Drop --sample to run all"
-    rows = f"{summary.rows // summary.draws:,} of {counted(summary.total // summary.draws, 'row')}"
-    return f"This is a sample of {rows}. {how}{cost if summary.resumable and cost else ''}."
-
-
-def faults_note(summary: Summary, in_magic: bool) -> str:
-    """How many rows ran to a bad end, and what to do about them."""
-    statuses = {cause.status for cause in summary.causes}
-    remedies = {
-        "failed": ("--retry-failed", "retry_failed=True", "the failed rows"),
-        "truncated": ("--max-tokens N", "a higher max_tokens", "the rows that were cut"),
-        "max_iterations": ("--max-steps N", "a higher max_steps", "the further steps"),
-    }
-    sentences = [f"{summary.faulty:,} of {counted(summary.rows, summary.noun)} did not complete."]
-    for status, (flag, argument, what) in remedies.items():
-        how = f"Run it again with {flag if in_magic else argument}"
-        if in_magic and summary.rows == summary.total:  # After a sample, it would run every row.
-            how = f"Run `%cascade continue {flag}`"
-        if status in statuses and summary.resumable:
-            sentences.append(f"{how} to pay only for {what}.")
-    return " ".join(sentences)
-
-
-def shared_note(summary: Summary) -> str:
-    if not summary.shared:
-        return ""
-    return (
-        f"{counted(summary.shared, summary.noun)} had the same prompt as another, "
-        "and shared its reply at no cost."
-    )
+    transient = True
+    summary: Summary
+    blocks: Sequence[Block]
+    preview: Sequence[Block]
+    #: The last one comes however the job ends, once it has begun.
+    is_last: bool = False

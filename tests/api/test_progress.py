@@ -4,8 +4,6 @@ import pytest
 
 from cascade_nb import Agent, ProviderConfigurationError, ScriptedModel, events
 
-EMPTY, HALF = "\r[                    ]", "\r[##########          ]"
-
 
 class Downloading(ScriptedModel):
     failure = None
@@ -20,7 +18,8 @@ class Downloading(ScriptedModel):
 
 async def test_each_bar_has_its_own_line_even_if_it_is_never_seen_full(capsys):
     await Agent(model=Downloading(["Hello."])).run("Hi")
-    assert capsys.readouterr().err == f"Fetching\n{EMPTY}{HALF}\nConverting\n{HALF}\n"
+    lines = [line.split("\r")[-1] for line in capsys.readouterr().err.split("\n")]
+    assert [line.split("|")[0] for line in lines] == ["Fetching:  51%", "Converting:  50%", ""]
 
 
 async def test_a_failed_download_ends_its_line(capsys):
@@ -28,4 +27,4 @@ async def test_a_failed_download_ends_its_line(capsys):
     model.failure = ProviderConfigurationError("No room.")
     with pytest.raises(ProviderConfigurationError):
         await Agent(model=model).run("Hi")
-    assert capsys.readouterr().err.endswith(f"{HALF}\n")
+    assert capsys.readouterr().err.endswith("|\n")

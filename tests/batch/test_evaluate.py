@@ -14,7 +14,7 @@ from sklearn import metrics
 
 import cascade_nb
 from cascade_nb import ScriptedModel, WorkflowConfigurationError, evaluate, evaluate_async
-from cascade_nb.batch import scores
+from cascade_nb.operations.evaluate import scores
 from tests.support.server import fail
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*count as wrong")

@@ -111,7 +111,7 @@ async def test_details_tell_what_was_sent_and_replay_with_a_plain_batch(server):
         ("7", "completed"),
         ("x", "failed"),
     ]
-    assert result.cost[0] == 0 and len(server.asked) == 1 + 1 + 3
+    assert len(server.asked) == 1 + 1 + 3
     tokens = result.input_tokens * 2 + result.output_tokens * 10
     assert list(tokens[1:] / 1e6) == pytest.approx(list(result.cost[1:]))
     assert result.confidence.isna()[0] and 0 < result.confidence[1] < 1

@@ -27,6 +27,10 @@ def numbers(count):
     return pd.DataFrame({"n": range(count)})
 
 
+def paid(frame):
+    return frame.attrs["cascade"]["cost"]["paid"]
+
+
 def echo(asked):
     return asked.prompt
 
@@ -101,12 +105,11 @@ async def test_a_budget_is_used_up_and_a_higher_one_goes_on(server, ping, with_t
     # An unfinished row may take room before the stored rows in flight with it are counted.
     in_flight = 16 * first.cost[done].max()
     again = await label(0.15)
-    assert again.cost[done].sum() == 0 and (again.status[done] == "completed").all()
-    assert again.cost.sum() <= in_flight
+    assert again[done].equals(first[done]) and paid(again) <= in_flight
     more = await label(0.3)
     assert (more.status == "completed").sum() > 1.9 * done.sum()
-    assert more.cost[done].sum() == 0
-    assert first.cost[done].sum() + more.cost.sum() <= 0.3 + in_flight
+    assert more[done].equals(first[done])
+    assert first.cost[done].sum() + paid(more) <= 0.3 + in_flight
 
 
 @pytest.mark.parametrize("concurrency", [1, 8])
@@ -223,5 +226,5 @@ async def test_a_cut_value_and_a_broken_listener_are_warnings():
             [{"text": "x" * 200}], "{text}", on_event=lambda event: 1 / 0
         )
     said = str([warning.message for warning in warned])
-    assert "only part of some rows" in said and "ZeroDivisionError" in said
+    assert "only part of the values in 1 of 1" in said and "ZeroDivisionError" in said
     assert list(result.status) == ["completed"]

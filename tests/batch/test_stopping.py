@@ -11,7 +11,7 @@ import pytest
 
 import cascade_nb
 from cascade_nb import Agent, ScriptedModel, events, tool
-from tests.batch.test_map import numbers
+from tests.batch.test_map import numbers, paid
 from tests.support.server import Say, calls
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -147,7 +147,7 @@ async def test_in_any_order_no_row_is_lost_or_paid_twice(server, ping, seed):
             task = started(agent.map(rows, "{text}", int, on_event=on_event, **options))
             frame = await task
         assert len(frame) == options.get("sample", len(rows)) * draws
-        assert frame.cost.sum() == pytest.approx(float(server.bill - before))
+        assert paid(frame) == pytest.approx(float(server.bill - before))
         done = frame[frame.status == "completed"]
         assert list(done.output) == [int(rows.text[n].split()[0]) for n in done.index]
         return frame

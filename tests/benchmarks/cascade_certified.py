@@ -13,9 +13,9 @@ import numpy as np
 import psutil
 from BARGAIN import BARGAIN_A, Oracle, Proxy
 
-from cascade_nb.batch.certified.classifier import Classifier
-from cascade_nb.batch.certified.features import Features
-from cascade_nb.batch.certified.method import LAST, Method
+from cascade_nb.operations.certify.classifier import Classifier
+from cascade_nb.operations.certify.features import Features
+from cascade_nb.operations.certify.method import LAST, Method
 from tests.benchmarks.cascade_labels import (
     AGREE,
     CERTAINTY,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cascade_nb.batch.certified.method import LAST, Method
+from cascade_nb.operations.certify.method import LAST, Method
 
 AGREE = CERTAINTY = 0.95
 

@@ -12,8 +12,9 @@ from typing import Literal
 import pandas as pd
 
 from cascade_nb import Agent
-from cascade_nb.batch.certified.events import CertifiedProgress
-from cascade_nb.display.audit import panel_text
+from cascade_nb.blocks import as_text
+from cascade_nb.operations.certify.certificate import CertifiedProgress
+from cascade_nb.operations.certify.panel import panel
 from tests.benchmarks.cascade_cases import CACHE
 
 ROWS = 1000
@@ -30,7 +31,7 @@ async def main(folder):
 
     def show(event):
         if isinstance(event, CertifiedProgress) and event.stage in ("done", "unfinished"):
-            print(panel_text(event), flush=True)
+            print(as_text(panel(event)), flush=True)
 
     labels = await agent.map(messages, "{text}", output=Topic, agree=0.95, on_event=show)
     if not labels.attrs["cascade"]["certificate"]:

@@ -24,6 +24,10 @@ def notebook(notebook, server):
     return notebook
 
 
+def advised(cell):
+    return re.findall("`(.*?)`", cell.text)[-1]
+
+
 def number(asked):
     return int(asked.prompts[0].split()[1])
 
@@ -38,9 +42,9 @@ def test_failed_rows_are_grouped_and_can_be_retried(notebook, server):
     cell = notebook.run(CELL.format(""))
     assert "8 did not complete" in cell.html and "Flagged &lt;b&gt;" in cell.html
     assert "5 failed (rows 10, 11, 12, 13, 14)" in cell.text and "3 failed (rows 20," in cell.text
-    assert "output: good (15), bad (0)" in cell.text and "continue --retry-failed" in cell.text
+    assert "output: good (15), bad (0)" in cell.text and "--retry-failed`" in cell.text
     server.script, server.asked = lambda asked: '"bad"', []
-    assert "good (15), bad (8)" in notebook.run("%cascade continue --retry-failed").text
+    assert "good (15), bad (8)" in notebook.run(advised(cell)).text
     assert len(server.asked) == 8
 
 
@@ -92,7 +96,6 @@ def test_stop_drains_and_a_later_question_does_not_hide_the_batch(notebook, serv
     gate.set()
     assert "stopped after 6 of 23 rows" in notebook.finish(cell).text
     notebook.run("%cascade Hello")
-    assert "`%cascade continue --map df`" in notebook.run("%cascade continue").text
     assert "23 completed" in notebook.run("%cascade continue --map df").text
     assert len(server.asked) == 23 + 1
 
@@ -118,5 +121,5 @@ def test_truth_scores_the_models(notebook, server):
     cell = notebook.run(line)
     assert "compatible/a beats compatible/b" in cell.text and "Confusion matrix" in cell.html
     assert notebook.value("labels.table.accuracy.tolist()") == "[1.0, 0.0]"
-    assert "[replayed" in notebook.run(line).text and len(server.asked) == 46
+    assert "| replayed |" in notebook.run(line).text and len(server.asked) == 46
     assert "compatible/test" in notebook.run(CELL.format("--truth gold")).text

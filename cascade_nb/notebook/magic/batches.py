@@ -1,30 +1,26 @@
-"""`--map` and `--truth`: the magic's side of a batch."""
+"""`--map`: from the magic's flags to a call of `Agent.map` or `evaluate`."""
 
 import functools
+import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from cascade_nb.api.agent import Agent
-from cascade_nb.api.evaluation import Evaluation, evaluate_async
-from cascade_nb.core.result import RunResult
-from cascade_nb.display.batch import BatchReport
-from cascade_nb.display.evaluation import EvaluationReport
+from cascade_nb.api.evaluation import evaluate_async
 from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options
 from cascade_nb.notebook.magic.question import Question
 from cascade_nb.notebook.magic.resolve import Resolver, names
+from cascade_nb.notebook.magic.table_flags import TABLE_FLAGS
 from cascade_nb.values.prompt import PromptValues
 from cascade_nb.values.template import fill
-
-_SHARED_ARGUMENTS = ("concurrency", "sample", "seed", "retry_failed")
-_MAP_ARGUMENTS = (*_SHARED_ARGUMENTS, "details", "repeats", "flatten", "agree", "certainty")
 
 
 def check_batch_flags(options: Options) -> None:
     """For every question, with or without `--map`."""
     if "map" not in options:
-        for name in (*_MAP_ARGUMENTS, "truth", "compare"):
-            if name in options and not FLAGS[name].lasting:
-                raise MagicError(f"{FLAGS[name].spelling} needs --map DF.")
+        for flag in TABLE_FLAGS:
+            if flag.name in options and not flag.lasting:
+                raise MagicError(f"{FLAGS[flag.name].spelling} needs --map DF.")
     elif "chat" in options:
         raise MagicError("--map runs each row by itself, so it cannot be part of a --chat.")
     elif "raw" in options:
@@ -36,8 +32,6 @@ def check_batch_flags(options: Options) -> None:
         )
     elif "compare" in options and "truth" not in options:
         raise MagicError("--compare scores models, so it needs --truth COLUMN.")
-    elif "truth" in options and (clash := options.keys() & {"repeats", "agree"}):
-        raise MagicError(f"--truth asks each row once, so it cannot go with --{min(clash)}.")
 
 
 def batch_start(
@@ -49,23 +43,20 @@ def batch_start(
     _check_system(options, namespace, agent.max_result_chars)
     if len(question.typed) > 1 and not options.keys() & {"sample", "agree"}:
         options.pop("seed", None)  # `continue` has dropped the sample that it was for.
+    given = {flag.name: options[flag.name] for flag in TABLE_FLAGS if flag.name in options}
+    rows = resolver.variable("map", given.pop("map"))
     start: Callable[..., Awaitable[Any]] = agent.map
-    if "truth" in options:
+    if "truth" in given:
         agents = [
             agent.replace(model=resolver.agent(options | {"model": name}).model)
-            for name in names(options.get("compare", ""))
+            for name in names(given.pop("compare", ""))
         ]
-        start = functools.partial(
-            evaluate_async, truth=options["truth"], models=agents or [agent], replay=agent.replay
-        )
-    arguments = _SHARED_ARGUMENTS if "truth" in options else _MAP_ARGUMENTS
-    return functools.partial(
-        start,
-        resolver.variable("map", options["map"]),
-        question.prompt or "",
-        variables=namespace,
-        **{name: options[name] for name in arguments if name in options},
-    )
+        start = functools.partial(evaluate_async, models=agents or [agent], replay=agent.replay)
+    for name in sorted(given.keys() - inspect.signature(start).parameters.keys()):
+        if any(name in typed for typed in question.typed):  # A default applies only where it can.
+            raise MagicError(f"{FLAGS[name].spelling} cannot go with --truth.")
+        del given[name]
+    return functools.partial(start, rows, question.prompt or "", variables=namespace, **given)
 
 
 def _check_system(options: Options, namespace: Mapping[str, Any], limit: int) -> None:
@@ -75,54 +66,6 @@ def _check_system(options: Options, namespace: Mapping[str, Any], limit: int) ->
         raise MagicError(
             f"Every row would get only part of a value in --system ({values.portions[0]}), so "
             "nothing was sent. Raise --max-result-chars, or shorten it."
-        )
-
-
-def batch_report(options: Options) -> BatchReport:
-    return EvaluationReport() if "truth" in options else BatchReport()
-
-
-def is_finished(question: Question, outcome: Any) -> bool:
-    """Whether `%cascade continue` would have nothing to do."""
-    if isinstance(outcome, Evaluation):
-        is_done = not any(one.unfinished or one.failed for one in outcome.trials)
-    else:
-        is_done = set(outcome["status"]) <= {"completed", "skipped"}
-    return is_done and "sample" not in question.options
-
-
-def holds_no_work(outcome: Any) -> bool:
-    """Whether an error or a stop came before any answer, so that `--out` is better left alone."""
-    if isinstance(outcome, RunResult):
-        return False
-    if isinstance(outcome, Evaluation):
-        return not outcome.finished
-    record = getattr(outcome, "attrs", {}).get("cascade")
-    return not record or (record["ended_by"] in ("failed", "stopped") and not record["served_as"])
-
-
-class LeftBatches:
-    """The batches that have rows left, which later questions must not make `continue` forget."""
-
-    def __init__(self) -> None:
-        self._by_frame: dict[str, Question] = {}
-
-    def note(self, question: Question, outcome: Any) -> None:
-        frame = question.options["map"]
-        if is_finished(question, outcome):
-            self._by_frame.pop(frame, None)
-        elif frame not in self._by_frame or not holds_no_work(outcome):
-            self._by_frame[frame] = question
-
-    def named(self, flags: Options) -> Question | None:
-        """The one that `%cascade continue --map DF` asks for."""
-        return self._by_frame.get(flags.get("map", ""))
-
-    def reminder(self) -> str:
-        """With a leading space, or empty."""
-        return "".join(
-            f" The batch on {frame} has rows left: `%cascade continue --map {frame}` carries on."
-            for frame in self._by_frame
         )
 
 

@@ -3,7 +3,7 @@ from math import comb
 
 import pytest
 
-from cascade_nb.batch.certified.bounds import (
+from cascade_nb.operations.certify.bounds import (
     AUDIT_SHARES,
     allowed_wrong,
     most_wrong,

@@ -13,8 +13,10 @@ from PIL import Image
 
 import cascade_nb
 from cascade_nb import Agent, ScriptedModel, WorkflowConfigurationError
-from cascade_nb.batch.certified.events import CertifiedProgress
-from cascade_nb.display.audit import panel_html, panel_text
+from cascade_nb.blocks import as_text
+from cascade_nb.display.blocks import as_html
+from cascade_nb.operations.certify.certificate import CertifiedProgress
+from cascade_nb.operations.certify.panel import panel
 from tests.benchmarks.cascade_labels import invented, with_noise
 from tests.support.kernel import Kernel
 from tests.support.server import fail
@@ -46,6 +48,14 @@ async def label(agent, frame=FRAME, **options):
     options = {"output": Topic, "agree": 0.95, "on_event": seen.append} | options
     result = await agent.map(frame, "{text}", **options)
     return result, result.attrs["cascade"]["certificate"], seen
+
+
+def panel_text(event):
+    return as_text(panel(event))
+
+
+def panel_html(event):
+    return as_html(panel(event))
 
 
 def reports(seen):
@@ -88,8 +98,7 @@ async def test_a_budget_ends_it_with_no_guesses_and_it_resumes_and_replays(serve
         len({asked.prompt for asked in server.asked}) == len(server.asked) == certificate["asked"]
     )
     again, replayed, _ = await label(agent)
-    assert len(server.asked) == certificate["asked"] and again.cost.sum() == 0
-    assert again[["output", "source"]].equals(whole[["output", "source"]])
+    assert len(server.asked) == certificate["asked"] and again.equals(whole)
     assert replayed == certificate
 
 

@@ -5,11 +5,11 @@ import sys
 import numpy as np
 import pytest
 
-from cascade_nb.batch.certified import method as module
-from cascade_nb.batch.certified.bounds import AUDIT_SHARES
-from cascade_nb.batch.certified.classifier import Classifier
-from cascade_nb.batch.certified.features import Features
-from cascade_nb.batch.certified.method import LAST, OPEN, Method
+from cascade_nb.operations.certify import method as module
+from cascade_nb.operations.certify.bounds import AUDIT_SHARES
+from cascade_nb.operations.certify.classifier import Classifier
+from cascade_nb.operations.certify.features import Features
+from cascade_nb.operations.certify.method import LAST, OPEN, Method
 from tests.benchmarks.cascade_labels import HARD_CASES, Case, invented, run, with_noise
 from tests.support.kernel import ROOT
 
@@ -126,7 +126,7 @@ def test_fields_are_learnt_apart_and_only_seen_labels_are_given():
 
 def test_texts_from_a_template_get_the_same_themes_on_an_older_processor():
     code = """import zlib
-from cascade_nb.batch.certified.features import Features
+from cascade_nb.operations.certify.features import Features
 from notebooks.field_notes import load_notes
 print(zlib.crc32(abs(Features(list(load_notes().text)).themes).tobytes()))"""
     here, older = (

@@ -12,16 +12,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from cascade_nb.batch.certified.bounds import (
+from cascade_nb.operations.certify.bounds import (
     AUDIT_SHARES,
     allowed_wrong,
     most_wrong,
     smallest_audit,
 )
-from cascade_nb.batch.certified.classifier import Classifier, Label
-from cascade_nb.batch.certified.events import Stage
-from cascade_nb.batch.certified.features import Features, Floats, Ints
-from cascade_nb.batch.certified.planning import Plan, Risk, Search, varied
+from cascade_nb.operations.certify.certificate import Phase
+from cascade_nb.operations.certify.classifier import Classifier, Label
+from cascade_nb.operations.certify.features import Features, Floats, Ints
+from cascade_nb.operations.certify.planning import Plan, Risk, Search, varied
 
 #: In place of a label's code: not asked yet, or asked with no label coming back.
 OPEN, FAILED = -1, -2
@@ -46,7 +46,7 @@ class Ask(NamedTuple):
 
     rows: list[int]
     tier: int
-    stage: Stage
+    stage: Phase
     #: In an audit, the labels that are being checked.
     expected: Sequence[Label] = ()
 
@@ -270,7 +270,7 @@ class Method:
         return search.order[: int(length / 2) + 10].tolist() if length <= plan.cost else []
 
     def _ask(
-        self, prompts: Ints, stage: Stage, tier: int = LAST, expected: Sequence[Label] = ()
+        self, prompts: Ints, stage: Phase, tier: int = LAST, expected: Sequence[Label] = ()
     ) -> Steps:
         labels = yield Ask(self.first_row[prompts].tolist(), tier, stage, expected)
         for label in labels:

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
-from cascade_nb.batch.certified.features import Features, Floats, Ints
+from cascade_nb.operations.certify.features import Features, Floats, Ints
 
 #: One value for each field of the output.
 Label = tuple[Hashable, ...]

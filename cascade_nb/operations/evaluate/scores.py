@@ -3,7 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from cascade_nb.core.text import counted
 
 CONFIDENCE = 0.95
 
@@ -60,3 +64,51 @@ def compare(best: Sequence[bool], other: Sequence[bool], contenders: int) -> Dif
     wins, losses = pairs[True, False], pairs[False, True]
     p_value = 2 * float(binom.cdf(min(wins, losses), wins + losses, 0.5))
     return Difference(wins, losses, min(1.0, p_value * math.comb(contenders, 2)))
+
+
+FAILED = "(failed)"
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One prompt on one model, over the rows that have a gold label."""
+
+    name: str
+    prompt: str
+    model: str
+    truth: Sequence[str] = field(repr=False)
+    #: None where the row has no answer.
+    answers: Sequence[str | None] = field(repr=False)
+    #: Dollars, with replayed replies at what they first cost.
+    cost_per_1000: float = math.nan
+    #: Rows that a limit, a stop or an error kept from their end. With any, there are no scores.
+    unfinished: int = 0
+    #: What a reader must know of it, such as "scripted".
+    caption: str = ""
+    commonest_error: str = ""
+    record: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def failed(self) -> int:
+        return self.answers.count(None) - self.unfinished
+
+    @property
+    def failure_note(self) -> str:
+        return (
+            f"{self.name} has no answer for {self.failed:,} of {counted(len(self.truth), 'row')}, "
+            f"which count as wrong. The commonest cause: {self.commonest_error}"
+        )
+
+    @cached_property
+    def right(self) -> list[bool]:
+        return [one == other for one, other in zip(self.truth, self.answers, strict=True)]
+
+    @cached_property
+    def scores(self) -> Scores:
+        return Scores() if self.unfinished else score(self.truth, self.answers)
+
+    @cached_property
+    def confusion(self) -> Counter[tuple[str, str]]:
+        """Rows by their gold label and their answer."""
+        answers = (FAILED if answer is None else answer for answer in self.answers)
+        return Counter(zip(self.truth, answers, strict=True))

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, ndtri
 
-from cascade_nb.batch.certified.classifier import CLEAR_LEAD
-from cascade_nb.batch.certified.features import Floats, Ints
+from cascade_nb.operations.certify.classifier import CLEAR_LEAD
+from cascade_nb.operations.certify.features import Floats, Ints
 
 _LEADS = np.linspace(-CLEAR_LEAD, CLEAR_LEAD, 121)
 # Every curve from which `Risk` chooses: a logistic fall, to a floor for labels that are noise.

@@ -5,65 +5,19 @@ from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from cascade_nb.batch.scores import Difference, Scores, compare, score
-from cascade_nb.core.showing import bundle_makers
+from cascade_nb.blocks import Block, Callout, Note, Shown
 from cascade_nb.core.text import counted
+from cascade_nb.operations.evaluate import exhibit
+from cascade_nb.operations.evaluate.scores import Difference, Trial, compare
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FAILED = "(failed)"
 
-
-@dataclass(frozen=True)
-class Trial:
-    """One prompt on one model, over the rows that have a gold label."""
-
-    name: str
-    prompt: str
-    model: str
-    truth: Sequence[str] = field(repr=False)
-    #: None where the row has no answer.
-    answers: Sequence[str | None] = field(repr=False)
-    #: Dollars, with replayed replies at what they first cost.
-    cost_per_1000: float = math.nan
-    #: Rows that a limit, a stop or an error kept from their end. With any, there are no scores.
-    unfinished: int = 0
-    #: What a reader must know of it, such as "scripted".
-    caption: str = ""
-    commonest_error: str = ""
-    record: dict[str, Any] = field(default_factory=dict, repr=False)
-
-    @property
-    def failed(self) -> int:
-        return self.answers.count(None) - self.unfinished
-
-    @property
-    def failure_note(self) -> str:
-        return (
-            f"{self.name} has no answer for {self.failed:,} of {counted(len(self.truth), 'row')}, "
-            f"which count as wrong. The commonest cause: {self.commonest_error}"
-        )
-
-    @cached_property
-    def right(self) -> list[bool]:
-        return [one == other for one, other in zip(self.truth, self.answers, strict=True)]
-
-    @cached_property
-    def scores(self) -> Scores:
-        return Scores() if self.unfinished else score(self.truth, self.answers)
-
-    @cached_property
-    def confusion(self) -> Counter[tuple[str, str]]:
-        """Rows by their gold label and their answer."""
-        answers = (FAILED if answer is None else answer for answer in self.answers)
-        return Counter(zip(self.truth, answers, strict=True))
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Shown):
     trials: Sequence[Trial]
     #: The columns that the prompts use, and the gold label as `truth`, for the scored rows.
     inputs: "pd.DataFrame" = field(repr=False)
@@ -71,14 +25,24 @@ class Evaluation:
     left_out: int = 0
     #: The rows with a gold label, of which a sample may have been scored.
     labelled: int = 0
-    #: Why some trials are unfinished, and what to do.
-    note: str = ""
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        return bundle_makers["evaluation"](self)
-
-    def __repr__(self) -> str:
-        return bundle_makers["evaluation"](self)["text/plain"]
+    def _blocks(self) -> list[Block]:
+        scored, unfinished = len(self.inputs), len(self.trials) - len(self.finished)
+        of = f", a sample of the {self.labelled:,} with a gold label" * (scored < self.labelled)
+        left_out = f" Left out for want of a gold label: {self.left_out:,}." * bool(self.left_out)
+        missing = (
+            f"There are no scores for {unfinished} of {len(self.trials)}, which are unfinished."
+        )
+        return [
+            exhibit.scores([*self.trials, self.baseline]),
+            Note(f"{counted(scored, 'row')}{of}.{left_out}{exhibit.captions(self.trials)}"),
+            Callout(self.verdict, "info"),
+            *[Callout(missing)] * bool(unfinished),
+            *(Callout(one.failure_note) for one in self.finished if one.failed),
+            *([exhibit.tests(self.best, self.differences)] if self.best else []),
+            *exhibit.chart(self.finished, self.baseline),
+            *(exhibit.mistakes(one, one is self.best) for one in self.finished),
+        ]
 
     def __await__(self) -> Generator[None, None, "Evaluation"]:
         """So that `await evaluate(...)` gives the same as `evaluate(...)`."""

@@ -5,7 +5,7 @@ from typing import Literal
 
 from cascade_nb.core.events import Event
 
-Stage = Literal["learning", "routing", "auditing", "correcting", "asking all"]
+Phase = Literal["learning", "routing", "auditing", "correcting", "asking all"]
 CLASSIFIER_NAME = "classifier"
 
 
@@ -42,7 +42,7 @@ class Certificate:
     rows: int
     #: Requests to the last model, and the same by stage.
     asked: int
-    asked_for: dict[Stage, int]
+    asked_for: dict[Phase, int]
     #: Rows that share the answer to an identical prompt, and rows left with no label.
     copied: int
     failed: int
@@ -68,7 +68,7 @@ class CertifiedProgress(Event):
     """Each one replaces the one before. It certifies nothing until `stage` is "done"."""
 
     transient = True
-    stage: Stage | Literal["done", "unfinished"]
+    stage: Phase | Literal["done", "unfinished"]
     so_far: Certificate
     #: Of an audit under way: prompts to ask, those asked, and those that had another label.
     checking: tuple[int, int, int] | None = None

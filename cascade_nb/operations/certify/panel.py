@@ -3,25 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from cascade_nb.batch.certified.events import (
+from cascade_nb.blocks import Block, Callout, Meter, Section, Table, Tone
+from cascade_nb.core.money import format_dollars
+from cascade_nb.core.text import counted
+from cascade_nb.operations.certify.certificate import (
     CLASSIFIER_NAME,
     Certificate,
     CertifiedProgress,
     LabelResult,
-)
-from cascade_nb.core.money import format_dollars
-from cascade_nb.core.text import counted
-from cascade_nb.display.html.markup import (
-    AMBER,
-    BLUE,
-    GREEN,
-    GREY,
-    RED,
-    callout,
-    details,
-    escape,
-    muted,
-    table,
 )
 
 _STAGES = {
@@ -35,60 +24,49 @@ _PURPOSES = {"learning": "to learn", "auditing": "to audit", "correcting": "to c
 _MOST_LABELS = 200
 
 #: A share of a bar, and its colour.
-Part = tuple[float, str]
+Part = tuple[float, Tone]
 
 
-def panel_text(event: CertifiedProgress) -> str:
-    lines = [f"{name}: {text}" for name, text, _ in _lines(event)]
-    return "\n".join([_headline(event)[0], *lines])
-
-
-def panel_html(event: CertifiedProgress) -> str:
-    lines = "".join(
-        '<div style="margin:5px 0"><span style="display:inline-block;width:48px;font-size:12px;'
-        f'font-weight:600;vertical-align:top">{name}</span><span style="display:inline-block;'
-        f'width:85%;line-height:1.4">{_bar(parts)}{muted(text)}</span></div>'
-        for name, text, parts in _lines(event)
-    )
+def panel(event: CertifiedProgress) -> list[Block]:
+    lines = {"Rows": _rows(event.so_far), "Cost": _cost(event), "Audit": _audit(event)}
+    meters = [Meter(name, *line) for name, line in lines.items() if line and event.so_far.rows]
     has_audit = event.stage == "done" and not event.so_far.note
-    return callout(*_headline(event)) + lines + (_labels(event.so_far.labels) if has_audit else "")
+    return [Callout(*_headline(event)), *meters, *[_labels(event.so_far.labels)] * has_audit]
 
 
-def _headline(event: CertifiedProgress) -> tuple[str, str]:
+def _headline(event: CertifiedProgress) -> tuple[str, Tone]:
     now = event.so_far
     if event.stage == "unfinished":
-        return "No certificate: the batch ended early, so no row has the classifier's label.", AMBER
+        return (
+            "No certificate: the batch ended early, so no row has the classifier's label.",
+            "warn",
+        )
     if event.stage != "done":
-        return f"Not certified yet. {_STAGES[event.stage]}", BLUE
+        return f"Not certified yet. {_STAGES[event.stage]}", "info"
     if now.note:
-        return now.note, AMBER if now.failed else GREY
+        return now.note, "warn"
     return (
         f"With {now.certainty * 100:g}% certainty, at least {_at_least(now.bound or 0)} of the "
         f"{counted(now.rows, 'row')} have the label that {now.model} would give. "
         f"It was asked about {now.asked / now.rows:.1%} of them."
-    ), GREEN
+    ), "good"
 
 
 def _at_least(share: float) -> str:
     return f"{math.floor(round(share * 1000, 6)) / 10:g}%"
 
 
-def _lines(event: CertifiedProgress) -> list[tuple[str, str, list[Part]]]:
-    lines = {"Rows": _rows(event.so_far), "Cost": _cost(event), "Audit": _audit(event)}
-    return [(name, *line) for name, line in lines.items() if line and event.so_far.rows]
-
-
 def _rows(now: Certificate) -> tuple[str, list[Part]]:
     purposes = [f"{n:,} {_PURPOSES[why]}" for why, n in now.asked_for.items() if why in _PURPOSES]
     said = [f"{now.asked:,} asked" + (f" ({', '.join(purposes)})" if not now.note else "")]
-    parts: list[Part] = [(now.asked + now.copied, BLUE)]
+    parts: list[Part] = [(now.asked + now.copied, "info")]
     if now.copied:
         said.append(f"{now.copied:,} share the answer to an identical prompt")
     for source, rows in now.sources.items():
         if source != now.model:
             is_learnt = source == CLASSIFIER_NAME
             said.append(f"{rows:,} labelled by {'the ' * is_learnt}{source}")
-            parts.append((rows, GREEN if is_learnt else AMBER))
+            parts.append((rows, "good" if is_learnt else "warn"))
     if now.failed:
         said.append(f"{now.failed:,} failed")
     said[0] = said[0].removesuffix(" ()")
@@ -104,9 +82,9 @@ def _cost(event: CertifiedProgress) -> tuple[str, list[Part]] | None:
         f"{format_dollars(now.cost)}, against about {format_dollars(now.full_cost)} for every row"
     )
     if event.stage != "done":
-        return text, [(spent, BLUE)]
+        return text, [(spent, "info")]
     outcome = f"about {format_dollars(now.saved)} saved" if now.saved > 0 else "nothing saved"
-    return f"{text}: {outcome}", [(spent, BLUE), (1 - spent, GREEN)]
+    return f"{text}: {outcome}", [(spent, "info"), (1 - spent, "good")]
 
 
 def _audit(event: CertifiedProgress) -> tuple[str, list[Part]] | None:
@@ -114,7 +92,7 @@ def _audit(event: CertifiedProgress) -> tuple[str, list[Part]] | None:
     if event.checking:
         size, checked, wrong = event.checking
         text = f"{checked:,} of {size:,} random rows checked, {wrong:,} wrong so far"
-        return text, [((checked - wrong) / size, GREEN), (wrong / size, RED)]
+        return text, [((checked - wrong) / size, "good"), (wrong / size, "bad")]
     if not now.audits or now.note or event.stage == "unfinished":
         return None
     audit = now.audits[-1]
@@ -125,31 +103,17 @@ def _audit(event: CertifiedProgress) -> tuple[str, list[Part]] | None:
         f"at least {_at_least(now.bound or 0)} agree; the target is {now.agree * 100:g}%"
     )
     wrong_share = audit.wrong / audit.drawn
-    return text, [(1 - wrong_share, GREEN), (wrong_share, RED)]
+    return text, [(1 - wrong_share, "good"), (wrong_share, "bad")]
 
 
-def _bar(parts: Sequence[Part]) -> str:
-    pieces = "".join(
-        f'<span style="display:inline-block;height:8px;vertical-align:top;'
-        f'width:{math.floor(min(share, 1) * 1000) / 10}%;background-color:rgba({colour},0.85)">'
-        "</span>"
-        for share, colour in parts
-        if share > 0
-    )
-    return (
-        '<span style="display:block;height:8px;line-height:0;margin:5px 0 2px;border-radius:4px;'
-        f'overflow:hidden;white-space:nowrap;background-color:rgba({GREY},0.2)">{pieces}</span>'
-    )
-
-
-def _labels(labels: Sequence[LabelResult]) -> str:
+def _labels(labels: Sequence[LabelResult]) -> Block:
     worst_first = sorted(
         labels,
         key=lambda one: (not one.mostly_missed, one.agreed / one.audited if one.audited else 2),
     )
     rows = [
         [
-            escape(one.label + " (mostly missed)" * one.mostly_missed),
+            one.label + " (mostly missed)" * one.mostly_missed,
             f"{one.rows:,}",
             f"{one.guessed:,}",
             f"{one.agreed} of {one.audited} ({one.agreed / one.audited:.0%})"
@@ -160,5 +124,5 @@ def _labels(labels: Sequence[LabelResult]) -> str:
     ]
     header = ["label", "rows", "not asked", "agreed in the audit"]
     shown = f", the lowest {_MOST_LABELS}" if len(labels) > _MOST_LABELS else ""
-    grid = table(header, rows, ["left"] + ["right"] * 3)
-    return details(muted(f"Agreement for each label{shown}"), grid)
+    table = Table(header, rows, ["left"] + ["right"] * 3)
+    return Section(f"Agreement for each label{shown}", [table], folded=True)

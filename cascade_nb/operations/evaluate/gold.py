@@ -64,12 +64,11 @@ class Gold:
         self.field = field
         self._exact = {label_text(choice) for choice in field.choices}
         self._names = _spellings(field.choices)
-        typed = {place: rows.columns[truth][place] for place in rows.places}
+        typed = {row: rows.value(row, truth) for row in range(len(rows))}
         typed = {p: v for p, v in typed.items() if not rows.is_missing(v) and _folded(v) != ""}
         require(typed, f"No row has a gold label in {truth!r}.")
         self._check(truth, Counter(map(label_text, typed.values())))
-        #: By each row's place in the table.
-        self.labels = {place: self._name(value) for place, value in typed.items()}
+        self.labels = {row: self._name(value) for row, value in typed.items()}
         self.left_out = len(rows) - len(typed)
 
     def _check(self, truth: Any, typed: Counter[str]) -> None:

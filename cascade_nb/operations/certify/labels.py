@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 from scipy.stats import binom
 
-from cascade_nb.batch.certified.events import LabelResult
-from cascade_nb.batch.certified.features import Ints
-from cascade_nb.batch.certified.method import OPEN, Method
-from cascade_nb.batch.certified.outputs import Field
+from cascade_nb.batch.fields import OutputField, label_text
+from cascade_nb.operations.certify.certificate import LabelResult
+from cascade_nb.operations.certify.features import Ints
+from cascade_nb.operations.certify.method import OPEN, Method
 
 _NAMED = 8
 
 
-def label_results(method: Method, fields: Sequence[Field]) -> list[LabelResult]:
+def label_results(method: Method, fields: Sequence[OutputField]) -> list[LabelResult]:
     return [row for at, field in enumerate(fields) for row in _results(method, at, field)]
 
 
-def _results(method: Method, at: int, field: Field) -> Iterator[LabelResult]:
+def _results(method: Method, at: int, field: OutputField) -> Iterator[LabelResult]:
     def values(codes: Ints) -> list[Any]:
         return [method.labels[code][at] if code >= 0 else ... for code in codes.tolist()]
 
@@ -32,7 +32,7 @@ def _results(method: Method, at: int, field: Field) -> Iterator[LabelResult]:
     fixed = values(method.audits[-1].codes[drawn]) if method.audits else []
     audited = Counter(answers)
     agreed = Counter(one for one, other in zip(answers, fixed, strict=True) if one == other)
-    for value in dict.fromkeys([*field.values, *(label[at] for label in method.labels)]):
+    for value in dict.fromkeys([*field.choices, *(label[at] for label in method.labels)]):
         missed = audited[value] - agreed[value]
         # Random rows have it too often for its true count to be within twice the count given.
         twice = min(1.0, 2 * rows[value] / max(len(codes), 1))
@@ -40,7 +40,7 @@ def _results(method: Method, at: int, field: Field) -> Iterator[LabelResult]:
         is_never_guessed = rows[value] > 0 and not guessed[value]
         is_missed = is_scarce or is_never_guessed or missed > max(1, agreed[value])
         yield LabelResult(
-            field.name_of(value),
+            f"{field.name}=" * bool(field.path) + label_text(value),
             rows[value],
             guessed[value],
             audited[value],

@@ -6,29 +6,27 @@ from collections import Counter
 from collections.abc import AsyncIterator, Hashable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cascade_nb.batch.certified.classifier import Label
-from cascade_nb.batch.certified.events import (
-    CLASSIFIER_NAME,
-    AuditResult,
-    Certificate,
-    CertifiedProgress,
-    Stage,
-)
-from cascade_nb.batch.certified.labels import label_results, warning_about
-from cascade_nb.batch.certified.method import CLASSIFIER, LAST, OPEN, Ask, Method, Steps
-from cascade_nb.batch.certified.outputs import fields_of
-from cascade_nb.batch.outcome import Outcome, authors
-from cascade_nb.core.events import Notice
+from cascade_nb.batch.job import Job, JobResult
+from cascade_nb.batch.stage import Row
 from cascade_nb.core.messages import Usage
 from cascade_nb.core.money import to_dollars
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import counted
+from cascade_nb.operations.certify.certificate import (
+    CLASSIFIER_NAME,
+    AuditResult,
+    Certificate,
+    CertifiedProgress,
+    Phase,
+)
+from cascade_nb.operations.certify.classifier import Label
+from cascade_nb.operations.certify.labels import label_results, warning_about
+from cascade_nb.operations.certify.method import CLASSIFIER, LAST, OPEN, Ask, Method, Steps
+from cascade_nb.operations.certify.panel import panel
+from cascade_nb.operations.map import Task
 from cascade_nb.values.prompt import Prompt
-
-if TYPE_CHECKING:
-    from cascade_nb.batch.map import Batch
 
 #: Models are compared by their list prices for this, since a replayed row costs nothing.
 _TYPICAL_REQUEST = Usage(300, 10)
@@ -77,49 +75,63 @@ def _next(steps: Steps, labels: Any) -> Ask | None:
 
 
 class Labelling:
-    @classmethod
-    async def of(cls, batch: "Batch") -> "Labelling":
-        prompts = {
-            position: _as_key(prompt)
-            async for position in _unhurried(len(batch))
-            if (prompt := batch.prompt(position)) is not None
-        }
-        return cls(batch, prompts)
-
-    def __init__(self, batch: "Batch", prompts: dict[int, Hashable]) -> None:
-        plan, options = batch.plan, batch.options
-        assert plan.output and options.agree
-        self._batch, self._positions = batch, list(prompts)
-        self._fields = fields_of(plan.output.kind)
-        self._models = plan.providers
-        self._target = float(options.agree), float(options.certainty), options.seed or 0
-        costs = [_relative_cost(model, self._models[LAST]) for model in self._models[:LAST]]
-        self._method = Method(list(prompts.values()), *self._target, costs)
+    def __init__(self, job: Job, task: Task, target: tuple[float, float, int]) -> None:
+        """`target` is the agreement, the certainty and the seed."""
+        self._job, self._task, self._target = job, task, target
+        self._models = task.plan.providers
+        #: A stage for each model. The cheaper models' answers are only candidates for a label.
+        self._stages = [
+            job.add(task.stage([model]), is_helper=at < len(self._models) - 1)
+            for at, model in enumerate(self._models)
+        ]
+        self._stage = self._stages[LAST]
+        #: The rows that have a prompt, in the order in which the method numbers them.
+        self._rows: list[Row] = []
         self._outputs: dict[Label, Any] = {}
-        #: The last model's outcome for each prompt that it was asked.
-        self._outcomes: dict[int, Outcome] = {}
-        self._asked_for: Counter[Stage] = Counter()
+        #: What became of each prompt that the last model was asked.
+        self._outcomes: dict[int, Row] = {}
+        self._asked_for: Counter[Phase] = Counter()
         self._filled: Counter[str] = Counter()
         self._money = self._copied = self._failed = 0
+        self._certificate: Certificate | None = None
+        job.log.asks_only_some, job.result = True, self._result
+
+    def _result(self) -> JobResult:
+        certificate = self._certificate and asdict(self._certificate)
+        return self._task.result(self._job, self._job.panel, certificate=certificate)
+
+    def _report(self, progress: CertifiedProgress) -> None:
+        self._job.panel = panel(progress)
+        self._job.emit(progress)
 
     @property
     def _strong_model(self) -> str:
-        return " and ".join(authors(self._outcomes.values())) or self._models[LAST].label
+        authors = sorted({one.author for one in self._outcomes.values() if one.author})
+        return " and ".join(authors) or self._models[LAST].label
 
     async def run(self) -> None:
-        batch, plan = self._batch, self._batch.plan
+        job, plan, prompts = self._job, self._task.plan, []
+        job.begin(self._stage)
         if len(self._models) > 1 and (plan.accept or plan.min_confidence is not None):
-            text = (
+            job.warn(
                 "Under agree= the audit judges cheaper models: accept= and min_confidence= do not."
             )
-            batch.emit(Notice(text, warning=True))
+        async for position in _unhurried(len(self._stage)):
+            row, prompt = self._stage.begin((position, 0))
+            if prompt is None:
+                job.finish(self._stage, row)
+            else:
+                self._rows.append(row)
+                prompts.append(_as_key(prompt))
+        costs = [_relative_cost(model, self._models[LAST]) for model in self._models[:LAST]]
+        self._method = Method(prompts, *self._target, costs)
         try:
             if await self._follow(self._method.steps()):
                 self._fill()
                 self._certify()
         finally:
-            if batch.certificate is None:
-                batch.emit(CertifiedProgress("unfinished", replace(self._so_far(), bound=None)))
+            if self._certificate is None:
+                self._report(CertifiedProgress("unfinished", replace(self._so_far(), bound=None)))
 
     async def _follow(self, steps: Steps) -> bool:
         labels = None
@@ -130,24 +142,24 @@ class Labelling:
 
     async def _answer(self, ask: Ask) -> list[Label | None] | None:
         """In parts, for the view's sake. Each is long, since its last rows run with few others."""
-        size = max(8 * self._batch.options.concurrency, math.ceil(len(ask.rows) / 20))
+        size = max(8 * self._job.settings["concurrency"], math.ceil(len(ask.rows) / 20))
         labels: list[Label | None] = []
         for start in range(0, len(ask.rows), size):
             wrong = sum(one != other for one, other in zip(labels, ask.expected, strict=False))
             checking = (len(ask.rows), start, wrong) if ask.expected else None
-            self._batch.emit(CertifiedProgress(ask.stage, self._so_far(), checking))
+            self._report(CertifiedProgress(ask.stage, self._so_far(), checking))
             rows = ask.rows[start : start + size]
-            outcomes = await self._batch.ask([self._positions[row] for row in rows], ask.tier)
-            if outcomes is None:
+            stage = self._stages[ask.tier]
+            if not await self._job.ask(stage, [self._rows[row].index[0] for row in rows]):
                 return None
-            labels += [self._note(ask, *pair) for pair in zip(rows, outcomes, strict=True)]
+            labels += [self._note(ask, row, stage.rows[self._rows[row].index]) for row in rows]
         return labels
 
-    def _note(self, ask: Ask, row: int, outcome: Outcome) -> Label | None:
-        self._money += outcome.first_money
+    def _note(self, ask: Ask, row: int, outcome: Row) -> Label | None:
+        self._money += outcome.worth
         label = None
         if outcome.output is not None or outcome.status == "completed":
-            label = tuple(field.read(outcome.output) for field in self._fields)
+            label = tuple(field.read(outcome.output) for field in self._stage.fields)
             self._outputs.setdefault(label, outcome.output)
         if ask.tier == LAST:
             prompt = int(self._method.prompt_of[row])
@@ -170,25 +182,26 @@ class Labelling:
                 giver = method.audits[-1].givers[prompt]
                 source = CLASSIFIER_NAME if giver == CLASSIFIER else self._models[giver].label
                 output = self._outputs[method.labels[codes[prompt]]]
-                self._batch.fill(self._positions[row], output, source)
+                guessed = replace(self._rows[row], status="completed", output=output, author=source)
+                self._job.finish(self._stage, guessed)
                 self._filled[source] += 1
             elif row not in first_rows:
-                self._batch.share(self._positions[row], self._positions[method.first_row[prompt]])
+                asked, index = self._outcomes[prompt], self._rows[row].index
+                copy = replace(asked, index=index, shared=True, cost=0, paid=0, lost=0)
+                self._job.finish(self._stage, copy)
 
     def _certify(self) -> None:
-        method, batch = self._method, self._batch
-        labels, note = label_results(method, self._fields), self._why_all_were_asked()
+        method = self._method
+        labels, note = label_results(method, self._stage.fields), self._why_all_were_asked()
         certificate = self._so_far()
         if note:
             rows = certificate.rows
             bound = (rows - self._failed) / rows if rows else None
             certificate = replace(certificate, bound=bound)
-            batch.warn(note)
-        certificate = replace(certificate, labels=labels, note=note)
+        self._certificate = replace(certificate, labels=labels, note=note)
         if warning := warning_about(labels):
-            batch.emit(Notice(warning, warning=True))
-        batch.certificate = asdict(certificate)
-        batch.emit(CertifiedProgress("done", certificate))
+            self._job.warn(warning)
+        self._report(CertifiedProgress("done", self._certificate))
 
     def _why_all_were_asked(self) -> str | None:
         method, (agree, _, _) = self._method, self._target
@@ -200,14 +213,14 @@ class Labelling:
         if self._failed > method.allowed:
             why = f"{counted(self._failed, 'row')} failed, which is too many for {target}"
         elif method.is_too_small:
-            what = "row" if prompts == len(self._positions) else "distinct prompt"
+            what = "row" if prompts == len(self._rows) else "distinct prompt"
             why = f"with only {counted(prompts, what)}, an audit of {target} would save little"
         else:
             why = f"nothing cheaper could be shown to reach {target}"
         return f"{self._strong_model} was asked about every row: {why}."
 
     def _so_far(self) -> Certificate:
-        method, rows = self._method, len(self._positions)
+        method, rows = self._method, len(self._rows)
         audits = [
             AuditResult(
                 one.population, len(one.drawn), one.wrong, round(one.chance, 12), one.most_wrong
@@ -243,6 +256,6 @@ class Labelling:
         ]
         if not typical:
             return to_dollars(self._money), None
-        rest = unasked * fmean(outcomes[prompt].first_money for prompt in typical)
-        asked = sum(outcome.first_money for outcome in outcomes.values())
+        rest = unasked * fmean(outcomes[prompt].worth for prompt in typical)
+        asked = sum(outcome.worth for outcome in outcomes.values())
         return to_dollars(self._money), to_dollars(asked + round(rest))

@@ -1,0 +1,209 @@
+"""A job: the stages that one operation asks, with one Stop, one stream of events and one record."""
+
+import asyncio
+import time
+import warnings
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from cascade_nb.assembly.broadcast import Broadcast
+from cascade_nb.assembly.running import describe_start
+from cascade_nb.batch import exhibits
+from cascade_nb.batch.record import record_of
+from cascade_nb.batch.stage import UNFINISHED, Row, Stage, temperature_of
+from cascade_nb.batch.summary import NOT_STORED, BatchProgress, Log, Summary
+from cascade_nb.batch.sweep import Sweep
+from cascade_nb.blocks import Block, Callout
+from cascade_nb.budget.refusal import advice
+from cascade_nb.budget.session import under_all_sessions
+from cascade_nb.core import events as ev
+from cascade_nb.core.checks import require, require_count
+from cascade_nb.core.context import current_context, new_run_id, using
+from cascade_nb.replay.access import StoreAccess
+from cascade_nb.runtime.bridge import offer_work_so_far
+
+REFRESH_SECONDS = 0.2
+_MOST_WARNINGS = 5
+
+
+class JobResult(NamedTuple):
+    value: Any
+    #: What the view shows. Without a view, each amber or red callout becomes a warning.
+    blocks: Sequence[Block] = ()
+    #: A look at the rows, which `--quiet` leaves out.
+    preview: Sequence[Block] = ()
+
+
+#: An operation adds its stages, sets `job.result`, and then awaits `job.ask`.
+Operation = Callable[["Job"], Awaitable[None]]
+
+
+class Job:
+    def __init__(self, settings: Mapping[str, Any], on_event: ev.Emit | None) -> None:
+        """`settings` are the arguments of the public function, by name."""
+        require_count("concurrency", settings["concurrency"], 1, 1000)
+        for name in ("details", "retry_failed", "flatten"):
+            value = settings.get(name, False)
+            require(value in (True, False), f"{name} must be True or False, not {value!r}.")
+        require(
+            settings["seed"] is None or settings["sample"] is not None or settings.get("agree"),
+            "seed (--seed) chooses the rows of a sample, so it needs sample (--sample N). "
+            "It does not seed the model.",
+        )
+        self.settings, self._on_event = settings, on_event
+        #: The stages whose rows the user asked for, and those that only help to answer them.
+        self.stages: list[Stage] = []
+        self.helpers: list[Stage] = []
+        #: Makes the result from the rows as they stand. It is called however the job ends.
+        self.result: Callable[[], JobResult]
+        #: What the view shows above the latest rows while the job runs.
+        self.panel: Sequence[Block] = ()
+        self.log = Log()
+        #: For each stage that has begun, the store through which `retry_failed` asks again.
+        self._begun: dict[Stage, StoreAccess | None] = {}
+        self._refresh: asyncio.TimerHandle | None = None
+
+    def add(self, stage: Stage, is_helper: bool = False) -> Stage:
+        require(
+            stage.resumable or not self.settings["retry_failed"],
+            "retry_failed (--retry-failed) finds the finished rows in the replay store, and these "
+            "replies are not stored. Use Agent(replay=True) with a model that replays, or map "
+            "only the rows that failed.",
+        )
+        (self.helpers if is_helper else self.stages).append(stage)
+        return stage
+
+    async def run(self, operation: Operation) -> Any:
+        """The operation's value. An error or a stop carries the value so far as `partial`."""
+        self._context = under_all_sessions(current_context())._replace(run_id=new_run_id())
+        self._has_view = self._context.has_view and not self._context.parents
+        self._broadcast = Broadcast(self._context._replace(sessions=()), self._on_event)
+        try:
+            with using(self._context):
+                await operation(self)
+        except BaseException as error:
+            if not self._begun:
+                raise
+            stopped = "stopped", "The batch was stopped."
+            self._end_with(
+                ("failed", f"Not reached: {error}") if isinstance(error, Exception) else stopped
+            )
+            error.partial = self._end()[0].value  # type: ignore[attr-defined]
+            raise
+        result, summary = self._end()
+        try:
+            self._broadcast.warn()
+            said = [one for one in result.blocks if isinstance(one, Callout)]
+            for callout in [*summary.callouts(), *said]:
+                if callout.tone in ("warn", "bad"):
+                    self._warn(callout.text)
+        except Warning as error:  # Warnings are set to raise.
+            error.partial = result.value  # type: ignore[attr-defined]
+            raise
+        return result.value
+
+    def begin(self, stage: Stage) -> None:
+        """Start the stage, if it has not been started. Every stage must have been added by now."""
+        if stage in self._begun:
+            return
+        start = describe_start(stage.plan, self._context)
+        if not self._begun:
+            models = [one.plan.providers for one in [*self.helpers, *self.stages]]
+            chains = dict.fromkeys(" → ".join(model.label for model in one) for one in models)
+            captions = {model.caption: None for one in models for model in one if model.caption}
+            self.log.about = replace(start, models=(", ".join(chains),), captions=tuple(captions))
+            offer_work_so_far(lambda: self.result().value)
+        store = stage.plan.store and stage.plan.store.for_batch(len(stage), stage.identity)
+        stage.plan = replace(stage.plan, store=store)
+        self._begun[stage] = store.afresh() if store and self.settings["retry_failed"] else None
+        if stage in self.stages:
+            self.emit(ev.BatchStarted(start, len(stage), len(stage.table.whole) * stage.draws))
+        if stage.draws > 1 and temperature_of(stage.plan.providers[-1]) == 0:
+            self.warn(
+                "At temperature 0 a row's draws are all but the same, so their agreement says "
+                "little of reliability. Set temperature (--temperature), such as 1."
+            )
+
+    async def ask(self, stage: Stage, rows: Iterable[int] | None = None) -> bool:
+        """Run these rows of the stage, or all. Returns whether they all reached their end."""
+        self.begin(stage)
+        indices = list(stage.indices()) if rows is None else [(row, 0) for row in rows]
+        waiting = [index for index in dict.fromkeys(indices) if index not in stage.rows]
+        await Sweep(self, stage, waiting, self._begun[stage]).run(self.settings["concurrency"])
+        return all(
+            one in stage.rows and stage.rows[one].status not in UNFINISHED for one in indices
+        )
+
+    def finish(self, stage: Stage, row: Row) -> None:
+        """Give a row its end, whether a run or the operation itself decided it."""
+        stage.add(row)
+        if row.status in UNFINISHED:
+            self._end_with((row.status, row.error))
+        elif not self.log.activity.startswith("Stopping"):
+            self.log.activity = ""
+        if row.replayed and not any(one.answered_live for one in self.stages):
+            self.log.live_since = time.time()  # Stored rows say nothing of the time that is left.
+        if stage in self.stages:
+            position, answered = row.index[0], row.output is not None
+            self.emit(ev.RowFinished(position, row.status, answered, row.replayed), position)
+
+    def hear(self, event: ev.Event) -> None:
+        """Take in an event of a row's run."""
+        self.log.hear(event)
+        if isinstance(event, ev.Notice) and event.warning and self._has_view:
+            self.warn(event.text)
+        self._refresh_soon()
+        if self._on_event:
+            self._on_event(event)
+
+    def emit(self, event: ev.Event, row: int | None = None) -> None:
+        event.stamp(self._context.run_id, row)
+        self._broadcast(event)
+        if not isinstance(event, BatchProgress):
+            self._refresh_soon()
+
+    def warn(self, text: str) -> None:
+        """Say this in the view, or without one as a warning when the job ends."""
+        self.log.warnings = tuple(dict.fromkeys([*self.log.warnings, text]))[:_MOST_WARNINGS]
+
+    def announce(self, text: str, warning: str) -> None:
+        """Say at once what holds the job up: `text` in a view, and without one any `warning`."""
+        self.log.activity = text
+        self.emit(ev.Progress(text))
+        if warning:
+            self._warn(warning)
+
+    def _warn(self, text: str) -> None:
+        if not self._has_view:  # Unlike `warn`, this repeats when the same batch is run again.
+            warnings.warn_explicit(text, RuntimeWarning, "Agent.map", 0, module="cascade_nb")
+
+    def _refresh_soon(self) -> None:
+        if self._has_view and not self._refresh:
+            self._refresh = asyncio.get_running_loop().call_later(REFRESH_SECONDS, self._report)
+
+    def _report(self) -> None:
+        self._refresh = None
+        stage = [one for one in self._begun if one in self.stages][-1]
+        self.emit(BatchProgress(self._summary(), self.panel, exhibits.latest(stage)))
+
+    def _summary(self) -> Summary:
+        return Summary(self.stages, self.helpers, self.log)
+
+    def _end_with(self, ending: tuple[str, str | None]) -> None:
+        for stage in [*self.stages, *self.helpers]:
+            stage.ending = ending
+
+    def _end(self) -> tuple[JobResult, Summary]:
+        if self._refresh:
+            self._refresh.cancel()
+        if (now := self._summary()).ended_by == "budget":
+            paid, then = now.cost_of_all - now.cost_to_finish, None if now.resumable else NOT_STORED
+            self.log.advice = advice(self._context.sessions, now.cost_to_finish, paid, then)
+        result, summary = self.result(), self._summary()
+        blocks = [*result.blocks, *exhibits.causes(self.stages)]
+        self.emit(BatchProgress(summary, blocks, result.preview, is_last=True))
+        return result, summary
+
+    def record(self, stage: Stage, helpers: Sequence[Stage] = ()) -> dict[str, Any]:
+        return record_of(stage, helpers, self.log, self.settings)

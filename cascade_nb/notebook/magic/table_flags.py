@@ -1,0 +1,29 @@
+"""The flags of `--map`. Each is the argument of the same name of `Agent.map` or `evaluate`."""
+
+from typing import NamedTuple
+
+
+class TableFlag(NamedTuple):
+    name: str
+    #: What it takes: nothing, a whole number in a range, a share ("P"), or text with this name.
+    takes: range | str | None
+    help: str
+    #: Whether `%cascade config` can make it a default.
+    lasting: bool = False
+
+
+_ANY = 10**9 + 1
+TABLE_FLAGS = [
+    TableFlag("map", "DF", "run once for each row"),
+    TableFlag("concurrency", range(1, 1001), "rows at a time (default 8)", lasting=True),
+    TableFlag("sample", range(1, _ANY), "run N rows and project the whole cost"),
+    TableFlag("seed", range(_ANY), "make --sample a random one"),
+    TableFlag("details", None, "add each row's prompt, reply, model and tokens", lasting=True),
+    TableFlag("repeats", range(1, _ANY), "N independent draws for each row"),
+    TableFlag("retry_failed", None, "ask again for the rows that failed"),
+    TableFlag("flatten", None, "make a column of each nested field", lasting=True),
+    TableFlag("agree", "P", "ask only enough rows to certify this agreement"),
+    TableFlag("certainty", "P", "how sure that certificate is (default 0.95)"),
+    TableFlag("truth", "COLUMN", "score the answers against this column"),
+    TableFlag("compare", "A,B", "the models to score, with --truth"),
+]

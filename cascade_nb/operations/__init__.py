@@ -1,0 +1,1 @@
+"""What can be done with a table. Each operation is a function over a `Job`."""

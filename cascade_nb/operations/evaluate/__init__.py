@@ -1,0 +1,1 @@
+"""`evaluate`: score prompts and models on cases whose right answers are known."""
