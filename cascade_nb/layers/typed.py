@@ -42,7 +42,7 @@ class OutputType:
         schema = compact_json(self.schema)
         return f"Give your final answer as JSON alone, following this JSON Schema:\n{schema}"
 
-    def read(self, text: str, request: Request | None = None) -> tuple[Any, str | None]:
+    def read(self, text: str, request: Request) -> tuple[Any, str | None]:
         """The value, or else what is wrong with the text. Quotes must come from the request."""
         with quoting_from(request):
             value, problem = self._read_json(text := unfenced(text))

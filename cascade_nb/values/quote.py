@@ -78,10 +78,11 @@ class Quote(str):
         before = "…" * (first > 0) + self.source[first : self.start]
         after = self.source[self.end : last] + "…" * (last < len(self.source))
         # The class keeps MathJax from reading the text between two dollar amounts as a formula.
+        # JupyterLab's export keeps <b>, and would print <mark> as text.
         return (
             '<span dir="auto" class="tex2jax_ignore mathjax_ignore">'
             f'<span style="opacity:.75">{_shown(before)}</span>'
-            f'<mark style="background:#ffe58a;color:#000">{_shown(self)}</mark>'
+            f'<b style="background-color:#ffe58a;color:#000">{_shown(self)}</b>'
             f'<span style="opacity:.75">{_shown(after)}</span></span>'
         )
 
@@ -106,7 +107,7 @@ def quotes_in(value: Any) -> list[Quote]:
 
 
 @contextmanager
-def quoting_from(request: Request | None) -> Iterator[None]:
+def quoting_from(request: Request) -> Iterator[None]:
     """Check the quotes that are validated in this block against the request.
 
     pydantic's own validation context is lost in a model that defines `__init__`.

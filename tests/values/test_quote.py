@@ -192,7 +192,7 @@ async def test_a_quote_shows_in_its_context_as_text_and_survives_a_copy():
     result = await Agent(model=answers("a <b>")).run("<img src=x> a <b> end", output=Finding)
     [quote] = quotes_in({"all": [pickle.loads(pickle.dumps(result.output))]})
     shown = quote._repr_html_()
-    assert "&lt;img src=x&gt; " in shown and ">a &lt;b&gt;</mark>" in shown and " end" in shown
+    assert "&lt;img src=x&gt; " in shown and ">a &lt;b&gt;</b>" in shown and " end" in shown
     assert Finding(quote=quote).quote.start == 12
     assert result.output.model_dump_json() == '{"quote":"a <b>"}'
     assert "not checked" in Finding(quote="typed by hand").quote._repr_html_()

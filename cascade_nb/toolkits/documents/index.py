@@ -17,6 +17,7 @@ from cascade_nb.toolkits.documents.pages import Page, read_bytes, read_pages, sp
 from cascade_nb.values.matching import UNSPACED
 
 PASSAGE_CHARS = 700
+_MOST_TIED = 200
 # Some file systems keep times to two seconds, so a file this new can change and look the same.
 _COARSE_CLOCK_NS = 2 * 10**9
 _WORD = re.compile(f"([{UNSPACED}]+)|[^\\W_{UNSPACED}]+")
@@ -34,7 +35,7 @@ class Hit(NamedTuple):
 @dataclass
 class _Document:
     pages: list[Page]
-    rows: range
+    rows: list[int]
     digest: str | None
     #: The file's size and times. It is None while they cannot be trusted to show a change.
     stamp: tuple[int, ...] | None = None
@@ -56,29 +57,37 @@ class Index:
     def __init__(self, root: Path) -> None:
         self._root, self._lock = root, threading.Lock()
         self._documents: dict[str, _Document] = {}
+        self._passages: dict[int, Hit] = {}
         self._next_row = 1
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        self._db.execute(
-            "CREATE VIRTUAL TABLE passages USING fts5("
-            "words, file UNINDEXED, page UNINDEXED, text UNINDEXED, tokenize='porter unicode61')"
-        )
+        self._db.execute("CREATE VIRTUAL TABLE passages USING fts5(words, tokenize=porter)")
 
     def search(self, words: list[str], most: int) -> tuple[list[Hit], dict[str, list[Page]]]:
         """The best passages with any of the words, and each file's pages that have an error."""
-        # Inside double quotes, FTS5 takes no word for an operator. A word holds no quote.
-        query = " OR ".join(f'"{word}"' for word in words) or '""'
         with self._lock:
             files = sorted(files_under(self._root, confined=True))
             for name in self._documents.keys() - {file.name for file in files}:
                 self._forget(name)
             pages = {file.name: self._current(file) for file in files}
-            hits = self._db.execute(
-                "SELECT file, page, text FROM passages WHERE passages MATCH ? "
-                "ORDER BY bm25(passages), file, rowid LIMIT ?",
-                (query, most),
-            ).fetchall()
+            # BM25 gives no weight to a word that half the passages hold, and it is slow to score.
+            telling = [word for word in words if 2 * self._count(word) < len(self._passages)]
+            hits = self._best(telling, most)
+            hits = hits if len(hits) == most else self._best(words, most)
         unread = {name: [page for page in each if page.error] for name, each in pages.items()}
-        return list(map(Hit._make, hits)), {name: each for name, each in unread.items() if each}
+        return hits, {name: each for name, each in unread.items() if each}
+
+    def _count(self, word: str) -> int:
+        query = "SELECT count(*) FROM passages WHERE passages MATCH ?"
+        return int(self._db.execute(query, (_any_of([word]),)).fetchone()[0])
+
+    def _best(self, words: list[str], most: int) -> list[Hit]:
+        scores = self._db.execute(
+            "SELECT bm25(passages), rowid FROM passages WHERE passages MATCH ? ORDER BY 1 LIMIT ?",
+            (_any_of(words), _MOST_TIED),
+        )
+        # Ties go by name and not by row, so that a result is the same after a restart.
+        ranked = sorted((score, self._passages[row]) for score, row in scores)
+        return [hit for _, hit in ranked[:most]]
 
     def pages(self, file: Found) -> list[Page]:
         with self._lock:
@@ -99,28 +108,35 @@ class Index:
         return known.pages
 
     def _add(self, name: str, pages: list[Page], digest: str | None) -> _Document:
-        passages = [
-            (" ".join(words_of(passage)), name, page.number, passage.strip())
+        passages = (
+            Hit(name, page.number, passage.strip())
             for page in pages
-            if page.text
+            if page.text and page.number
             for passage in split_text(page.text, PASSAGE_CHARS)
-        ]
+        )
+        added = dict(enumerate(passages, self._next_row))
         self._forget(name)
-        rows = range(self._next_row, self._next_row + len(passages))
-        self._next_row = rows.stop
-        with self._db:
+        self._next_row += len(added)
+        self._passages |= added
+        with self._db:  # An interrupt rolls it back, and the file is read again next time.
             self._db.executemany(
-                "INSERT INTO passages(rowid, words, file, page, text) VALUES (?, ?, ?, ?, ?)",
-                ((row, *passage) for row, passage in zip(rows, passages, strict=True)),
+                "INSERT INTO passages(rowid, words) VALUES (?, ?)",
+                ((row, " ".join(words_of(hit.text))) for row, hit in added.items()),
             )
-            self._documents[name] = _Document(pages, rows, digest)
+        self._documents[name] = _Document(pages, list(added), digest)
         return self._documents[name]
 
     def _forget(self, name: str) -> None:
-        if known := self._documents.pop(name, None):
+        if known := self._documents.get(name):
             with self._db:
-                span = known.rows.start, known.rows.stop
-                self._db.execute("DELETE FROM passages WHERE rowid >= ? AND rowid < ?", span)
+                self._db.executemany("DELETE FROM passages WHERE rowid = ?", zip(known.rows))
+            for row in self._documents.pop(name).rows:
+                del self._passages[row]
+
+
+def _any_of(words: list[str]) -> str:
+    """Inside double quotes, FTS5 takes no word for an operator, and a word holds no quote."""
+    return " OR ".join(f'"{word}"' for word in words) or '""'
 
 
 def _stamp(path: str) -> tuple[int, ...] | None:
