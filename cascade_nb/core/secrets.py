@@ -29,11 +29,13 @@ _SAYS_KEY = re.compile(
     r"(key|token|secret|password|credential|auth|authorization|cookie)s?(_|\d|$)"
 )
 _SAYS_PUBLIC = re.compile(
-    r"(^|_)(sha\d*|commit|hash|digest|rev|revision|version|(host|user)?name|host|user|model"
-    r"|bucket|region|file|path|dir|type|method|mode|prefix|column|field|(?<!app_)(?<!key_)id)$"
+    r"(^|_)(sha\d*|commit|(?<!api_)hash|digest|rev|revision|version|(host|user)?name|host|user|model"
+    r"|bucket|region|file|path|dir|type|method|mode|prefix|column|field|(?<!app_)(?<!key_)(?<!secret_)id)$"
 )
 _PATH = re.compile(r"(~|\.{1,2})[/\\]|[A-Za-z]:[/\\]|/[\w.@ -]+([/:]|$)")
 _PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]*([_ ]?[A-Z]?[a-z]+){0,2}|[A-Z_]+|[\d.,-]+")
+_MAY_NAME_SOMETHING = re.compile(r"(?<!api)(?<!access)(?<!secret)_key$|credentials$")
+_IDENTIFIER = re.compile(r"[a-z]{1,12}([_.]([a-z]{1,12}|\d{1,4})){1,4}")
 _PASSWORD_IN_ADDRESS = re.compile(r"://[^/\s:@]*:([^\s/]+)@")
 _SETTING = re.compile(r"""(?<![\w-])([\w-]+)(?:=|": *")([^\s;&,"']+)""")
 #: Default passwords and short numbers also occur in data, so they are hidden only as passwords.
@@ -89,6 +91,17 @@ def hide_secrets_in(value: Any) -> Any:
     return value
 
 
+def hide_secrets_in_error(error: BaseException) -> None:
+    """Change the messages of an error and of its causes, which a traceback would print."""
+    chain = [error]
+    for one in chain:
+        hidden = tuple(hide_secrets(arg) if isinstance(arg, str) else arg for arg in one.args)
+        if any(new is not old for new, old in zip(hidden, one.args, strict=True)):
+            one.args = hidden
+        causes = (cause for cause in (one.__cause__, one.__context__) if cause is not None)
+        chain += [cause for cause in causes if all(cause is not seen for seen in chain)]
+
+
 def note_secrets(variables: Mapping[str, str | None]) -> None:
     """Treat these as variables of the environment: a `.env` file, or `{"api_key": key}`."""
     global _known
@@ -126,16 +139,23 @@ def _candidates(name: str, value: str) -> Iterator[str]:
     for inner_name, inner_value in _SETTING.findall(value):
         inner_name = "password" if inner_name.lower() == "pwd" else inner_name
         yield from _secrets_of(inner_name, unquote(inner_value))
-    is_path = _PATH.match(value) and (os.path.exists(value) or not _SAYS_KEY.search(name))
+    says_secret = _SAYS_KEY.search(name) or _SAYS_PASSWORD.search(name)
+    # A key in base64 may begin with a slash.
+    may_be_key = value.startswith("/") and (says_secret or _looks_random(value))
+    is_path = _PATH.match(value) and (not may_be_key or os.path.exists(value))
     if is_path or _SAYS_PUBLIC.search(name):
         return
     if "://" in value:  # The host is no secret, but a user's name or a webhook's path may be.
         yield from filter(_looks_random, _TOKEN.findall(re.sub(r"(://|@)[^/@]*(/|$)", " ", value)))
         return
     is_plain = len(value) < 16 and _PLAIN_WORDS.fullmatch(value)
+    # A bare "key" may be a column to sort by, and "credentials" may name their file.
+    is_plain = is_plain or (_MAY_NAME_SOMETHING.search(name) and _IDENTIFIER.fullmatch(value))
     if _SAYS_PASSWORD.search(name) or (_SAYS_KEY.search(name) and not is_plain):
         yield value
         yield re.sub(r"(?i)^(bearer|basic|token) +", "", value)
+    elif re.search(r"\s", value) and not value.startswith(("{", "-----BEGIN", "Bearer ")):
+        return  # Prose and command lines may quote any hash.
     random = list(filter(_looks_random, _TOKEN.findall(value)))
     yield from random
     if not re.search(r"\s", value) and (random or _looks_random(value)):
@@ -143,10 +163,10 @@ def _candidates(name: str, value: str) -> Iterator[str]:
 
 
 def _looks_random(text: str) -> bool:
-    """Names and versions seldom switch between digits, capitals and small letters so often."""
-    changes = len(_CHANGE_OF_KIND.findall(text))
-    is_token = re.fullmatch(r"[\w+/~=-]{16,}", text, re.ASCII)
-    return bool(is_token) and changes >= max(5, min(12, len(text) // 5))
+    """Names and versions have short parts, and seldom switch so often between kinds of letter."""
+    if not (re.fullmatch(r"[\w+/~=-]{16,}", text, re.ASCII) and re.search(r"[^\W_]{10}", text)):
+        return False
+    return len(_CHANGE_OF_KIND.findall(text)) >= max(5, min(12, len(text) // 5))
 
 
 @functools.lru_cache(maxsize=512)

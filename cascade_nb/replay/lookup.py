@@ -56,17 +56,16 @@ class Lookup:
         record, near = await self.access.recall_or_near(
             keys_of(forms), step_of(request), read, emit
         )
-        if near:
-            names = {tool.name for tool in request.tools}
-            reordered = (
-                one
-                for one in near
-                if one.outline
-                and one.outline.tools.keys() == names
-                and one.key in keys_of([with_tools_in_order(request, one.outline.tools)])
-            )
-            outlines = [Outline.of(form, provider) for form in forms]
-            record = next(itertools.chain(reordered, _finished_within_less(outlines, near)), None)
+        if record:
+            return Found(record)
+        # Release 0.2 keyed the tools in the order given, which its outlines tell.
+        names = {tool.name for tool in request.tools}
+        orders = dict.fromkeys(tuple(one.outline.tools) for one in near if one.outline)
+        forms += [with_tools_in_order(request, one) for one in orders if set(one) == names]
+        keys = keys_of(forms) if near else []
+        outlines = [Outline.of(form, provider) for form in forms] if near else []
+        reordered = (one for one in near if one.key in keys)
+        record = next(itertools.chain(reordered, _finished_within_less(outlines, near)), None)
         if not record and (renamed := [one for form in forms for one in under_other_pandas(form)]):
             other = await self.access.peek(keys_of(renamed), read, emit)
             # Under one version of pandas, another name for a column's type is a change of the data.
