@@ -55,14 +55,14 @@ class ReplayingFailure:
         log, keys = self.log, self.log.keys(self.tier, request)
         if known := await log.lookup.access.recall(keys, read, context.emit):
             key, failure = known
-            log.account.count_stored(key, failure.cost)
+            log.account.count_stored(key, failure.cost, log.lookup.access.batch)
             context.emit(Replayed(log.providers[self.tier].label, failure.cost, None, key))
             raise ProviderExecutionError(failure.reason)
         spend = SpendCounter(context.emit)
         try:
             return await self.inner.complete(request, context.with_emit(spend))
         except ProviderExecutionError as error:
-            log.account.count_stored(keys[0], 0)
+            log.account.count_stored(keys[0], spend.paid, log.lookup.access.batch, paid=True)
             log.pending[keys[0]] = _Failure(str(error), spend.paid)
             raise
 

@@ -98,7 +98,7 @@ class Replaying:
             await self.budget.keep_refusal(request, refusal, context.emit)
             raise
         window = (provider.context_window or 0) if reply.fitted_to_window else None
-        funds = None if reply.squeezed_at is None else self.lookup.access.funds
+        funds = self.budget.funds_behind(reply)
         pandas = pandas_in_use() if has_table(request) else None
         return Record(key, reply, spend.paid, time.time(), outline, window, funds, pandas)
 
