@@ -24,7 +24,7 @@ _UNMISTAKABLE = 12
 _FRAGMENT = 20
 _MOST_NOTED = 200
 
-_SAYS_PASSWORD = re.compile(r"(secret|pass(word|wd|phrase)?|[a-z_]pwd|_pw)s?(_?(key|\d+))?$")
+_SAYS_PASSWORD = re.compile(r"(secret|pass(word|wd|phrase)?|(?<!^)(?<!old)pwd|_pw)s?(_?(key|\d+))?$")
 _SAYS_KEY = re.compile(
     r"(key|token|secret|password|credential|auth|authorization|cookie)s?(_|\d|$)"
 )
