@@ -151,7 +151,6 @@ def _on_use(module: str, name: str) -> Callable[..., Any]:
 bundle_makers.update(
     blocks=_on_use("display.blocks", "bundle_of"),
     run=_on_use("display.saved", "bundle_of"),
-    evaluation=_on_use("display.evaluation", "bundle_of"),
 )
 from_above.update(
     to_json=_on_use("assembly.saved_runs", "to_json"),

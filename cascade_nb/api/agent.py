@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from cascade_nb.api.agent_tool import AgentTool
 from cascade_nb.api.executor import ToolExecutor
+from cascade_nb.api.tables import MapsRows
 from cascade_nb.assembly.eager import prompt_parameter
 from cascade_nb.assembly.nesting import inheriting
 from cascade_nb.assembly.plan import RunPlan
@@ -69,7 +70,7 @@ def _listed(tools: Iterable[ToolLike] | None) -> list[Tool]:
     return list(as_tools(() if tools is None else tools).values())
 
 
-class Agent:
+class Agent(MapsRows):
     """A model with instructions and tools, ready to answer questions. It can be a tool itself.
 
     Args:
@@ -290,56 +291,6 @@ class Agent:
     def run_sync(self, prompt: Prompt | None = None, *args: Any, **kwargs: Any) -> RunResult:
         """`run`, for scripts and for cells without `await`. It takes the same arguments."""
         return run_blocking(functools.partial(self.run, prompt, *args, **kwargs))
-
-    async def map(
-        self,
-        rows: Any,
-        prompt: str,
-        output: Any = None,
-        concurrency: int = 8,
-        *,
-        tools: Iterable[ToolLike] | None = None,
-        tool_executor: ToolExecutor | None = None,
-        max_steps: int | None = None,
-        sample: int | None = None,
-        variables: Mapping[str, Any] | None = None,
-        on_event: Emit | None = None,
-        details: bool = False,
-        repeats: int | None = None,
-        retry_failed: bool = False,
-        flatten: bool = False,
-        seed: int | None = None,
-        agree: float | None = None,
-        certainty: float = 0.95,
-    ) -> Any:
-        """Run one loop for each row, with `{column}` in the prompt filled from the row.
-
-        Returns a frame with the rows' index, the output, `status`, `cost` and `error`.
-        `sample` runs that many evenly spaced rows. `variables` fills names that are no column.
-        `agree` asks only as many rows as it takes to certify that share of agreement. The manual's
-        page on many rows has the other options.
-        """
-        from cascade_nb.batch.map import Batch
-        from cascade_nb.batch.options import MapOptions
-
-        options = MapOptions(
-            concurrency=concurrency,
-            sample=sample,
-            seed=seed,
-            variables=variables or {},
-            details=details,
-            repeats=repeats,
-            retry_failed=retry_failed,
-            flatten=flatten,
-            agree=agree,
-            certainty=certainty,
-        )
-        plan = self.plan(tools, tool_executor, max_steps, output)
-        return await Batch(plan, rows, prompt, options, on_event).run()
-
-    def map_sync(self, rows: Any, prompt: str, *args: Any, **kwargs: Any) -> Any:
-        """`map`, for scripts and for cells without `await`. It takes the same arguments."""
-        return run_blocking(functools.partial(self.map, rows, prompt, *args, **kwargs))
 
     def __repr__(self) -> str:
         tools = [tool.name for tool in as_tools(self.tools).values()]

@@ -9,6 +9,7 @@ from cascade_nb.api.agent import MAX_ITERATIONS, MAX_STEPS, MODES
 from cascade_nb.core.checks import is_number
 from cascade_nb.core.text import one_line, suggestion
 from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.notebook.magic.table_flags import TABLE_FLAGS
 from cascade_nb.values.template import fill
 
 Options = dict[str, Any]
@@ -63,6 +64,12 @@ _MODE = Kind("MODE", " or ".join(MODES), lambda text: _checked(text, text in MOD
 _EFFORTS = ("none", "low", "medium", "high")
 _EFFORT = Kind("LEVEL", ", ".join(_EFFORTS), lambda text: _checked(text, text in _EFFORTS))
 _SHARE = Kind("P", "a share such as 0.95", lambda text: _checked(float(text), 0 < float(text) < 1))
+
+
+def _kind(takes: range | str | None) -> Kind | None:
+    if isinstance(takes, range):
+        return _count(takes[0], takes[-1])
+    return None if takes is None else _SHARE if takes == "P" else _text(takes)
 
 
 @dataclass(frozen=True)
@@ -138,18 +145,7 @@ FLAGS = {
         Flag("out", _VARIABLE, "keep the result in this variable", lasting=False),
         Flag("chat", _text("NAME"), "a conversation across cells"),
         Flag("output", _text("TYPE"), "answer as this type", lasting=False),
-        Flag("map", _text("DF"), "run once for each row", lasting=False),
-        Flag("concurrency", _count(1, 1000), "rows at a time (default 8)"),
-        Flag("sample", _count(1), "run N rows and project the whole cost", lasting=False),
-        Flag("seed", _count(0), "make --sample a random one", lasting=False),
-        Flag("details", None, "add each row's prompt, reply, model and tokens"),
-        Flag("repeats", _count(1), "N independent draws for each row", lasting=False),
-        Flag("retry_failed", None, "ask again for the rows that failed", lasting=False),
-        Flag("flatten", None, "make a column of each nested field"),
-        Flag("agree", _SHARE, "ask only enough rows to certify this agreement", lasting=False),
-        Flag("certainty", _SHARE, "how sure that certificate is (default 0.95)", lasting=False),
-        Flag("truth", _text("COLUMN"), "score the answers against this column", lasting=False),
-        Flag("compare", _text("A,B"), "the models to score, with --truth", lasting=False),
+        *(Flag(name, _kind(takes), help, lasting) for name, takes, help, lasting in TABLE_FLAGS),
         Flag("fresh", None, "ask again, and overwrite the stored replies"),
         Flag("no_replay", None, "neither read nor write the replay store"),
         Flag("raw", None, "do not fill {names} in the prompt"),

@@ -15,6 +15,7 @@ from cascade_nb.core.context import process_wide_sessions
 from cascade_nb.core.events import ContextSent, Emit, Event, Notice
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import digest
+from cascade_nb.display.batch import BatchReport
 from cascade_nb.display.reports import Report, RunReport
 from cascade_nb.exceptions import CascadeError, OutputValidationError
 from cascade_nb.notebook.magic import batches
@@ -133,7 +134,7 @@ class Workspace:
             finally:
                 self.spent += session.totals.spent
 
-        report = batches.batch_report(options) if is_batch else RunReport()
+        report = BatchReport(question.continuing) if is_batch else RunReport()
         self.last_outcome, self.last_report = None, report
         return ViewedRun(self.shell, work, report, "quiet" in options, "step" in options)
 
@@ -158,7 +159,8 @@ class Workspace:
 
     def _keep(self, question: Question, outcome: Any, has_halted: bool) -> None:
         options, self.last_outcome = question.options, outcome
-        if "out" in options and not batches.holds_no_work(outcome):
+        batch = self.last_report if isinstance(self.last_report, BatchReport) else None
+        if "out" in options and not (batch and batch.holds_no_work):
             self.shell.user_ns[options["out"]] = outcome
         if isinstance(outcome, RunResult):
             resumed = replace(question, prompt=None, after=outcome, context="", notes=())
@@ -168,8 +170,8 @@ class Workspace:
                 typed = functools.reduce(merged, question.typed, Options())
                 kept = {name: typed[name] for name in _KEPT_IN_A_CHAT if name in typed}
                 self.chats.record(options["chat"], question.place, outcome, kept)
-        else:
-            self.unfinished.note(question, batches.is_finished(question, outcome), has_halted)
+        elif batch:
+            self.unfinished.note(question, batch.is_finished, has_halted)
 
 
 def _filled(
