@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet
-export PATH := $(BIN):$(PATH)
+export PATH := $(BIN):$(PATH):$(abspath .quarto-env/bin)
 # The tests start hundreds of kernels, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -70,6 +70,9 @@ record: $(VENV)/has-tutorials
 bench: $(VENV)/has-bench
 	status=0; for part in speed view; do \
 		$(BIN)/python -m tests.benchmarks.$$part || status=1; done; exit $$status
+
+.quarto-env:
+	micromamba create --yes --quiet --prefix $(abspath $@) --channel conda-forge quarto
 
 .tools/bin/llama-server:
 	micromamba create --yes --quiet --prefix $(abspath .tools) --channel conda-forge "llama.cpp=*=cpu*"

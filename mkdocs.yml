@@ -19,6 +19,8 @@ nav:
       - guide/analysing-data.md
       - guide/labelling.md
       - guide/certified-cascade.md
+      - guide/agents-in-agents.md
+      - guide/nightly-job.md
       - guide/sharing.md
       - guide/your-own-model.md
       - guide/teaching.md
@@ -44,6 +46,7 @@ nav:
       - reference/evaluate.md
       - reference/certified.md
       - reference/api.md
+      - reference/saved-runs.md
       - reference/workflow.md
       - reference/events.md
       - reference/errors.md

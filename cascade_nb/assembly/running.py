@@ -108,6 +108,7 @@ async def _in_time(work: Awaitable[RunResult], context: RunContext) -> RunResult
         return await work
     async with asyncio.timeout(None) as timeout:
         clock = asyncio.get_running_loop()
+        timer: asyncio.Handle
 
         def check() -> None:
             nonlocal timer

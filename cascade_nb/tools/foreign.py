@@ -57,9 +57,10 @@ def _without_titles(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _langchain(tool: Any) -> Parts:
+    schema: Any = tool.tool_call_schema
     if tool.args_schema is None and hasattr(tool, "func"):  # It takes one unnamed text.
         schema = {"type": "object", "properties": tool.args, "required": list(tool.args)}
-    elif isinstance(schema := tool.tool_call_schema, type):
+    elif not isinstance(schema, dict):
         everything = tool.get_input_schema().model_fields.keys()
         injected = {*getattr(tool, "_injected_args_keys", ()), *everything}
         if injected := injected - schema.model_fields.keys():
