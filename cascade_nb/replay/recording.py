@@ -21,6 +21,8 @@ from cascade_nb.replay.records import Record
 from cascade_nb.replay.store import FORMAT_VERSION, Entry, Store, StoreUnavailable
 
 _FORMAT = "cascade-nb recording"
+#: Other entries, such as approvals, speak of one machine, and are neither exported nor imported.
+_SHARED_KINDS = ("reply", "tool", "refusal", "escalation")
 
 
 class Exported(NamedTuple):
@@ -48,7 +50,7 @@ def export_recording(
     earlier = _read(path) if path.exists() and path.stat().st_size else []
     found, unreadable = store.salvage(set(store.used) if only_used else None)
     new = {}
-    for entry in found:
+    for entry in (one for one in found if one.kind in _SHARED_KINDS):
         try:
             new[entry.key] = _shareable(entry, store)
         except (KeyError, TypeError, ValueError):
@@ -113,7 +115,11 @@ def _read(path: Path) -> list[Entry]:
             f"{path} is not an intact UTF-8 recording. `%cascade replay export FILE` makes one."
         ) from None
     now = time.time()  # An entry dated in the future would outlast --fresh.
-    return [entry._replace(created=min(entry.created, now)) for entry in entries]
+    return [
+        entry._replace(created=min(entry.created, now))
+        for entry in entries
+        if entry.kind in _SHARED_KINDS
+    ]
 
 
 def is_recording(path: Path) -> bool:

@@ -124,7 +124,15 @@ class Store:
     ) -> Entry | None:
         """Store a value, unless the key has an entry that `stands`, which is then returned."""
         self.used.add(key)
-        entry = Entry(key, kind, time.time(), hide_secrets_in(value))
+        written = self.write(Entry(key, kind, time.time(), value), stands)
+        # What was paid for is written even if the run is stopped.
+        return await asyncio.shield(asyncio.wrap_future(written))
+
+    def write(
+        self, entry: Entry, stands: Callable[[Entry], bool] | None = None
+    ) -> Future[Entry | None]:
+        """As `put`, for code that cannot await. A lock on the store does not hold it up."""
+        key, entry = entry.key, entry._replace(value=hide_secrets_in(entry.value))
 
         def rival(db: sqlite3.Connection) -> Entry | None:
             return next(filter(stands, self._under_keys(db, [key])), None) if stands else None
@@ -149,8 +157,7 @@ class Store:
             finally:
                 db.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
 
-        # What was paid for is written even if the run is stopped.
-        return await asyncio.shield(asyncio.wrap_future(self._submit(write)))
+        return self._submit(write)
 
     def add(self, entries: Iterable[Entry], overwrite: bool = False) -> int:
         """Returns how many of the keys were new."""

@@ -46,7 +46,7 @@ class Cached:
             return result
         figures = FigureCollector(call, context.emit)
         result = await self.inner.execute(call, context.with_emit(figures))
-        if result.error is None and not result.files:
+        if result.error is None and not (result.files or result.shortfall):
             value = to_json(result) | figures.to_json(may_keep=not self.vision)
             try:
                 await self.access.keep(key, "tool", value, context.emit)

@@ -190,6 +190,16 @@ async def test_git_takes_no_store_wherever_it_is(server, path):
     assert listed.split() == ["data/table.csv"]
 
 
+async def test_an_approval_is_not_exported(server, ping):
+    server.script = call_then_echo("ping")
+    tools = [tool(approval=True)(ping)]
+    agent = Agent(model=server.model(), tools=tools, approve=lambda _: True, replay=True)
+    await agent.run("Go")
+    assert store_at(STORE).counts()["approval"] == 1
+    assert export("--all").startswith("Wrote 2 entries")
+    assert (await agent.replace(replay=FILE).run("Go")).replayed
+
+
 async def test_a_recording_is_read_in_place_of_a_store(server):
     agent = Agent(model=server.model(), replay=FILE)
     with pytest.raises(ReplayStoreError, match="cannot be read"):
