@@ -11,6 +11,7 @@ from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html.markdown import markdown, traced_html
 from cascade_nb.display.portable import code_block, portable
 from cascade_nb.quantities.sources import Tracer
+from cascade_nb.values.quote import quotes_in
 from cascade_nb.values.render import render
 
 NUMBERS_LISTED = 8
@@ -29,7 +30,9 @@ class Answer:
         text = render(result.output).text
         with suppress(ValueError):
             text = json.dumps(json.loads(text), indent=2, ensure_ascii=False)
-        return ui.code_box(traced_html(printable(text), self._tracer)), code_block(text)
+        box = ui.code_box(traced_html(printable(text), self._tracer))
+        quotes = (f"<blockquote>{q._repr_html_()}</blockquote>" for q in quotes_in(result.output))
+        return box + "".join(quotes), code_block(text)
 
     @property
     def number_remark(self) -> str:
