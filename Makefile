@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH):$(abspath .quarto-env/bin)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo lab docs test lint unit ipykernel6 colab tutorials record exercises bench interop \
-	install-check constraints
+	install-check windows constraints
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -93,6 +93,10 @@ exercises: $(VENV)/has-test
 
 install-check: $(VENV)/has-test
 	$(BIN)/pytest --quiet -s tests/by_hand/check_install.py
+
+windows: $(VENV)/has-test
+	$(PIP) uv
+	$(BIN)/pytest --quiet -s tests/by_hand/check_windows.py
 
 constraints: | $(BIN)/python
 	$(PIP) uv

@@ -34,7 +34,8 @@ def model_stack(plan: RunPlan, account: Account) -> tuple[Responder, Budgeted]:
     models, has_view = [], current_context().has_view
     for number, budget in enumerate(budgets):
         model = replay.around_tier(_live(plan, budget, budget is budgets[-1]), number, budget)
-        model = Described(model, budget.provider) if has_view else model
+        if has_view or budget.provider.rewords:
+            model = Described(model, budget.provider)
         models.append(WrittenCalls(model) if plan.tools and not plan.eager else model)
     model = replay.around_cascade(_cascade(plan, models)) if len(models) > 1 else models[0]
     if account.ledgers and plan.tools:

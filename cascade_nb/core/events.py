@@ -232,6 +232,14 @@ class CodePartlyRan(Event):
 
 
 @_event
+class ResultReworded(Event):
+    """An embedded model's recipe gives the model this text in place of a call's result."""
+
+    call_id: str
+    text: str
+
+
+@_event
 class ToolFinished(Event):
     result: ToolResult
 

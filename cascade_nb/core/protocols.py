@@ -57,6 +57,8 @@ class Provider(ABC):
     vision: bool | None = None
     #: The least output that is worth a request. A model that thinks first needs more.
     least_output: int = 256
+    #: It changes tools' results before the model reads them.
+    rewords: bool = False
     #: Only a reply will show which model answers, as at Azure, and so whether `price` is right.
     price_is_unconfirmed: bool = False
 
@@ -75,6 +77,10 @@ class Provider(ABC):
     def body(self, request: Request) -> bytes | None:
         """The JSON that this request leaves as outside a batch and a budget, if it has any."""
         return None
+
+    def reworded(self, request: Request) -> dict[str, str]:
+        """If it `rewords`, the text that the model gets for each latest result, by call id."""
+        return {}
 
     def budget_problem(self) -> str | None:
         """Why no budget can hold for this model as it is set up, with the remedy."""

@@ -31,6 +31,8 @@ class CallRow:
     call: ToolCall
     started: float | None = None
     result: ToolResult | None = None
+    #: What the model got, where that is not the result's own text.
+    reworded: str | None = None
     #: What it printed and displayed, in order.
     outputs: list[Screen | Block] = field(default_factory=list)
     #: Made when the call ends, since a later tool may change the value.
@@ -136,6 +138,9 @@ class Transcript:
                     self._rows[event.call_id].add_inner(event.event)
             case ev.ToolStarted() | ev.ToolOutput() | ev.ToolFinished():
                 self._add_to_call(event)
+            case ev.ResultReworded(call_id, text):
+                if row := self._rows.get(call_id):
+                    row.reworded, row.blocks = text, []
             case ev.Progress():
                 pass
             case _:

@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Asking
+from cascade_nb.core.events import Asking, ResultReworded
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.core.protocols import Provider, Responder
 from cascade_nb.core.text import json_bytes
@@ -19,6 +19,8 @@ class Described:
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
         context.emit(Asking(functools.partial(self._body, request)))
+        for call_id, text in self.provider.reworded(request).items():
+            context.emit(ResultReworded(call_id, text))
         return await self.inner.complete(request, context)
 
     def _body(self, request: Request) -> bytes:

@@ -55,13 +55,11 @@ def _blocks(row: CallRow) -> list[Block]:
         elapsed = ui.muted(f" {time.monotonic() - row.started:.0f} s") if row.started else ""
         return [f"<div>{line}{state}{elapsed}</div>", *[listing] * bool(row.started), *outputs]
 
-    inside = ""
+    inside, sent = "", row.reworded or result.seen
     if brief != split_code(row.call, limit=None)[0]:
         in_full = cut_middle(describe_call(row.call, limit=None), _LONGEST_ARGUMENTS)
         inside = ui.muted("The call:") + ui.preformatted(in_full)
-    inside += (
-        ui.muted("Sent to the model:") + ui.preformatted(result.seen) + thumbnails(result.files)
-    )
+    inside += ui.muted("Sent to the model:") + ui.preformatted(sent) + thumbnails(result.files)
     notes = [f"the model saw {result.portion}" if result.portion else ""]
     if (lines := result.seen.count("\n") + 1) > _LINES_IN_SIGHT:
         # A table is shown as ten rows, but whoever gets the notebook gets all that is folded here.
