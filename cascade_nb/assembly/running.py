@@ -20,6 +20,7 @@ from cascade_nb.core.loop import Loop
 from cascade_nb.core.messages import Message, Status
 from cascade_nb.core.money import to_dollars
 from cascade_nb.core.result import RunResult
+from cascade_nb.core.secrets import hide_secrets_in_error
 from cascade_nb.core.state import RunState
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import WorkflowConfigurationError
@@ -89,6 +90,7 @@ async def perform_run(
             result = state.finish(Status.MAX_SECONDS, "The time limit was reached.")
             return result
         if isinstance(error, Exception):
+            hide_secrets_in_error(error)
             result = state.finish(Status.FAILED, str(error))
         else:
             result = state.finish(Status.STOPPED, "The run was stopped.")

@@ -187,6 +187,14 @@ class Reply:
     #: The money that the server says it charged, where it says so.
     billed: int | None = field(default=None, repr=False, kw_only=True)
 
+    def __post_init__(self) -> None:
+        # The store hides them too, and a replay must give what the first run gave.
+        object.__setattr__(
+            self,
+            "content",
+            hide_secrets(self.content) if isinstance(self.content, str) else self.content,
+        )
+
     def without_calls(self) -> "Reply":
         """The native part goes with them, since it lists them too."""
         return replace(self, tool_calls=(), native=None) if self.tool_calls else self

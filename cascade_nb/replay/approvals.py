@@ -80,5 +80,6 @@ class ApprovalLog:
                 )
             # The write is not awaited, since a stop at that moment would lose the call's result.
             with suppress(ReplayStoreError):
-                self._store.add(entries, overwrite=True)
+                for entry in entries:
+                    self._store.write(entry).result()
         return result
