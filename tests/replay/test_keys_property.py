@@ -47,6 +47,7 @@ MODEL_INCIDENTAL = {
     "api_key_name": [None, "MY_KEY"],
     "headers": [None, {"authorization": "Bearer a"}],
     "price": [None, (1, 2)],
+    "free_settings": [(), ("seed",)],
     "stream": [True, False],
     "retries": [0, 5],
     "timeout_seconds": [None, 5],
