@@ -41,6 +41,7 @@ nav:
       - reference/documents.md
       - reference/pools.md
       - reference/limits.md
+      - reference/spend.md
       - reference/replay.md
       - reference/many-rows.md
       - reference/evaluate.md

@@ -4,7 +4,6 @@ import itertools
 
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.money import format_dollars
 from cascade_nb.core.result import Totals
 from cascade_nb.core.text import counted, cut_middle, one_line
 from cascade_nb.display.arguments import split_code
@@ -79,8 +78,7 @@ def inner_lines(row: CallRow) -> list[str]:
 
 
 def facts_line(facts: list[str], about: ev.RunStarted, totals: Totals) -> str:
-    of_budget = "" if about.budget is None else f" of {format_dollars(about.budget)}"
-    spend = [spend_label(totals) + of_budget, *money_notes(totals)]
+    spend = [spend_label(totals, about.budget), *money_notes(totals)]
     return (
         f"[{' | '.join(filter(None, [*facts, replay_label(totals), *spend, model_line(about)]))}]"
     )

@@ -8,7 +8,7 @@ from typing import Any
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.messages import Status
-from cascade_nb.core.money import format_money
+from cascade_nb.core.money import format_dollars, format_money
 from cascade_nb.core.result import Totals
 from cascade_nb.core.text import counted
 from cascade_nb.display.html.pictures import Block, Image
@@ -207,9 +207,12 @@ def replay_label(totals: Totals) -> str:
     return "partly replayed" if totals.requests or totals.nested_requests else "replayed"
 
 
-def spend_label(totals: Totals) -> str:
+def spend_label(totals: Totals, budget: float | None = None) -> str:
     is_unknown = totals.unpriced or totals.nested_unpriced
-    return "cost unknown" if is_unknown else format_money(totals.spent + totals.nested)
+    spent = "cost unknown" if is_unknown else format_money(totals.spent + totals.nested)
+    if budget is None:
+        return spent
+    return f"{spent} of {format_dollars(budget)}" if budget else f"{spent}, with no budget left"
 
 
 def money_notes(totals: Totals) -> list[str]:

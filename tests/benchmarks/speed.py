@@ -9,7 +9,7 @@ import time
 
 from cascade_nb import Agent, tool
 from cascade_nb.testing import ScriptedModel, call
-from tests.benchmarks import batch, in_kernel, iteration, store
+from tests.benchmarks import batch, in_kernel, iteration, spend, store
 from tests.benchmarks.measure import ROOT, exit_if_missed, in_new_process, judge
 
 RELEASE = "da6c40e"
@@ -59,6 +59,7 @@ PARTS = {
     "tools": parallel_tools,
     "store": store.main,
     "batch": batch.main,
+    "spend": spend.main,
 }
 
 if __name__ == "__main__":

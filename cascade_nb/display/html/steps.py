@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from cascade_nb.core import events as ev
 from cascade_nb.core.history import describe_call
-from cascade_nb.core.money import format_dollars, to_dollars
+from cascade_nb.core.money import to_dollars
 from cascade_nb.core.result import Totals
 from cascade_nb.core.text import counted, cut_middle, one_line
 from cascade_nb.display.html import markup as ui
@@ -34,7 +34,7 @@ def status_pills(status: str | None, totals: Totals) -> str:
 
 
 def spend_meter(totals: Totals, budget: float | None) -> str:
-    label = spend_label(totals) + ("" if budget is None else f" of {format_dollars(budget)}")
+    label = spend_label(totals, budget)
     counted_money = totals.spent + totals.nested + totals.replayed + totals.nested_replayed
     return ui.meter(to_dollars(counted_money), budget, label)
 

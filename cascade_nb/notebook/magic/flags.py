@@ -7,6 +7,7 @@ from typing import Any
 
 from cascade_nb.api.agent import MAX_ITERATIONS, MAX_STEPS, MODES
 from cascade_nb.core.checks import is_number
+from cascade_nb.core.money import as_figure, from_dollars
 from cascade_nb.core.text import one_line, suggestion
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.notebook.magic.table_flags import TABLE_FLAGS
@@ -261,6 +262,8 @@ def spelled(options: Options) -> str:
     words = []
     for name, value in options.items():
         text = ",".join(f"{v:g}" for v in value) if isinstance(value, tuple) else str(value)
+        if name == "budget":
+            text = as_figure(from_dollars(value))
         quoted = f'"{text}"' if " " in text else text
         words.append(FLAGS[name].spelling + (f" {quoted}" if FLAGS[name].kind else ""))
     return " ".join(words)
