@@ -11,6 +11,7 @@ import logging
 import os
 import re
 import secrets
+import threading
 import time
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -132,18 +133,41 @@ class Book:
     ledgers: dict[str, NamedLedger] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._in_file = threading.Lock()
+        self._start()
+        atexit.register(self._write_the_rest)
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(
+                before=self._pause, after_in_parent=self._resume, after_in_child=self._forked
+            )
+
+    def _start(self) -> None:
         self._file = SpendFile(self.path)
         self._thread = futures.ThreadPoolExecutor(1, thread_name_prefix="cascade-spend")
         self._queue: list[_Entry | _Question] = []
         self._next_flush: futures.Future[None] | None = None
         self._asked_at = self._failed_at = self._swept_at = -float("inf")
         self._warned = ""
-        self._pid = os.getpid()
-        atexit.register(self._write_the_rest)
+
+    def _pause(self) -> None:
+        """A child that is forked in the middle of a transaction would inherit its locks."""
+        self._in_file.acquire()
+
+    def _resume(self) -> None:
+        self._in_file.release()
+
+    def _forked(self) -> None:
+        """The child stays under the named budgets, as a process with no promises yet."""
+        self._resume()
+        self._start()
+        vars(self).pop("owner", None)
+        for ledger in self.ledgers.values():
+            for promises in (ledger.reserved, ledger.held, ledger.waiting):
+                promises.clear()
 
     @functools.cached_property
     def owner(self) -> str:
-        return spend_file.owner_of(self._pid) or ""
+        return spend_file.owner_of(os.getpid()) or ""
 
     def ask(self, job: Callable[[SpendFile], T]) -> futures.Future[T]:
         """Run `job` in a transaction, after all that was asked before."""
@@ -166,7 +190,7 @@ class Book:
         def after_writes() -> T:
             if self._queue:
                 self._flush()
-            with self._file.transaction(writes=False):
+            with self._in_file, self._file.transaction(writes=False):
                 return job(self._file)
 
         return self._thread.submit(after_writes).result()
@@ -211,7 +235,7 @@ class Book:
             work, ledgers, self._next_flush = self._queue[:], list(self.ledgers.values()), None
         questions = [one for one in work if isinstance(one, _Question)]
         try:
-            with self._file.transaction():
+            with self._in_file, self._file.transaction():
                 moment = spend_file.now()
                 if ledgers and time.monotonic() > self._swept_at + _FRESH_SECONDS:
                     self._file.settle_abandoned(moment, self.owner)
@@ -278,7 +302,7 @@ class Book:
             logging.getLogger("cascade_nb").warning(text, error)
 
     def _write_the_rest(self) -> None:
-        if self._queue and os.getpid() == self._pid:
+        if self._queue:
             self._file = SpendFile(self.path)  # The book's thread has ended.
             self._flush()
 
@@ -342,7 +366,11 @@ def _new_id() -> str:
     return f"{time.time_ns():016x}{secrets.token_hex(6)}"
 
 
-_books: dict[tuple[int, Path], Book] = {}
+_books: dict[Path, Book] = {}
+if hasattr(os, "register_at_fork"):  # A book's thread must not hold the lock in a forked child.
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
 
 
 @functools.lru_cache(maxsize=64)
@@ -354,9 +382,9 @@ def _path(folder: Path, named: str) -> Path:
 def current_book() -> Book:
     path = _path(notebook_folder or Path.cwd(), os.environ.get("CASCADE_SPEND", "").strip())
     with lock:
-        if (key := (os.getpid(), path)) not in _books:
-            _books[key] = Book(path)
-        return _books[key]
+        if path not in _books:
+            _books[path] = Book(path)
+        return _books[path]
 
 
 def ledgers_named(name: str) -> tuple[NamedLedger, ...]:

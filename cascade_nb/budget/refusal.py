@@ -99,7 +99,11 @@ def advice_after_cut(reply: Reply) -> str:
 
 def standing(ledger: Ledger) -> str:
     """A sentence on what is left of a budget, and when it renews."""
-    text = f"{format_money(max(0, ledger.left))} is left of {ledger}"
+    left = max(0, ledger.left)
+    left -= left % (PER_DOLLAR // 100) if left > PER_DOLLAR else 0  # Cents are not rounded up.
+    text = f"{format_money(left)} is left of {ledger}"
+    if ledger.used:
+        text = f"{format_money(ledger.used)} is used and {text}"
     if promised := sum(ledger.elsewhere):
         text += f", and other processes have reserved {format_money(promised)}"
     return text + (f"; it renews on {ledger.renewal}." if ledger.renewal else ".")
@@ -116,7 +120,7 @@ def count_notes(ledgers: Sequence[Ledger]) -> list[str]:
     if assumed := max((ledger.assumed for ledger in ledgers), default=0):
         notes.append(
             f"The count includes {format_money(assumed)} that is assumed: a request whose bill "
-            "never came, as after a stop, counts for the most that it can have cost."
+            "is not known, as after a stop, counts for the most that it can have cost."
         )
     return notes
 

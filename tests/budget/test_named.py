@@ -243,6 +243,21 @@ async def test_the_file_has_the_last_word_on_a_reservation(agent, server, monkey
     assert server.asked == []
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="It forks.")
+def test_a_forked_worker_stays_under_the_budget():
+    program = """
+import asyncio, multiprocessing, cascade_nb
+def ask(_):
+    model = cascade_nb.ScriptedModel(["x" * 999], price=(0, 10), max_tokens=250)
+    agent = cascade_nb.Agent(model=model)
+    return str(asyncio.run(agent.run("Hi")).status)
+with cascade_nb.run(0.01, name="thesis"), multiprocessing.get_context("fork").Pool(3) as pool:
+    print(pool.map(ask, range(12)).count("completed"))
+"""
+    env = os.environ | {"PYTHONPATH": PYTHONPATH}
+    assert subprocess.check_output([sys.executable, "-c", program], env=env, timeout=100) == b"4\n"
+
+
 def test_what_a_killed_process_had_in_flight_is_assumed():
     cascade_nb.run(budget=0.05, name="thesis")
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as process:

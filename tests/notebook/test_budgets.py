@@ -128,7 +128,7 @@ def test_a_stop_says_what_assumed_means(notebook, server):
     wait_for(lambda: server.bill)
     notebook.interrupt()
     assert "assumed, the most that a request" in notebook.finish(cell).text
-    assert "whose bill never came" in notebook.run("%cascade budget").text
+    assert "whose bill is not known" in notebook.run("%cascade budget").text
 
 
 def test_run_all_neither_resets_a_named_budget_nor_counts_twice(server, tmp_path):
