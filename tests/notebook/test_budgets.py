@@ -111,7 +111,7 @@ def test_replays_that_use_up_a_budget_are_explained(notebook, server):
         notebook.run(f"{ROWS}\n%cascade budget off\n%cascade budget 0.015")
         texts = [said(notebook, batch()), said(notebook, question())]
     assert all("Replayed replies are free, but count for the $0.0" in text for text in texts)
-    assert "$0 of $0" not in texts[0]
+    assert not re.search(r"\$0 of \$0(?!\.)", "".join(texts))
     follow(notebook, server, texts[0])
 
 
