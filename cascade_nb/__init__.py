@@ -153,6 +153,8 @@ bundle_makers.update(
     run=_on_use("display.saved", "bundle_of"),
 )
 from_above.update(
+    watch=_on_use("notebook.watching", "watch"),
+    default_models=_on_use("notebook.watching", "default_models"),
     to_json=_on_use("assembly.saved_runs", "to_json"),
     from_json=_on_use("assembly.saved_runs", "from_json"),
     fork=_on_use("assembly.forks", "fork"),

@@ -79,7 +79,7 @@ class Workspace:
     def question(
         self, defaults: Options, flags: Options, prompt: str, local: dict[str, Any]
     ) -> Question:
-        if not prompt.strip():
+        if not (prompt.strip() or "prompts" in flags):
             raise MagicError("There is no question. Write it under the %%cascade line.")
         place = self.passes.next_place(prompt)
         hidden = self.passes.hidden_from(place).difference(local)
