@@ -5,6 +5,7 @@ import json
 import os
 import random
 import string
+import traceback
 from pathlib import Path
 from urllib.parse import quote, quote_plus, urlencode
 
@@ -91,6 +92,16 @@ async def test_a_secret_is_in_no_request_output_trace_store_or_export(server, mo
     for name, place in places.items():
         text = str(place)
         assert not [piece for piece in pieces(key) if piece in text], name
+
+
+def test_a_secret_is_in_no_traceback_of_a_workflow(server, monkeypatch):
+    monkeypatch.setenv("CENSUS", key := random_key(random.Random(0)))
+    server.script = call_then_echo("read")
+    agent = Agent(model=server.model(), tools=[tool(name="read")(lambda: refused(key))])
+    with pytest.raises(cascade_nb.ToolExecutionError) as raised:
+        cascade_nb.Workflow("flow").step(agent).run("Go")
+    shown = "".join(traceback.format_exception(raised.value))
+    assert "HTTPStatusError" in shown and key not in shown
 
 
 def test_a_secret_is_in_no_output_of_a_cell(server, tmp_path):
