@@ -68,12 +68,17 @@ def advice(
         more = round(cost * HEADROOM) + 2 * least if cost else SUGGESTED_REQUESTS * least
         more = _rounded_up(max(1, more), digits=2)
         short = [one for one in ledgers if one is tightest or _free(one) < more]
-        sentences = [standing(ledger) for ledger in short]
+        used_up = [one for one in short if one is tightest or _free(one) < least]
+        sentences = [standing(ledger) for ledger in used_up] + [
+            f"The rest also needs more than the {format_money(one.left)} left of {one}."
+            for one in short
+            if one not in used_up
+        ]
         commands, flag, rooms = [], "", []
         for ledger in ledgers:
             figure, is_cells = ledger.budget, cell is not None and ledger is cell.ledger
             if ledger in short:
-                figure = _enough(ledger, more, replays, resume, is_cells, ledger is tightest)
+                figure = _enough(ledger, more, replays, resume, is_cells, ledger in used_up)
                 dollars = as_figure(figure)
                 if is_cells:
                     flag = f"--budget {dollars}"
@@ -137,13 +142,12 @@ def _free(ledger: Ledger) -> int:
 
 
 def _enough(
-    ledger: Ledger, more: int, replays: int, resume: str | None, is_cells: bool, is_tightest: bool
+    ledger: Ledger, more: int, replays: int, resume: str | None, is_cells: bool, is_used_up: bool
 ) -> int:
     """The figure to set a budget to, so that it has room for `more`."""
     if is_cells and not replays:  # The cell goes on from its last step, with a new count.
         return more
     # Other work may yet spend the last of a budget that has run out.
-    is_used_up = is_tightest or _free(ledger) < ledger.refused
     counted = max(
         ledger.budget if is_used_up else 0, ledger.budget - _free(ledger), replays * is_cells
     )

@@ -43,7 +43,7 @@ class SpendReport(Shown):
         if total:
             yield from _by_day(charges)
         if self._limits:
-            yield _by_budget(charges, self._limits)
+            yield _by_budget(charges, self._limits, span if self._since else " in all")
         yield Note(f"Days are in UTC. From {self._path}; cascade_nb.spend() lists each request.")
 
 
@@ -97,7 +97,7 @@ def _chart(days: list[date], series: dict[str, Counter[date]]) -> Iterator[Pictu
     yield Picture.of(figure)
 
 
-def _by_budget(charges: Sequence[Charge], limits: dict[str, Standing]) -> Table:
+def _by_budget(charges: Sequence[Charge], limits: dict[str, Standing], span: str) -> Table:
     spent: Counter[str] = Counter()
     for charge in charges:
         for name in counted_against(charge.budget):
@@ -112,5 +112,5 @@ def _by_budget(charges: Sequence[Charge], limits: dict[str, Standing]) -> Table:
         ]
         for name, one in limits.items()
     ]
-    header = ["budget", "spent", "limit", "left now", "renews"]
+    header = ["budget", f"spent{span}", "limit", "left now", "renews"]
     return Table(header, rows, ["left", "right", "right", "right"])
