@@ -26,6 +26,22 @@ def call():
     return run
 
 
+@pytest.fixture(scope="session")
+def postgres_url():
+    from tests.support.postgres import postgres
+
+    with postgres() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def mariadb_url():
+    from tests.support.mariadb import mariadb
+
+    with mariadb() as url:
+        yield url
+
+
 class Site(ThreadingHTTPServer):
     """A loopback server. A page's body is bytes, or an iterable of chunks of unstated length."""
 

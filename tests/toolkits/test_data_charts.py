@@ -81,3 +81,18 @@ async def test_any_script_draws_without_warnings(plot, label):
 )
 async def test_the_code_draws_the_same_picture(plot, sql, kind):
     assert (await plot([1, 2, 4], "n", kind, sql)).has_data()
+
+
+async def test_long_names_keep_what_tells_them_apart_and_millions_are_written_out(plot):
+    start = "Department of Environmental Protection, "
+    axes = await plot([(f"{start}North", 2.5e6), (f"{start}South", 1e6)], "name total", "bar")
+    assert texts(axes.get_xticklabels()) == ["Department…North", "Department…South"]
+    assert "2,500,000" in texts(axes.get_yticklabels()) and not axes.yaxis.offsetText.get_text()
+
+
+@pytest.mark.parametrize(("unit", "zone"), [("MS", None), ("ME", "Asia/Tokyo")])
+async def test_months_have_one_tick_each(plot, unit, zone):
+    months = pd.date_range("2026-01-01", periods=3, freq=unit, tz=zone)
+    axes = await plot(list(zip(months, [1, 2, 3], strict=True)), "month total")
+    assert texts(axes.get_xticklabels()) == ["2026-01", "2026-02", "2026-03"]
+    assert list(axes.get_xticks()) == list(axes.lines[0].get_xydata()[:, 0])

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from cascade_nb import data_tools
 from cascade_nb.exceptions import ToolConfigurationError
 from tests.support.data_code import call_and_rerun
-from tests.support.postgres import PASSWORD, postgres
+from tests.support.postgres import PASSWORD
 
 SALES = pd.DataFrame(
     {
@@ -30,25 +30,24 @@ def execute(engine, sql):
 
 
 @pytest.fixture(scope="module")
-def server():
-    with postgres() as url:
-        engine = sa.create_engine(url)
-        SALES.to_sql("sales", engine, index=False)
-        execute(
-            engine,
-            """CREATE SEQUENCE ids;
-            CREATE FUNCTION wipe() RETURNS int LANGUAGE sql AS 'DELETE FROM sales RETURNING 1';
-            CREATE SCHEMA other;
-            CREATE VIEW other.wiping AS SELECT wipe();
-            CREATE TYPE size AS ENUM ('small', 'large');
-            CREATE TABLE other.typed (price numeric, wait interval, at timestamptz, size size,
-                                      flag boolean, doc json);
-            INSERT INTO other.typed VALUES
-                (0.10, '400 days', '2026-03-01 00:30+09', 'large', true, '{}'),
-                (12345678901234567.01, '1 hour', NULL, 'small', NULL, NULL)""",
-        )
-        yield engine
-        engine.dispose()
+def server(postgres_url):
+    engine = sa.create_engine(postgres_url)
+    SALES.to_sql("sales", engine, index=False)
+    execute(
+        engine,
+        """CREATE SEQUENCE ids;
+        CREATE FUNCTION wipe() RETURNS int LANGUAGE sql AS 'DELETE FROM sales RETURNING 1';
+        CREATE SCHEMA other;
+        CREATE VIEW other.wiping AS SELECT wipe();
+        CREATE TYPE size AS ENUM ('small', 'large');
+        CREATE TABLE other.typed (price numeric, wait interval, at timestamptz, size size,
+                                  flag boolean, doc json);
+        INSERT INTO other.typed VALUES
+            (0.10, '400 days', '2026-03-01 00:30+09', 'large', true, '{}'),
+            (12345678901234567.01, '1 hour', NULL, 'small', NULL, NULL)""",
+    )
+    yield engine
+    engine.dispose()
 
 
 @pytest.fixture(params=["PostgreSQL", "SQLite", "SQLite in memory"])
@@ -171,9 +170,9 @@ async def test_even_a_superuser_only_reads_the_tables(call, server, isolation):
 
 
 async def test_the_database_refuses_even_what_was_not_checked(call, engine, monkeypatch):
-    from cascade_nb.toolkits.data.sql.session import SqlSession
+    from cascade_nb.toolkits.data.sql.reader import SqlReader
 
-    monkeypatch.setattr(SqlSession, "_checked", lambda self, sql: sql)
+    monkeypatch.setattr(SqlReader, "_checked", lambda self, sql: sql)
     sql = "DELETE FROM sales" if engine.dialect.name == "sqlite" else "SELECT wipe()"
     error = (await call(data_tools(db=engine), "query_sql", sql=sql)).error
     assert "readonly" in error.replace("-", "")

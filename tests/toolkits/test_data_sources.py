@@ -321,9 +321,10 @@ def test_code_for_a_call_that_was_not_made_here():
     [
         (lambda: {"t": "nowhere/*.parquet"}, "no Parquet file matches"),
         (lambda: {"t": __file__}, "not a readable Parquet file"),
+        (lambda: {"t": Path("m.csv").write_text("a;b") and "m.csv"}, r't = pd.read_csv\("m.csv"\)'),
         (lambda: {"t": "postgresql://me:swordfish@db/sales"}, r"create_engine\(t\)"),
         (lambda: {"t": pl.DataFrame({"a": [1], "A": [2]})}, "Rename it"),
-        (lambda: {"t": pl.DataFrame({"a": [object()]})}, "Cast it or drop it"),
+        (lambda: {"t": pl.DataFrame({"a": [object()]})}, "can read none of its columns: a"),
         (lambda: {"t": pl.scan_parquet("nowhere.parquet")}, "cannot be read"),
         (lambda: {"db": duckdb.connect()}, "has no tables"),
         (lambda: {"db": duckdb.connect(), "t": FRAME}, "Give it alone"),

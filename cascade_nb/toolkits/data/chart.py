@@ -11,10 +11,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cascade_nb.core.text import one_line
+from cascade_nb.toolkits.data.chart_labels import date_ticks, number_ticks, short_labels
 from cascade_nb.toolkits.data.chart_shape import group_column, order_of_x
 from cascade_nb.toolkits.data.code import literal, literals, program
 from cascade_nb.toolkits.data.fonts import fonts_for
-from cascade_nb.toolkits.data.session import Selection, Session
+from cascade_nb.toolkits.data.reader import Reader, Selection
 
 MAX_POINTS = 50_000
 MAX_BARS = 100
@@ -44,7 +45,7 @@ class _Drawing:
         return [text.translate(codes) for text in texts]
 
     def texts(self, values: Any) -> str:
-        labels = self.legible([one_line(_name(value), 30) for value in values])
+        labels = self.legible(short_labels([_name(value) for value in values]))
         # Two dollar signs would start a formula.
         return literals([label.replace("$", r"\$") for label in labels])
 
@@ -63,28 +64,31 @@ class _Drawing:
         return program(*self.lines)
 
 
-def chart(session: Session, sql: str, kind: str, title: str) -> tuple[Figure, str]:
+def chart(reader: Reader, sql: str, kind: str, title: str) -> tuple[Figure, str]:
     """The figure, and the code for it."""
-    rows, drawing = _histogram(session, sql) if kind == "hist" else _series(session, sql, kind)
+    rows, drawing = _histogram(reader, sql) if kind == "hist" else _series(reader, sql, kind)
     body = drawing.finished(title)
     figure = Figure(figsize=(7, drawing.height), layout="constrained")
-    exec(body, {"sql_result": rows.frame, "fig": figure, "ax": figure.subplots(), "pd": pd})
+    axes = figure.subplots()
+    variables = {"sql_result": rows.frame, "fig": figure, "ax": axes, "pd": pd}
+    exec(body, variables)
+    exec(ticks := number_ticks(axes), variables)
     imports = "import matplotlib.pyplot as plt\nimport pandas as pd"
     opening = f'\nfig, ax = plt.subplots(figsize=(7, {drawing.height:g}), layout="constrained")'
-    return figure, program(imports, rows.code, opening, body, "plt.close(fig)", "fig")
+    return figure, program(imports, rows.code, opening, body, ticks, "plt.close(fig)", "fig")
 
 
-def _histogram(session: Session, sql: str) -> tuple[Selection, _Drawing]:
+def _histogram(reader: Reader, sql: str) -> tuple[Selection, _Drawing]:
     """Counted in the database, so every row counts however many there are."""
-    first = session.select(sql, 100)
+    first = reader.select(sql, 100)
     if first.is_number != [True]:
         raise ValueError("For a histogram, select exactly one column of numbers.")
     values = (
         f"WITH selected(value) AS (\n{first.sql}\n),\n"
-        "finite AS (SELECT CAST(value AS DOUBLE PRECISION) AS x FROM selected\n"
-        "           WHERE CAST(value AS DOUBLE PRECISION) BETWEEN -1e308 AND 1e308)\n"
+        f"finite AS (SELECT CAST(value AS {reader.double}) AS x FROM selected\n"
+        f"           WHERE CAST(value AS {reader.double}) BETWEEN -1e308 AND 1e308)\n"
     )
-    low, high = session.select(f"{values}SELECT min(x), max(x) FROM finite", 1).frame.iloc[0]
+    low, high = reader.select(f"{values}SELECT min(x), max(x) FROM finite", 1).frame.iloc[0]
     if pd.isna(low):
         raise ValueError(_NO_VALUES)
     edges = np.histogram_bin_edges([low, high], BINS)
@@ -99,11 +103,11 @@ def _histogram(session: Session, sql: str) -> tuple[Selection, _Drawing]:
         'ax.bar(start + width * counts.index, counts.astype(float), width, align="edge", '
         'edgecolor="white")',
     ]
-    return session.select(values + counts, BINS + 2), drawing
+    return reader.select(values + counts, BINS + 2), drawing
 
 
-def _series(session: Session, sql: str, kind: str) -> tuple[Selection, _Drawing]:
-    rows = session.select(sql, MAX_POINTS)
+def _series(reader: Reader, sql: str, kind: str) -> tuple[Selection, _Drawing]:
+    rows = reader.select(sql, MAX_POINTS)
     frame, is_number = rows.frame, rows.is_number
     if len(is_number) < 2 or not (is_number[1:] == [False, True] or all(is_number[1:])):
         raise ValueError(f"These columns cannot be drawn. {_SHAPE}")
@@ -158,7 +162,7 @@ def _points_on_scale(
         f'    ax.plot({scale}, values, "{style}", markersize=3)',
     ]
     if is_time:
-        drawing.lines.append('ax.tick_params("x", labelrotation=30)')
+        drawing.lines += [date_ticks(x), 'ax.tick_params("x", labelrotation=30)']
     elif x.dtype.kind in "iu":  # No year 2007.5.
         drawing.lines.append('ax.locator_params("x", integer=True)')
 

@@ -1,4 +1,4 @@
-"""Which kind of session serves the values given to `data_tools`."""
+"""Which kind of reader serves the values given to `data_tools`."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,7 @@ import duckdb
 from cascade_nb.exceptions import ToolConfigurationError
 from cascade_nb.toolkits.data.duck.borrowed import BorrowedConnection
 from cascade_nb.toolkits.data.duck.private import PrivateDatabase
-from cascade_nb.toolkits.data.session import Session
+from cascade_nb.toolkits.data.reader import Reader
 from cascade_nb.toolkits.extras import require
 from cascade_nb.values.libraries import is_instance
 
@@ -35,14 +35,18 @@ class Sources:
                 from cascade_nb.toolkits.data.sql.connections import connections_of
 
                 self._engine = connections_of(value)
+        #: Whether a reader must be made on the thread that started the run.
+        self.needs_caller = bool(self._engine and self._engine.needs_caller)
+        #: Whether the source itself refuses to be changed, whatever a query says.
+        self.is_read_only = not self._engine or self._engine.is_read_only
 
-    def session(self, seconds: float | None = None) -> Session:
-        """A session on the values as they are now, for work that may take `seconds`."""
+    def reader(self, seconds: float | None = None) -> Reader:
+        """A reader on the values as they are now, for work that may take `seconds`."""
         name, first = next(iter(self._values.items()))
         if self._engine:
-            from cascade_nb.toolkits.data.sql.session import SqlSession
+            from cascade_nb.toolkits.data.sql.reader import SqlReader
 
-            return SqlSession(name, self._engine, seconds)
+            return SqlReader(name, self._engine, seconds)
         if isinstance(first, duckdb.DuckDBPyConnection):
             return BorrowedConnection(name, first)
         return PrivateDatabase(self._values)

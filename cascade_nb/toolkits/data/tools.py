@@ -1,16 +1,18 @@
 """`data_tools`: describe, query and plot tables, wherever they are."""
 
 import inspect
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from cascade_nb.core.text import digest, unfenced
 from cascade_nb.exceptions import ToolConfigurationError
+from cascade_nb.runtime.signals import on_caller_thread
 from cascade_nb.toolkits.extras import require
 from cascade_nb.tools.definition import Tool, ToolConfig
 
 if TYPE_CHECKING:
-    from cascade_nb.toolkits.data.session import Session
+    from cascade_nb.toolkits.data.reader import Reader
     from cascade_nb.toolkits.data.sources import Sources
 
 MAX_ROWS = 10_000
@@ -20,7 +22,7 @@ _GRACE_SECONDS = 5
 
 
 class DataTool(ToolConfig):
-    """`work(session, **arguments)` gives a value, and plain Python that gives it again."""
+    """`work(reader, **arguments)` gives a value, and plain Python that gives it again."""
 
     def __init__(
         self,
@@ -36,12 +38,14 @@ class DataTool(ToolConfig):
         self._code: dict[str, str] = {}
 
     async def run(self, **arguments: Any) -> Any:
-        from cascade_nb.toolkits.data.session import work_on_thread
+        from cascade_nb.toolkits.data.reader import work_on_thread
 
-        session = self._sources.session(
-            self.timeout_seconds and self.timeout_seconds + _GRACE_SECONDS
-        )
-        value, code = await work_on_thread(session, lambda opened: self._work(opened, **arguments))
+        seconds = self.timeout_seconds and self.timeout_seconds + _GRACE_SECONDS
+        if self._sources.needs_caller:
+            reader = await on_caller_thread(lambda: self._sources.reader(seconds))
+        else:
+            reader = self._sources.reader(seconds)
+        value, code = await work_on_thread(reader, lambda opened: self._work(opened, **arguments))
         self._code[digest(arguments)] = code
         return value
 
@@ -50,40 +54,65 @@ class DataTool(ToolConfig):
 
         It depends on the result's types, so a call that this tool has not made is made now.
         """
-        from cascade_nb.toolkits.data.session import work_in
+        from cascade_nb.toolkits.data.reader import work_in
 
         call = inspect.signature(self.handler).bind(**self.validate(arguments))
         call.apply_defaults()
         if (key := digest(call.arguments)) not in self._code:
-            session = self._sources.session(self.timeout_seconds)
+            reader = self._sources.reader(self.timeout_seconds)
             _, self._code[key] = work_in(
-                session, lambda opened: self._work(opened, **call.arguments), session.close
+                reader, lambda opened: self._work(opened, **call.arguments), reader.close
             )
         return self._code[key]
 
 
 def data_tools(**tables: object) -> list[Tool]:
-    """`describe_data`, `query_sql` and `plot_sql` on the data given, read in place at each call.
+    """Make tools with which a model describes, queries and plots your tables in SQL.
 
-    A pandas or polars frame, an Arrow table, a DuckDB relation, or a Parquet file, folder or glob
-    is a table under its keyword. A DuckDB connection or a SQLAlchemy engine, given alone, offers
-    its own tables. Nothing is ever changed.
+    The data is read in place at each call, and is never changed. A column that SQL cannot read
+    rightly is left out, with a warning that names it.
+
+    Args:
+        **tables: Each table under the name that SQL calls it: a pandas, polars or Dask frame, an
+            Arrow table, a DuckDB relation, or the path of a Parquet file, folder or glob. A DuckDB
+            connection or a SQLAlchemy engine is given alone, and offers its own tables.
+
+    Returns:
+        The tools `describe_data`, `query_sql` and `plot_sql`. On a database that cannot be made
+        read-only, the last two need approval.
+
+    Example:
+        ```python
+        import pandas as pd
+
+        from cascade_nb import Agent, data_tools
+        from cascade_nb.testing import ScriptedModel, call
+
+        sales = pd.DataFrame({"units": [2, 5]})
+        model = ScriptedModel([call("query_sql", sql="SELECT sum(units) FROM sales"), "Seven."])
+        result = Agent(model=model, tools=data_tools(sales=sales)).run_sync("How many units?")
+        assert result.tool_results[0].result.iloc[0, 0] == 7
+        ```
     """
-    require("data_tools", "data", "duckdb", "pandas", "matplotlib")
+    require("data_tools", "data", "duckdb", "pandas", "pyarrow", "matplotlib")
     from cascade_nb.toolkits.data import overview
-    from cascade_nb.toolkits.data.session import work_in
+    from cascade_nb.toolkits.data.reader import work_in
     from cascade_nb.toolkits.data.sources import Sources
 
     sources = Sources(tables)
-    session = sources.session()
+    reader = sources.reader()
     try:
-        names, schema = work_in(
-            session, lambda opened: (opened.tables(), overview.schema(opened)), session.close
+        names, schema, left_out = work_in(
+            reader,
+            lambda opened: (opened.tables(), overview.schema(opened), overview.left_out(opened)),
+            reader.close,
         )
     except ValueError as error:
         raise ToolConfigurationError(f"{', '.join(tables)} cannot be read: {error}") from None
     if not names:
         raise ToolConfigurationError(f"The database {min(tables)!r} has no tables to query.")
+    if left_out:
+        warnings.warn(f"{left_out} Convert them to use them.", stacklevel=2)
 
     async def describe_data(table: str | None = None, columns: list[str] | None = None) -> Any:
         return await describe.run(table=table, columns=columns)
@@ -106,7 +135,7 @@ def data_tools(**tables: object) -> list[Tool]:
     )
     query = DataTool(
         "query_sql",
-        f"Answer a question about the data with one SQL SELECT ({session.dialect}). "
+        f"Answer a question about the data with one SQL SELECT ({reader.dialect}). "
         f"Tables:\n{schema}",
         {"sql": text},
         sources,
@@ -122,21 +151,25 @@ def data_tools(**tables: object) -> list[Tool]:
         _plot,
         plot_sql,
     )
+    # The summary runs no SQL of the model's.
+    query.approval = plot.approval = not sources.is_read_only
     return [describe, query, plot]
 
 
-def _query(session: "Session", sql: str) -> tuple[Any, str]:
-    frame, has_more, _, _, code = session.select(_bare(sql), MAX_ROWS)
-    if has_more:  # The index's name shows both in the notebook and in the model's text.
-        frame.index.name = f"cut: the query gave more than these {len(frame):,} rows"
-        code += f'\nsql_result.index.name = "{frame.index.name}"'
+def _query(reader: "Reader", sql: str) -> tuple[Any, str]:
+    frame, has_more, _, _, code, note = reader.select(_bare(sql), MAX_ROWS)
+    cut = f"cut: the query gave more than these {len(frame):,} rows" * has_more
+    # The index's name shows both in the notebook and in the model's text.
+    if notes := "; ".join(filter(None, (cut, note))):
+        frame.index.name = notes
+        code += f'\nsql_result.index.name = "{notes}"'
     return frame, f"{code}\nsql_result"
 
 
-def _plot(session: "Session", sql: str, kind: str, title: str) -> tuple[Any, str]:
+def _plot(reader: "Reader", sql: str, kind: str, title: str) -> tuple[Any, str]:
     from cascade_nb.toolkits.data.chart import chart
 
-    return chart(session, _bare(sql), kind, title)
+    return chart(reader, _bare(sql), kind, title)
 
 
 def _bare(sql: str) -> str:

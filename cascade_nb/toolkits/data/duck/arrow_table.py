@@ -1,9 +1,12 @@
 """Polars frames, Arrow tables and DuckDB relations, read a batch at a time."""
 
+import functools
+import re
 from abc import abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 
 from cascade_nb.exceptions import ToolConfigurationError
@@ -14,12 +17,17 @@ from cascade_nb.toolkits.data.duck.arrow_columns import (
     labels_of,
     zones_of,
 )
-from cascade_nb.toolkits.data.duck.session import written
+from cascade_nb.toolkits.data.duck.reader import written
 from cascade_nb.toolkits.data.duck.syntax import Connection, Relation
 from cascade_nb.toolkits.data.duck.table import Table, unique_name
 from cascade_nb.values.frames import frame_of
 
 BATCH_ROWS = 122_880
+_COARSE = (pa.duration("s"), pa.duration("ms"))
+_TO_MICROSECONDS = (
+    '(lambda t: t.cast(pa.schema(f.with_type(pa.duration("us")) if pa.types.is_duration(f.type) '
+    "else f for f in t.schema), safe=False))"
+)
 
 
 class _Stream:
@@ -27,18 +35,32 @@ class _Stream:
 
     def __init__(self, schema: pa.Schema, read: Callable[[], Any]) -> None:
         self._schema, self._read = schema, read
+        self._fine = pa.schema(
+            field.with_type(pa.duration("us")) if field.type in _COARSE else field
+            for field in schema
+        )
 
     def __arrow_c_schema__(self) -> Any:
-        return self._schema.__arrow_c_schema__()
+        return self._fine.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> Any:
-        return self._read().__arrow_c_stream__()
+        batches = self._read()
+        if _has_coarse_durations(self._schema):
+            batches = pa.RecordBatchReader.from_stream(batches).cast(self._fine)
+        return batches.__arrow_c_stream__()
+
+
+def _has_coarse_durations(fields: Iterable[pa.Field]) -> bool:
+    """DuckDB overflows when it brings a duration that pandas marked as missing to microseconds."""
+    return any(field.type in _COARSE for field in fields)
 
 
 class StreamedTable(Table):
     is_streamed = True
 
-    def __init__(self, name: str, schema: pa.Schema) -> None:
+    def __init__(
+        self, name: str, schema: pa.Schema, left_out: dict[str, str] | None = None
+    ) -> None:
         if not schema.names:
             raise ToolConfigurationError(f"{name!r} has no columns, so there is nothing to query.")
         taken: set[str] = set()
@@ -47,7 +69,12 @@ class StreamedTable(Table):
                 f"{name!r} has a column {twins[0]!r} that SQL cannot tell from another, since it "
                 "ignores case, or that has no name. Rename it."
             )
-        self.schema, self.zones, self._layout = schema, zones_of(schema), Layout(schema)
+        self.schema, self.zones, self._layout = (
+            schema,
+            zones_of(schema),
+            Layout(schema, functools.cache(self.categories)),
+        )
+        self.left_out = (left_out or {}) | self._layout.left_out
 
     @abstractmethod
     def read(self, columns: list[str]) -> Any:
@@ -57,16 +84,41 @@ class StreamedTable(Table):
     def code(self, columns: list[str] | None) -> str: ...
 
     @abstractmethod
-    def categories(self, column: str) -> list[str]: ...
+    def categories(self, column: str) -> list[list[Any]]: ...
 
     def scan(self, connection: Connection, names: Collection[str] | None) -> tuple[Relation, str]:
-        fields = [field for field in self.schema if names is None or field.name.lower() in names]
+        readable = [field for field in self.schema if field.name not in self.left_out]
+        if not readable:
+            raise ValueError(f"SQL can read none of its columns: {', '.join(self.left_out)}.")
+        fields = [field for field in readable if names is None or field.name.lower() in names]
         if any(name.startswith("row_label") for name in names or ()):  # Stored under another name.
-            fields = list(self.schema)
-        schema = pa.schema(fields or [self.schema[0]])
-        relation = connection.from_arrow(_Stream(schema, lambda: self.read(schema.names)))
-        code = self.code(schema.names if len(schema) < len(self.schema) else None)
-        return self._layout.as_in_pandas(relation, f"from_arrow({code})", self.categories)
+            fields = readable
+        fields = fields or readable[:1]
+        try:
+            relation = self._bound(connection, fields)
+        except duckdb.Error:
+            if not self.leave_out(
+                {f.name: f.type for f in fields},
+                lambda name: self._bound(connection, [self.schema.field(name)]),
+            ):
+                raise
+            return self.scan(connection, names)
+        chosen = [field.name for field in fields]
+        is_part = self.left_out or len(chosen) < len(self.schema)
+        code = self.code(chosen if is_part else None)
+        code = (
+            f"from_arrow({_TO_MICROSECONDS}({code}))"
+            if _has_coarse_durations(fields)
+            else f"from_arrow({code})"
+        )
+        columns = self._layout.select_list(relation, chosen, ())
+        if columns == "*":
+            return relation, code
+        return relation.select(columns), f"{code}.select({literal(columns)})"
+
+    def _bound(self, connection: Connection, fields: list[pa.Field]) -> Relation:
+        schema = pa.schema(fields)
+        return connection.from_arrow(_Stream(schema, lambda: self.read(schema.names)))
 
 
 class ArrowTable(StreamedTable):
@@ -75,9 +127,9 @@ class ArrowTable(StreamedTable):
     def __init__(self, name: str, value: Any) -> None:
         import pyarrow.dataset
 
-        super().__init__(name, value.schema)
         is_dataset = isinstance(value, pyarrow.dataset.Dataset)
         self._value, self._is_dataset, self._name = value, is_dataset, name
+        super().__init__(name, value.schema)
 
     def is_large(self) -> bool:
         return not self._is_dataset and len(self._value) > LARGE_ROWS
@@ -88,11 +140,18 @@ class ArrowTable(StreamedTable):
         return pa.table(self._value.select(columns)).to_reader(BATCH_ROWS)
 
     def code(self, columns: list[str] | None) -> str:
-        return variable(self._name)
+        if self._is_dataset and (columns or _has_coarse_durations(self.schema)):
+            return (
+                f"{variable(self._name)}.to_table(columns={literals(columns or self.schema.names)})"
+            )
+        return variable(self._name) + (f".select({literals(columns)})" if columns else "")
 
-    def categories(self, column: str) -> list[str]:
-        rows = self._value.head(1, columns=[column]) if self._is_dataset else pa.table(self._value)
-        return labels_of(rows[column].chunks)
+    def categories(self, column: str) -> list[list[Any]]:
+        if not self._is_dataset:
+            return labels_of(pa.table(self._value)[column].chunks)
+        parts, schema = self._value.get_fragments(), self._value.schema
+        firsts = (part.scanner(schema=schema, columns=[column]).head(1) for part in parts)
+        return labels_of([chunk for first in firsts for chunk in first[column].chunks])
 
 
 class PolarsTable(StreamedTable):
@@ -109,13 +168,14 @@ class PolarsTable(StreamedTable):
             self._dtypes = self._frame.collect_schema()
         except (polars.exceptions.PolarsError, OSError) as error:
             raise ToolConfigurationError(f"{name!r} cannot be read: {error}") from None
-        for column, dtype in self._dtypes.items():
-            if dtype in (polars.Object, polars.Int128):
-                raise ToolConfigurationError(
-                    f"Column {column!r} of {name!r} is {dtype}, which DuckDB cannot read. "
-                    "Cast it or drop it."
-                )
-        super().__init__(name, pa.schema(self._dtypes))
+        # Arrow has no type for these.
+        left_out = {
+            column: str(dtype)
+            for column, dtype in self._dtypes.items()
+            if re.search(r"^Object$|Int128", str(dtype))
+        }
+        stand_ins = dict.fromkeys(left_out, polars.Null)
+        super().__init__(name, pa.schema(polars.Schema({**self._dtypes, **stand_ins})), left_out)
 
     def is_large(self) -> bool:
         return not self._is_lazy and len(self._frame) > LARGE_ROWS
@@ -131,8 +191,8 @@ class PolarsTable(StreamedTable):
         chosen = f".select({literals(columns)})" if columns else ""
         return f"{self._code}{chosen}{'.collect()' * self._is_lazy}.to_arrow()"
 
-    def categories(self, column: str) -> list[str]:
-        return list(self._dtypes[column].categories)
+    def categories(self, column: str) -> list[list[Any]]:
+        return [list(self._dtypes[column].categories)]
 
 
 class RelationTable(StreamedTable):
@@ -160,5 +220,5 @@ class RelationTable(StreamedTable):
         chosen = f".select({literal(', '.join(map(written, columns)))})" if columns else ""
         return f"{variable(self._name)}{chosen}.to_arrow_table()"
 
-    def categories(self, column: str) -> list[str]:
-        return list(self._enums[column])  # type: ignore[arg-type]
+    def categories(self, column: str) -> list[list[Any]]:
+        return [list(self._enums[column])]  # type: ignore[arg-type]

@@ -6,7 +6,7 @@ import threading
 import duckdb
 
 from cascade_nb.toolkits.data.code import variable
-from cascade_nb.toolkits.data.duck.session import DuckSession, written
+from cascade_nb.toolkits.data.duck.reader import DuckReader, written
 from cascade_nb.toolkits.data.duck.syntax import Connection, Node, Relation, of_type, tables_read
 
 #: Held while a user's connection is in use, since it serves one query at a time.
@@ -31,7 +31,7 @@ ORDER BY 5 DESC, 6 DESC, 1, 2, 3
 """
 
 
-class BorrowedConnection(DuckSession):
+class BorrowedConnection(DuckReader):
     def __init__(self, name: str, connection: Connection) -> None:
         self.connection, self.variable = connection, variable(name)
         self._held = contextlib.ExitStack()

@@ -6,7 +6,7 @@ from typing import Any
 import duckdb
 
 from cascade_nb.toolkits.data.duck.syntax import Node, parse
-from cascade_nb.toolkits.data.session import READ_ONLY
+from cascade_nb.toolkits.data.reader import READ_ONLY
 
 MAX_PADDING = 100
 # Other table functions read files, change settings or run SQL that was not checked.

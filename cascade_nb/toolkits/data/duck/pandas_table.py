@@ -1,13 +1,20 @@
 """A user's DataFrame in the form that DuckDB scans in place."""
 
+import datetime
 from collections.abc import Collection
+from decimal import Decimal
+from numbers import Real
 from typing import Any
 
+import duckdb
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pandas.api.types import infer_dtype
 
 from cascade_nb.exceptions import ToolConfigurationError
 from cascade_nb.toolkits.data.code import literal, literals, variable
-from cascade_nb.toolkits.data.duck.session import written
+from cascade_nb.toolkits.data.duck.reader import written
 from cascade_nb.toolkits.data.duck.syntax import Connection, Relation
 from cascade_nb.toolkits.data.duck.table import Table, in_days, unique_name
 from cascade_nb.values.frames import frame_of
@@ -18,9 +25,13 @@ class PandasTable(Table):
 
     def __init__(self, name: str, value: "pd.DataFrame | pd.Series[Any]") -> None:
         frame, self._code = frame_of(value), variable(name)
+        is_series = frame is not value
+        if type(frame) is not pd.DataFrame:  # A GeoDataFrame, say, has rules of its own.
+            frame = pd.DataFrame(frame, copy=False)
+            self._code = self._code if is_series else f"pd.DataFrame({self._code})"
         taken: set[str] = set()
         columns = {unique_name(label, taken): column for label, column in frame.items()}
-        if frame is not value:
+        if is_series:
             self._code += f".to_frame({literal(next(iter(columns)))})"
         elif list(columns) != list(frame.columns):
             self._code += f".set_axis({literals(list(columns))}, axis=1)"
@@ -34,8 +45,9 @@ class PandasTable(Table):
                 self._code += (
                     f".assign(**{{{literal(label)}: lambda t: t[{literal(label)}]{step}}})"
                 )
-        dtypes = (column.dtype for column in self.columns.values())
-        self.zones = {str(dtype.tz) for dtype in dtypes if isinstance(dtype, pd.DatetimeTZDtype)}
+        zones = {name: _zones_of(column) for name, column in self.columns.items()}
+        self.zones = {name: found for name, found in zones.items() if found}
+        self.left_out = {}
 
     def _levels(
         self, index: "pd.Index[Any]", columns: dict[str, "pd.Series[Any]"], taken: set[str]
@@ -62,11 +74,21 @@ class PandasTable(Table):
         return next((len(c) for c in self.columns.values() if _may_mix_types(c)), None)
 
     def scan(self, connection: Connection, names: Collection[str] | None) -> tuple[Relation, str]:
-        columns = (self.columns[name] for name in (self.columns if names is None else names))
-        frame = pd.DataFrame({column.name: column for column in columns}, copy=False)
-        relation, code = connection.from_df(frame), f"from_df({self._code})"
-        kinds = zip(map(written, relation.columns), relation.types, strict=True)
-        if durations := [_duration(name) for name, kind in kinds if kind.id == "interval"]:
+        chosen = (self.columns[name] for name in (self.columns if names is None else names))
+        columns = {str(one.name): one for one in chosen if one.name not in self.left_out}
+        if not columns:
+            raise ValueError(f"SQL can read none of its columns: {', '.join(self.left_out)}.")
+        try:
+            relation = connection.from_df(pd.DataFrame(columns, copy=False))
+        except duckdb.Error:
+            kinds = {name: f"{infer_dtype(column)} values" for name, column in columns.items()}
+            if not self.leave_out(kinds, lambda name: connection.from_df(columns[name].to_frame())):
+                raise
+            return self.scan(connection, names)
+        dropped = f".drop(columns={literals(list(self.left_out))})" * bool(self.left_out)
+        code = f"from_df({self._code}{dropped})"
+        types = zip(map(written, relation.columns), relation.types, strict=True)
+        if durations := [_duration(name) for name, kind in types if kind.id == "interval"]:
             columns_sql = f"* REPLACE ({', '.join(durations)})"
             return relation.select(columns_sql), f"{code}.select({literal(columns_sql)})"
         return relation, code
@@ -84,22 +106,77 @@ def _may_mix_types(column: "pd.Series[Any]") -> bool:
     return column.dtype == object and len(column) > 0 and not isinstance(column.iloc[0], str)
 
 
+def _zones_of(column: "pd.Series[Any]") -> set[str]:
+    dtype = getattr(column.dtype, "categories", column).dtype
+    if zone := getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None):
+        return {zone if isinstance(zone, str) else _zone_name(zone)}
+    if _may_mix_types(column) and infer_dtype(column) == "datetime":
+        return {_zone_name(value.tzinfo) for value in column.dropna() if value.tzinfo}
+    return set()
+
+
+def _zone_name(zone: datetime.tzinfo) -> str:
+    """As Arrow names it: Asia/Tokyo, or +05:30."""
+    if not hasattr(zone, "key") and (offset := zone.utcoffset(None)) is not None:
+        zone = datetime.timezone(offset)
+    return str(pa.lib.tzinfo_to_string(zone))
+
+
 def _scannable(column: "pd.Series[Any]", name: str) -> tuple["pd.Series[Any]", str]:
-    """Only a column that DuckDB would misread is converted, and so copied. Also gives the code."""
+    """The column as DuckDB reads it rightly, and the code for that. Only a change copies it."""
     column = column.copy(deep=False)
-    column.name, column.index = name, pd.RangeIndex(len(column))
+    column.index = pd.RangeIndex(len(column))
+    if step := _conversion(column):
+        # Running the code that the user gets means that the two cannot differ.
+        column = eval(f"column{step}", {"column": column, "pd": pd, "pa": pa})
+    column.name = name
+    return column, step
+
+
+def _conversion(column: "pd.Series[Any]") -> str:
+    """Method calls that convert a column, if DuckDB would refuse or misread it as it is."""
     dtype = column.dtype
+    as_labels = ".cat.rename_categories(str)"
     if isinstance(dtype, pd.CategoricalDtype):
-        if isinstance(dtype.categories, pd.IntervalIndex | pd.PeriodIndex):  # as from pd.cut
-            return column.cat.rename_categories(str), ".cat.rename_categories(str)"
-    elif isinstance(dtype, pd.PeriodDtype):
-        return column.dt.to_timestamp(), ".dt.to_timestamp()"
-    elif isinstance(dtype, pd.SparseDtype):
-        return pd.Series(column.to_numpy(), name=name), ".sparse.to_dense()"
-    elif isinstance(dtype, pd.IntervalDtype) or dtype.kind == "c":
-        return column.map(str, na_action="ignore"), '.map(str, na_action="ignore")'
-    elif dtype == "float16":
-        return column.astype("float32"), '.astype("float32")'
-    elif _may_mix_types(column) and column.hasnans:  # DuckDB takes Decimal("NaN") for a value.
-        return column.where(column.notna(), None), ".where(lambda x: x.notna(), None)"
-    return column, ""
+        labels = dtype.categories
+        is_range = isinstance(labels, pd.IntervalIndex | pd.PeriodIndex)  # as from pd.cut
+        # DuckDB keeps the order of categories only if they are text.
+        is_text = infer_dtype(labels) == "string"
+        loses_order = dtype.ordered and not (is_text or labels.is_monotonic_increasing)
+        return as_labels * bool(is_range or loses_order)
+    if isinstance(dtype, pd.PeriodDtype):
+        return ".dt.to_timestamp()"
+    if isinstance(dtype, pd.SparseDtype):
+        return ".sparse.to_dense()"
+    if isinstance(dtype, pd.IntervalDtype):
+        return f'.astype("category"){as_labels}'
+    if isinstance(dtype, pd.ArrowDtype):
+        if getattr(dtype.pyarrow_dtype, "ordered", False):
+            return ".pipe(lambda x: pa.chunked_array(x).to_pandas().set_axis(x.index))"
+        return ""
+    if dtype.kind == "c":
+        return '.map(str, na_action="ignore")'
+    if dtype == "float16":
+        return '.astype("float32")'
+    if isinstance(dtype, np.dtype) and not dtype.isnative:  # as from a FITS file
+        return f".astype({literal(dtype.name)})"
+    if not type(dtype).__module__.startswith(("numpy", "pandas")):  # Another library's type.
+        return ".astype(object).where(lambda x: x.notna(), None)"
+    return _object_conversion(column) if _may_mix_types(column) else ""
+
+
+def _object_conversion(column: "pd.Series[Any]") -> str:
+    kind = infer_dtype(column)
+    if kind == "period":
+        return '.map(lambda x: x.start_time, na_action="ignore").astype("datetime64[us]")'
+    # DuckDB reads numpy's floats as text, fails on True among numbers, and reads decimals as
+    # float32 if one is infinite.
+    is_mixed = kind.startswith("mixed") and all(isinstance(one, Real) for one in column.dropna())
+    if (
+        is_mixed
+        or kind == "floating"
+        or (kind == "decimal" and column.isin([Decimal("inf"), Decimal("-inf")]).any())
+    ):
+        return '.where(lambda x: x.notna(), None).astype("float64")'
+    # DuckDB takes Decimal("NaN") for a value.
+    return ".where(lambda x: x.notna(), None)" * column.hasnans

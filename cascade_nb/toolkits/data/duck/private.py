@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import duckdb
@@ -11,9 +11,11 @@ import pandas as pd
 
 from cascade_nb.exceptions import ToolConfigurationError
 from cascade_nb.toolkits.data.code import literal, program
+from cascade_nb.toolkits.data.duck import arrow_table, parquet_table
 from cascade_nb.toolkits.data.duck.borrowed import BORROWING
+from cascade_nb.toolkits.data.duck.dask_table import DaskTable
 from cascade_nb.toolkits.data.duck.pandas_table import PandasTable
-from cascade_nb.toolkits.data.duck.session import DuckSession, written
+from cascade_nb.toolkits.data.duck.reader import DuckReader, written
 from cascade_nb.toolkits.data.duck.syntax import (
     Node,
     Relation,
@@ -23,7 +25,6 @@ from cascade_nb.toolkits.data.duck.syntax import (
     text_literal,
 )
 from cascade_nb.toolkits.data.duck.table import Table
-from cascade_nb.toolkits.extras import require
 from cascade_nb.values.frames import is_frame, is_lazy_frame
 from cascade_nb.values.libraries import is_instance
 
@@ -40,7 +41,10 @@ _SETTINGS: dict[str, Any] = {
 }
 
 
-class PrivateDatabase(DuckSession):
+_IMPORTS = {"pd.": "import pandas as pd", "pa.": "import pyarrow as pa"}
+
+
+class PrivateDatabase(DuckReader):
     variable = "sql_db"
     is_database = False
 
@@ -58,6 +62,9 @@ class PrivateDatabase(DuckSession):
         #: The tables in use, each with the columns that are.
         self._used: dict[str, Collection[str] | None] = {}
         self._large: dict[str, bool] = {}
+        self._zone = "UTC"
+        #: The zones of the columns that the last query names.
+        self._zones: dict[str, set[str]] = {}
 
     def open(self) -> None:
         if any(isinstance(value, Relation) for value in self._values.values()):
@@ -73,12 +80,11 @@ class PrivateDatabase(DuckSession):
         run("SET enable_external_access = false")
         run("SET enable_progress_bar = false")
         run("SET parquet_metadata_cache = true")
-        run("SELECT setseed(0)").fetchall()
-        self._set_zone({zone for table in tables for zone in table.zones})
+        self.use_zone(_shared(zones for table in tables for zones in table.zones.values()))
         samples = (table.rows_to_sample() for table in tables if isinstance(table, PandasTable))
         if rows := max(filter(None, samples), default=0):
             self._set(f"SET pandas_analyze_sample = {rows}")
-        run("SET allowed_configs = ['threads']")
+        run("SET allowed_configs = ['threads', 'TimeZone']")
         run("SET lock_configuration = true")
         self._is_open = True
 
@@ -86,15 +92,17 @@ class PrivateDatabase(DuckSession):
         self.connection.execute(statement)
         self._settings.append(statement)
 
-    def _set_zone(self, zones: set[str]) -> None:
-        """The zone that the columns share, so that a day in SQL is the day that pandas shows."""
-        zone = zones.pop() if len(zones) == 1 else "UTC"
-        if offset := re.fullmatch(r"(?:UTC)?([+-]\d\d):00", zone):
-            zone = f"Etc/GMT{-int(offset[1]):+}"
-        try:
-            self._set(f"SET TimeZone = {text_literal(zone)}")
-        except duckdb.Error:  # Other fixed offsets have no name that DuckDB knows.
-            self._set("SET TimeZone = 'UTC'")
+    def use_zone(self, zone: str) -> None:
+        """SQL counts hours and days in one zone, which must be that of the columns."""
+        self._zone, self.offset = _duckdb_zone(zone), zone[-6:] if _is_odd_offset(zone) else None
+        self.connection.execute(f"SET TimeZone = {text_literal(self._zone)}")
+        self.connection.execute("SELECT setseed(0)").fetchall()
+
+    def zones(self) -> dict[str, set[str]]:
+        return {name: set(map(_duckdb_zone, zones)) for name, zones in self._zones.items()}
+
+    def left_out(self, table: str) -> dict[str, str]:
+        return self._tables[table].left_out
 
     def close(self) -> None:
         self._held.close()
@@ -124,6 +132,15 @@ class PrivateDatabase(DuckSession):
         is_catalogue = set(read) - set(map(str.lower, self._used)) or of_type(query, "SHOW_REF")
         if is_catalogue:
             self._used = dict.fromkeys(self._tables)
+        names = names_used(query)
+        self._zones = {
+            f"{table}.{column}": zones
+            for table in self._used
+            for column, zones in self._tables[table].zones.items()
+            if names is None or column in names or any(n.startswith("row_label") for n in names)
+        }
+        if self._zones:
+            self.use_zone(_shared(self._zones.values()))
         self._create_views()
         relation = self.connection.sql(sql)  # With every column, so that errors suggest them.
         streamed = [name for name in self._used if self._tables[name].is_streamed]
@@ -133,7 +150,7 @@ class PrivateDatabase(DuckSession):
         if len(borrowed) > 1 or rereads:
             for name in streamed:
                 self._tables[name].is_held = True
-        if streamed and not is_catalogue and (names := names_used(query)) is not None:
+        if streamed and not is_catalogue and names is not None:
             self._used |= dict.fromkeys(streamed, names)
             self._create_views()
             relation = self.connection.sql(sql)
@@ -153,14 +170,16 @@ class PrivateDatabase(DuckSession):
         self._has_threads = True
 
     def setup_code(self) -> str:
-        views = (
+        views = [
             f"sql_db.{self._tables[name].scan(self.connection, columns)[1]}"
             f".create_view({literal(name)})"
             for name, columns in self._used.items()
-        )
+        ]
         config = "" if self._has_threads else 'config={"threads": 1}'
-        settings = literal("; ".join([*self._settings, "SELECT setseed(0)"]))
-        opening = f"import duckdb\n\nsql_db = duckdb.connect({config})"
+        zone = f"SET TimeZone = {text_literal(self._zone)}"
+        settings = literal("; ".join([zone, *self._settings, "SELECT setseed(0)"]))
+        imports = [line for use, line in _IMPORTS.items() if any(use in view for view in views)]
+        opening = program("import duckdb", *imports, f"\nsql_db = duckdb.connect({config})")
         return program(opening, f"sql_db.execute({settings}).fetchall()", *views)
 
     def explained(self, error: Exception) -> Exception:
@@ -169,19 +188,34 @@ class PrivateDatabase(DuckSession):
         return super().explained(error)
 
 
+def _shared(zones: Iterable[set[str]]) -> str:
+    distinct = set().union(*zones)
+    return distinct.pop() if len(distinct) == 1 else "UTC"
+
+
+def _is_odd_offset(zone: str) -> bool:
+    """Whether it is an offset such as +05:30, for which the database of zones has no name."""
+    return bool(re.fullmatch(r"(GMT)?[+-]\d\d:(?!00)\d\d", zone))
+
+
+def _duckdb_zone(zone: str) -> str:
+    if offset := re.fullmatch(r"([+-]\d\d):00", zone):
+        return f"Etc/GMT{-int(offset[1]):+}"
+    return f"GMT{zone[-6:]}" if _is_odd_offset(zone) else zone
+
+
 def _table_of(name: str, value: Any) -> Table:
+    if is_instance(value, "dask.dataframe", "DataFrame", "Series"):
+        return DaskTable(name, value)
     is_path = isinstance(value, str | os.PathLike)
     if not (is_path or is_frame(value) or is_lazy_frame(value)) or is_instance(
         value, "pyarrow", "Array", "ChunkedArray"
     ):
         raise ToolConfigurationError(
-            f"{name!r} is a {type(value).__name__}. Give a pandas or polars frame, an Arrow table, "
-            "a Parquet path, a DuckDB connection or relation, or a SQLAlchemy engine from "
-            "sqlalchemy.create_engine(...)."
+            f"{name!r} is a {type(value).__name__}. Give a pandas, polars or Dask frame, an "
+            "Arrow table, a Parquet path, a DuckDB connection or relation, or a SQLAlchemy engine "
+            "from sqlalchemy.create_engine(...)."
         )
-    require(f"data_tools on a {'path' if is_path else type(value).__name__}", "data", "pyarrow")
-    from cascade_nb.toolkits.data.duck import arrow_table, parquet_table
-
     if is_path:
         return parquet_table.ParquetTable(name, os.fspath(value))
     if isinstance(value, Relation):

@@ -8,13 +8,14 @@ import functools
 
 import duckdb
 
-from cascade_nb.toolkits.data.duck.syntax import Connection, Node, nodes, of_type, parse, unparse
+from cascade_nb.toolkits.data.duck.syntax import Connection, Node, nodes, of_type, parsed, unparse
 
 _COMPENSATED = {"sum": "fsum", "avg": "favg", "mean": "favg"}
 _ORDERLESS = {
     *_COMPENSATED,
     *("count", "count_star", "count_if", "countif", "min", "max", "bool_and", "bool_or"),
     *("median", "quantile", "quantile_cont", "quantile_disc", "nullif", "split_part", "date_add"),
+    "cast_to_type",
 }
 
 
@@ -69,11 +70,6 @@ def _order(query: Node) -> Node | None:
     return next((one for one in query["modifiers"] if one["type"] == "ORDER_MODIFIER"), None)
 
 
-def _parsed(connection: Connection, sql: str) -> Node:
-    query: Node = parse(connection, sql)["statements"][0]["node"]
-    return query
-
-
 def _compensate_sums(connection: Connection, select: Node, query: Node) -> None:
     """Kahan's sum is right to its last digit in any order. Whole numbers need no such help."""
     inner = [node for one in of_type(select, "SELECT_NODE")[1:] for node in nodes(one)]
@@ -81,7 +77,7 @@ def _compensate_sums(connection: Connection, select: Node, query: Node) -> None:
         compensated = _COMPENSATED.get(call["function_name"].lower())
         if not compensated or any(call is node for node in inner):
             continue
-        probe = _parsed(connection, "SELECT 1") | {
+        probe = parsed(connection, "SELECT 1") | {
             "select_list": [argument["expression"] for argument in call["arguments"]] or [call],
             "from_table": select["from_table"],
             "cte_map": query["cte_map"],
@@ -92,7 +88,7 @@ def _compensate_sums(connection: Connection, select: Node, query: Node) -> None:
 
 def _break_ties(connection: Connection, query: Node, width: int) -> None:
     positions = ", ".join(map(str, range(1, width + 1)))
-    [ties] = _parsed(connection, f"SELECT 1 ORDER BY {positions}")["modifiers"]
+    [ties] = parsed(connection, f"SELECT 1 ORDER BY {positions}")["modifiers"]
     if not (order := _order(query)):
         is_distinct = bool(of_type(query["modifiers"][:1], "DISTINCT_MODIFIER"))
         query["modifiers"].insert(int(is_distinct), ties)

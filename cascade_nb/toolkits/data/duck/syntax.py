@@ -27,6 +27,12 @@ def parse(connection: Connection, sql: str) -> Node:
     return tree
 
 
+def parsed(connection: Connection, sql: str) -> Node:
+    """The node of a query that is known to parse."""
+    query: Node = parse(connection, sql)["statements"][0]["node"]
+    return query
+
+
 def unparse(connection: Connection, query: Node) -> str:
     tree = json.dumps({"error": False, "statements": [{"node": query}]})
     [(sql,)] = connection.execute("SELECT json_deserialize_sql(?)", [tree]).fetchall()

@@ -8,13 +8,14 @@ import itertools
 from collections.abc import Callable, Collection
 
 import sqlglot
+from sqlalchemy.dialects.mssql.base import RESERVED_WORDS
 from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 from sqlglot.optimizer.scope import traverse_scope
 from sqlglot.tokens import Token, TokenType  # type: ignore[attr-defined]
 
 from cascade_nb.core.text import one_line
-from cascade_nb.toolkits.data.session import READ_ONLY
+from cascade_nb.toolkits.data.reader import READ_ONLY
 
 _WRITING = (exp.DML, exp.DDL, exp.Drop, exp.Command, exp.Into, exp.Lock, exp.NextValueFor)
 
@@ -23,11 +24,11 @@ def checked_select(
     sql: str,
     dialect: str,
     tables: Collection[str],
-    refused: Callable[[set[str], set[str]], set[str]],
+    refused: Callable[[set[str], exp.Query], set[str]],
 ) -> str:
     """The statement without its comments. Raises ValueError unless it only reads `tables`.
 
-    `refused` picks from the words that may call a function, and from those sqlglot does not know.
+    `refused` picks the functions to refuse, given the words that may call one, and the query.
     """
     try:
         tokens = sqlglot.tokenize(sql, dialect)
@@ -48,8 +49,11 @@ def checked_select(
     # Servers differ, even by a setting, on where such a string ends or what such a name spells.
     if "\\'" in sql or 'u&"' in sql.lower():
         raise ValueError("Write the query without a backslash before a quote, and without U&.")
-    unknown = {call.name.lower() for call in tree.find_all(exp.Anonymous, exp.AnonymousAggFunc)}
-    if names := refused(_called(tokens), unknown):
+    if dialect == "tsql":
+        _check_separate_words(tree)
+    if dialect not in ("postgres", "sqlite"):
+        _check_no_effects(tree)
+    if names := refused(_called(tokens), tree):
         raise ValueError(f"{min(names)}() is not allowed. SQL only reads the given tables.")
     return _without_comments(sql, [t for t in tokens if t.token_type != TokenType.SEMICOLON])
 
@@ -70,6 +74,27 @@ def _check_tables(tree: exp.Query, dialect: str, tables: Collection[str]) -> Non
         is_function = isinstance(table.this, exp.Func)
         if not (is_function or id(table) in local or name.lower() in tables):
             raise LookupError(name)
+
+
+def _check_no_effects(tree: exp.Query) -> None:
+    """Refuses variables, sequences, and the hints that take locks or lift a time limit."""
+    hints = {hint.name.upper() for h in tree.find_all(exp.WithTableHint) for hint in h.expressions}
+    has_sequence = any(
+        node.name.lower() in ("nextval", "currval")
+        for node in tree.find_all(exp.Column, exp.Dot)
+        if isinstance(node, exp.Dot) or node.table
+    )
+    others = tree.find(exp.Parameter, exp.SessionParameter, exp.Hint, exp.TableFromRows)
+    if hints - {"NOLOCK"} or has_sequence or others:
+        raise ValueError("Write the query without variables, sequences, hints and TABLE(...).")
+
+
+def _check_separate_words(tree: exp.Query) -> None:
+    """SQL Server needs no semicolon, so it runs `SELECT 1 SHUTDOWN` as two statements."""
+    for name in tree.find_all(exp.Identifier):
+        is_alias = isinstance(name.parent, exp.TableAlias) or name.arg_key == "alias"
+        if is_alias and not name.quoted and name.name.lower() in RESERVED_WORDS:
+            raise ValueError(f"{name.name} is a reserved word. {READ_ONLY}")
 
 
 def _called(tokens: list[Token]) -> set[str]:

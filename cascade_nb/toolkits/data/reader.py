@@ -29,14 +29,21 @@ class Selection(NamedTuple):
     sql: str
     #: Plain Python that leaves the same rows in `sql_result`.
     code: str
+    #: What the model must know to read the rows rightly.
+    note: str = ""
 
 
-class Session(ABC):
-    """It is made on the caller's thread. All else but `interrupt` runs on one other thread."""
+class Reader(ABC):
+    """One tool call's way to the tables of a source.
+
+    It is made on the calling thread. Every method but `interrupt` runs on one other thread.
+    """
 
     dialect: str
     #: Whether the tables were found in a database, and not each named by the user.
     is_database = True
+    #: What a cast calls a floating-point number.
+    double = "DOUBLE PRECISION"
 
     @abstractmethod
     def open(self) -> None: ...
@@ -59,6 +66,10 @@ class Session(ABC):
     def columns(self, table: str) -> dict[str, str]:
         """Each column's type, in a word."""
 
+    def left_out(self, table: str) -> dict[str, str]:
+        """The columns that SQL would misread, each with what it holds. Ask after `columns`."""
+        return {}
+
     @abstractmethod
     def written(self, table: str) -> str:
         """A table's name as a query must write it."""
@@ -75,19 +86,19 @@ class Session(ABC):
         """A row of the summary for each table's columns, and code that leaves them in `summary`."""
 
 
-def work_in(session: Session, work: Callable[[Session], T], close: Callable[[], None]) -> T:
+def work_in(reader: Reader, work: Callable[[Reader], T], close: Callable[[], None]) -> T:
     try:
-        session.open()
-        return work(session)
+        reader.open()
+        return work(reader)
     except Exception as error:
-        failure = session.explained(error)
+        failure = reader.explained(error)
     finally:
         close()
     raise failure  # Outside the handler, so that the driver's own error is not attached.
 
 
-async def work_on_thread(session: Session, work: Callable[[Session], T]) -> T:
-    """Cancelling interrupts the session's queries."""
+async def work_on_thread(reader: Reader, work: Callable[[Reader], T]) -> T:
+    """Cancelling interrupts the reader's queries."""
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
     closing, closed = threading.Lock(), threading.Event()
@@ -95,11 +106,11 @@ async def work_on_thread(session: Session, work: Callable[[Session], T]) -> T:
     def close() -> None:
         with closing:
             closed.set()
-        session.close()
+        reader.close()
 
     def run() -> None:
         try:
-            outcome.set_result(work_in(session, work, close))
+            outcome.set_result(work_in(reader, work, close))
         except BaseException as error:
             outcome.set_exception(error)
 
@@ -108,7 +119,7 @@ async def work_on_thread(session: Session, work: Callable[[Session], T]) -> T:
         while not closed.is_set():
             with closing:
                 if not closed.is_set():
-                    session.interrupt()
+                    reader.interrupt()
             closed.wait(_INTERRUPT_EVERY_SECONDS)
 
     worker = threading.Thread(target=run, name="cascade-sql", daemon=True)

@@ -3,18 +3,28 @@
 import functools
 import re
 from abc import abstractmethod
+from collections.abc import Callable, Iterator
 from decimal import Decimal
+from typing import Any
 
 import duckdb
 import pandas as pd
 
 from cascade_nb.core.text import cut_middle, one_line
 from cascade_nb.toolkits.data.code import literal, profile_code, program
+from cascade_nb.toolkits.data.duck.as_pandas import as_pandas
 from cascade_nb.toolkits.data.duck.check import checked_select
 from cascade_nb.toolkits.data.duck.profile import describe_column
 from cascade_nb.toolkits.data.duck.steady import steadied
-from cascade_nb.toolkits.data.duck.syntax import Connection, Node, Relation, quoted
-from cascade_nb.toolkits.data.session import MAX_CELL_CHARS, MAX_CELLS, Selection, Session
+from cascade_nb.toolkits.data.duck.syntax import (
+    Connection,
+    Node,
+    Relation,
+    quoted,
+    tables_read,
+    unparse,
+)
+from cascade_nb.toolkits.data.reader import MAX_CELL_CHARS, MAX_CELLS, Reader, Selection
 
 MAX_COLUMNS_NAMED = 100
 # pandas would get these as floats, and sum() of whole numbers is one of them.
@@ -31,11 +41,13 @@ _PLAIN_TYPES = {
 }
 
 
-class DuckSession(Session):
+class DuckReader(Reader):
     dialect = "DuckDB"
     connection: Connection
     #: What the user's code calls the connection.
     variable: str
+    #: The zone in use, if it is an offset such as +05:30, which DuckDB cannot hand to pandas.
+    offset: str | None = None
 
     @abstractmethod
     def relation(self, table: str, column: str | None = None) -> Relation:
@@ -56,6 +68,13 @@ class DuckSession(Session):
     def setup_code(self) -> str:
         """Code that makes the connection, with the tables in use."""
 
+    def zones(self) -> dict[str, set[str]]:
+        """The time zones of the columns that the bound query uses, where columns have their own."""
+        return {}
+
+    def use_zone(self, zone: str) -> None:
+        """Only a reader whose columns have `zones` is asked for this."""
+
     def columns(self, table: str) -> dict[str, str]:
         relation = self.relation(table)
         kinds = (_PLAIN_TYPES.get(kind.id, kind.id) for kind in relation.types)
@@ -71,20 +90,57 @@ class DuckSession(Session):
     def select(self, sql: str, max_rows: int) -> Selection:
         sql, query = checked_select(self.connection, sql)
         relation = self.bind(f"{sql}\n", query)  # The line break ends a trailing comment.
-        names, kinds = relation.columns, [str(kind.id) for kind in relation.types]
-        steady = steadied(self.connection, sql, query, len(names)) if self.is_large() else None
-        if steady:
+        names = relation.columns
+        changed = as_pandas(self.connection, query, lambda: self._has_own_order(query))
+        source = unparse(self.connection, changed) if changed else sql
+        if self.is_large() and (
+            steady := steadied(self.connection, source, changed or query, len(names))
+        ):
             self.use_threads()
-            relation = self.connection.sql(f"{steady}\n")
+            source = steady
+        if source != sql:
+            relation = self.connection.sql(f"{source}\n")
+        kinds = [str(kind.id) for kind in relation.types]
         max_rows = min(max_rows, MAX_CELLS // len(names))
-        frame = _fetch(relation.limit(max_rows + 1), names, kinds)
+
+        def fetch() -> pd.DataFrame:
+            return _fetch(relation.limit(max_rows + 1), names, kinds, self.offset)
+
+        frame = self._in_any_zone(fetch)
         has_more = len(frame) > max_rows
-        source = steady or sql
         code = f"{self.variable}.sql({literal(source + chr(10) * ('--' in source))})"
         code += f".limit({max_rows})" * has_more
-        code = program(self.setup_code(), _fetch_code(code, relation, frame))
+        code = program(self.setup_code(), _fetch_code(code, relation, frame, self.offset))
         is_number = [kind in _NUMBER_TYPES for kind in kinds]
         return Selection(frame.iloc[:max_rows], has_more, is_number, sql, code)
+
+    def _has_own_order(self, query: Node) -> bool:
+        """Whether a table of the query has categories that are not in alphabetical order."""
+        tables = (".".join(map(quoted, path)) for path in set(tables_read(query)))
+        kinds = (kind for table in tables for kind in self.connection.sql(f"FROM {table}").types)
+        orders: Iterator[Any] = (kind.children[0][1] for kind in kinds if kind.id == "enum")
+        return any(labels != sorted(labels) for labels in orders)
+
+    def _in_any_zone(self, fetch: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """The rows. With columns in several zones, they must be the same rows in each of those."""
+        zones = self.zones()
+        distinct = sorted(set().union(*zones.values()))
+        if len(distinct) < 2:
+            return fetch()
+        answers = []
+        for zone in [*distinct, "UTC"]:
+            self.use_zone(zone)
+            answers.append(fetch())
+            for name in answers[-1].select_dtypes("datetimetz"):
+                answers[-1][name] = answers[-1][name].dt.tz_convert("UTC")
+            if not answers[-1].equals(answers[0]):
+                listed = "; ".join(f"{name}: {', '.join(sorted(z))}" for name, z in zones.items())
+                raise ValueError(
+                    f"The answer depends on the time zone, and the columns differ in theirs "
+                    f"({one_line(listed, 500)}). Before taking an hour or a day, or comparing "
+                    f"with a date, write: (column AT TIME ZONE '{distinct[0]}')."
+                )
+        return answers[-1]
 
     def profile(self, columns: dict[str, dict[str, str]]) -> tuple[list[tuple[object, ...]], str]:
         rows, calls = [], []
@@ -132,14 +188,19 @@ def _reserved() -> set[str]:
         return {word for (word,) in connection.sql(keywords).fetchall()}
 
 
-def _fetch(relation: Relation, names: list[str], kinds: list[str]) -> pd.DataFrame:
+def _fetch(
+    relation: Relation, names: list[str], kinds: list[str], offset: str | None
+) -> pd.DataFrame:
+    local = [kind for kind in kinds if offset and _PLAIN_TYPES.get(kind) == "timestamptz"]
     columns = (
-        f"{_bounded(f'#{position}', kind)} AS {quoted(name)}"
+        f"{_bounded(f'#{position}', kind)}{'::TIMESTAMP' * (kind in local)} AS {quoted(name)}"
         for position, (name, kind) in enumerate(zip(names, kinds, strict=True), 1)
     )
     frame: pd.DataFrame = relation.project(", ".join(columns)).df()
     for name, kind in zip(frame.columns, kinds, strict=True):
-        if exact := _EXACT.get(kind):
+        if kind in local:
+            frame[name] = frame[name].dt.tz_localize(offset)
+        elif exact := _EXACT.get(kind):
             values = [None if pd.isna(text) else exact(text) for text in frame[name]]
             fits = exact is int and all(abs(value or 0) < 2**63 for value in values)
             whole = "Int64" if None in values else "int64"
@@ -165,18 +226,21 @@ def _bounded(column: str, kind: str) -> str:
     )
 
 
-def _fetch_code(source: str, relation: Relation, frame: pd.DataFrame) -> str:
+def _fetch_code(source: str, relation: Relation, frame: pd.DataFrame, offset: str | None) -> str:
     """Code for the values that `_fetch` gave, with a cast only where `.df()` would differ."""
     columns, conversions = [], []
     is_renamed = relation.columns != list(frame.columns)
     for position, (name, kind) in enumerate(zip(frame.columns, relation.types, strict=True), 1):
         column = f"#{position}" if is_renamed else written(name)
-        if kind.id in _EXACT and frame[name].dtype != object:
+        target = f"sql_result[{literal(name)}]"
+        if offset and _PLAIN_TYPES.get(kind.id) == "timestamptz":
+            column += "::TIMESTAMP"
+            conversions.append(f"{target} = {target}.dt.tz_localize({literal(offset)})")
+        elif kind.id in _EXACT and frame[name].dtype != object:
             column += "::BIGINT"
         elif not (_is_native(kind.id) or kind.id == "varchar"):
             column += "::VARCHAR"
             if exact := _EXACT.get(kind.id):
-                target = f"sql_result[{literal(name)}]"
                 convert = f'map({exact.__name__}, na_action="ignore")'
                 conversions.append(f"{target} = {target}.astype(object).{convert}")
         columns.append(column if column == written(name) else f"{column} AS {written(name)}")

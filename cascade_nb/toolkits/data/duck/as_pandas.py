@@ -1,0 +1,160 @@
+"""A query rewritten where DuckDB's meaning differs from that of pandas.
+
+DuckDB's parse has no types. So each change is tried on the binder, and kept where it binds.
+"""
+
+import copy
+import json
+from collections.abc import Callable
+
+import duckdb
+
+from cascade_nb.toolkits.data.duck.syntax import Connection, Node, nodes, of_type, parsed, unparse
+
+_DIVIDING = {"/", "//", "%", "divide", "fdiv", "fmod"}
+# These give NaN for 0/0, or for the infinity that x/0 gives, and they pass a NaN on.
+_AGGREGATES = {"sum", "avg", "mean", "fsum", "favg", "product"}
+_ARITHMETIC = {*_DIVIDING, *_AGGREGATES, "+", "-", "*"}
+_ORDERING = {
+    f"COMPARE_{direction}THAN{equal}"
+    for direction in ("LESS", "GREATER")
+    for equal in ("", "OREQUALTO")
+}
+_NOT_MEANING = {"alias", "query_location", "query_location_length"}
+#: The test for NaN reads its argument twice, so each level of nesting doubles the work of binding.
+_MAX_NESTING = 10
+
+
+def as_pandas(
+    connection: Connection, query: Node, has_own_order: Callable[[], bool]
+) -> Node | None:
+    """The query with NaN as a missing value and with categories compared in their order.
+
+    It is None if nothing had to change. Unnamed columns of the new query may have other names.
+    """
+    changed = query
+    if _comparisons(query) and has_own_order():
+        changed = _compare_categories(connection, changed)
+    if any(_name(node) in _DIVIDING for node in nodes(query)):
+        changed = _drop_nan(connection, changed)
+    return None if changed is query else changed
+
+
+def _name(node: Node) -> str:
+    return str(node.get("function_name", "")).lower()
+
+
+def _binds(connection: Connection, query: Node) -> bool:
+    try:
+        connection.sql(unparse(connection, query))
+    except (duckdb.BinderException, duckdb.NotImplementedException):
+        return False
+    return True
+
+
+def _replace(node: Node, template: Node, y: Node | None = None) -> None:
+    """Makes `node` the expression `template`, in which x stands for the old node."""
+    values = {"x": dict(node), "y": y or {}}
+    new = copy.deepcopy(template) | {"alias": node["alias"]}
+    for column in of_type(new, "COLUMN_REF"):
+        value = values[column["column_names"][0]]
+        column.clear()
+        column.update(value, alias="")
+    node.clear()
+    node.update(new)
+
+
+def _expression(connection: Connection, sql: str) -> Node:
+    expression: Node = parsed(connection, f"SELECT {sql}")["select_list"][0]
+    return expression
+
+
+def _comparisons(query: Node) -> list[list[Node]]:
+    """The operands of each comparison by order."""
+    found = []
+    for node in nodes(query):
+        if node.get("class") == "COMPARISON" and node["type"] in _ORDERING:
+            found.append([node["left"], node["right"]])
+        elif node.get("class") == "BETWEEN":
+            found.append([node["input"], node["lower"], node["upper"]])
+        elif _name(node) in ("greatest", "least"):
+            found.append([argument["expression"] for argument in node["arguments"]])
+    return found
+
+
+def _compare_categories(connection: Connection, query: Node) -> Node:
+    """DuckDB compares an enum with text by the alphabet, so the text is cast to the enum."""
+    cast = _expression(connection, "cast_to_type(x, y)")
+    # This has its argument's type, and binds only for an enum.
+    probe = _expression(connection, "if(enum_code(x) >= 0, x, NULL)")
+    casts = {}
+    for place, operands in enumerate(_comparisons(query)):
+        for position, operand in enumerate(operands):
+            if operand["class"] == "CONSTANT":
+                continue
+            trial = copy.deepcopy(query)
+            _replace(_comparisons(trial)[place][position], probe)
+            if _binds(connection, trial):
+                casts[place] = position
+                break
+    if not casts:
+        return query
+    query = copy.deepcopy(query)
+    comparisons = _comparisons(query)
+    for place in sorted(casts, reverse=True):  # Inner comparisons come first.
+        category = comparisons[place][casts[place]]
+        for operand in comparisons[place]:
+            if operand is not category:
+                _replace(operand, cast, category)
+    return query
+
+
+def _drop_nan(connection: Connection, query: Node) -> Node:
+    """DuckDB takes NaN for the largest number, so it passes `> 3` and spoils a mean."""
+    test = _expression(connection, "if(isnan(x), NULL, x)")  # It binds only for a number.
+
+    def wrapped(meanings: set[str]) -> Node:
+        # Equal expressions change together, so that a SELECT still matches its GROUP BY.
+        tree = copy.deepcopy(query)
+        chosen = [node for node in _arithmetic(tree) if _meaning(node) in meanings]
+        if _nesting(tree, set(map(id, chosen))) > _MAX_NESTING:
+            raise ValueError("The query's arithmetic is nested too deeply. Split it with WITH.")
+        for node in reversed(chosen):
+            _replace(node, test)
+        return tree
+
+    def outermost(calls: list[Node]) -> set[str]:
+        """A NaN passes through an operator, so only the outermost one needs the test."""
+        operators = (call for call in calls if _name(call) not in _AGGREGATES)
+        inner = {id(one["expression"]) for call in operators for one in call["arguments"]}
+        return {_meaning(call) for call in calls if id(call) not in inner}
+
+    calls = _arithmetic(query)
+    if _binds(connection, everywhere := wrapped(outermost(calls))):
+        return everywhere
+    # Some of the values are not numbers, such as a date plus a day.
+    numbers = [call for call in calls if _binds(connection, wrapped({_meaning(call)}))]
+    return wrapped(outermost(numbers)) if numbers else query
+
+
+def _arithmetic(query: Node) -> list[Node]:
+    return [node for node in nodes(query) if _name(node) in _ARITHMETIC]
+
+
+def _meaning(node: Node) -> str:
+    """The same text for the same expression, wherever it stands."""
+    bare = copy.deepcopy(node)
+    for part in nodes(bare):
+        for key in _NOT_MEANING:
+            part.pop(key, None)
+        if "column_names" in part:
+            part["column_names"] = part["column_names"][-1].lower()
+    return json.dumps(bare)
+
+
+def _nesting(tree: object, chosen: set[int]) -> int:
+    if isinstance(tree, dict):
+        return (id(tree) in chosen) + _nesting(list(tree.values()), chosen)
+    return (
+        max((_nesting(part, chosen) for part in tree), default=0) if isinstance(tree, list) else 0
+    )
