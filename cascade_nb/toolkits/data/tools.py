@@ -49,6 +49,11 @@ class DataTool(ToolConfig):
         self._code[digest(arguments)] = code
         return value
 
+    def approval_note(self, arguments: dict[str, Any]) -> str:
+        if self._sources.is_read_only:
+            return ""
+        return "This database cannot be made read-only, so only a check of the query guards it."
+
     def as_code(self, arguments: dict[str, Any]) -> str:
         """Source whose last statement is the call's value, given the tables' variables.
 

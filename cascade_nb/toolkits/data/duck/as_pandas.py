@@ -35,13 +35,20 @@ def as_pandas(
     changed = query
     if _comparisons(query) and has_own_order():
         changed = _compare_categories(connection, changed)
-    if any(_name(node) in _DIVIDING for node in nodes(query)):
+    if any(map(_may_divide_by_zero, nodes(query))):
         changed = _drop_nan(connection, changed)
     return None if changed is query else changed
 
 
 def _name(node: Node) -> str:
     return str(node.get("function_name", "")).lower()
+
+
+def _may_divide_by_zero(node: Node) -> bool:
+    if _name(node) not in _DIVIDING or not node["arguments"]:
+        return False
+    divisor = node["arguments"][-1]["expression"].get("literal", {}).get("text", "")
+    return not divisor.strip("0.").replace(".", "").isdecimal()
 
 
 def _binds(connection: Connection, query: Node) -> bool:
@@ -111,7 +118,8 @@ def _compare_categories(connection: Connection, query: Node) -> Node:
 
 def _drop_nan(connection: Connection, query: Node) -> Node:
     """DuckDB takes NaN for the largest number, so it passes `> 3` and spoils a mean."""
-    test = _expression(connection, "if(isnan(x), NULL, x)")  # It binds only for a number.
+    # This binds only for a number.
+    test = _expression(connection, "CASE WHEN NOT isnan(x) THEN x END")
 
     def wrapped(meanings: set[str]) -> Node:
         # Equal expressions change together, so that a SELECT still matches its GROUP BY.

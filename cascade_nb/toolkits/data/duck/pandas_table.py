@@ -39,8 +39,10 @@ class PandasTable(Table):
         if not columns:
             raise ToolConfigurationError(f"{name!r} has no columns, so there is nothing to query.")
         self.columns: dict[str, pd.Series[Any]] = {}
+        # With one Arrow column, DuckDB reads the whole frame through Arrow, by other rules.
+        keeps_arrow = all(map(_is_same_through_arrow, columns.values()))
         for label, column in columns.items():
-            self.columns[label.lower()], step = _scannable(column, label)
+            self.columns[label.lower()], step = _scannable(column, label, keeps_arrow)
             if step:
                 self._code += (
                     f".assign(**{{{literal(label)}: lambda t: t[{literal(label)}]{step}}})"
@@ -122,15 +124,36 @@ def _zone_name(zone: datetime.tzinfo) -> str:
     return str(pa.lib.tzinfo_to_string(zone))
 
 
-def _scannable(column: "pd.Series[Any]", name: str) -> tuple["pd.Series[Any]", str]:
+def _is_same_through_arrow(column: "pd.Series[Any]") -> bool:
+    if isinstance(column.dtype, pd.ArrowDtype):
+        kind = column.dtype.pyarrow_dtype
+        is_special = pa.types.is_duration(kind) or isinstance(kind, pa.BaseExtensionType)
+        return not (is_special or getattr(kind, "ordered", False))
+    return column.dtype.kind in "biufM" or isinstance(column.dtype, pd.StringDtype)
+
+
+def _scannable(
+    column: "pd.Series[Any]", name: str, keeps_arrow: bool
+) -> tuple["pd.Series[Any]", str]:
     """The column as DuckDB reads it rightly, and the code for that. Only a change copies it."""
     column = column.copy(deep=False)
     column.index = pd.RangeIndex(len(column))
-    if step := _conversion(column):
-        # Running the code that the user gets means that the two cannot differ.
-        column = eval(f"column{step}", {"column": column, "pd": pd, "pa": pa})
+    code = ""
+    for conversion in (_conversion,) if keeps_arrow else (_without_arrow, _conversion):
+        if step := conversion(column):
+            # Running the code that the user gets means that the two cannot differ.
+            column, code = eval(f"column{step}", {"column": column, "pa": pa}), code + step
     column.name = name
-    return column, step
+    return column, code
+
+
+def _without_arrow(column: "pd.Series[Any]") -> str:
+    if not isinstance(column.dtype, pd.ArrowDtype):
+        return ""
+    if column.dtype.kind in "iu":  # With a gap, they would become floats.
+        masked = str(column.dtype.pyarrow_dtype).title().replace("Ui", "UI")
+        return f".astype({literal(masked)})"
+    return ".pipe(lambda x: pa.table([pa.array(x)], ['x'])['x'].to_pandas().set_axis(x.index))"
 
 
 def _conversion(column: "pd.Series[Any]") -> str:
@@ -150,10 +173,6 @@ def _conversion(column: "pd.Series[Any]") -> str:
         return ".sparse.to_dense()"
     if isinstance(dtype, pd.IntervalDtype):
         return f'.astype("category"){as_labels}'
-    if isinstance(dtype, pd.ArrowDtype):
-        if getattr(dtype.pyarrow_dtype, "ordered", False):
-            return ".pipe(lambda x: pa.chunked_array(x).to_pandas().set_axis(x.index))"
-        return ""
     if dtype.kind == "c":
         return '.map(str, na_action="ignore")'
     if dtype == "float16":

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cascade_nb.exceptions import ToolConfigurationError
-from cascade_nb.toolkits.data.code import literal
+from cascade_nb.toolkits.data.code import literal, variable
 from cascade_nb.toolkits.data.duck.arrow_columns import (
     LARGE_ROWS,
     Layout,
@@ -157,6 +157,7 @@ def _schema_of(name: str, file: str) -> pa.Schema:
             f"{file} is not a readable Parquet file. Mend or remove it, or load a file of another "
             "kind first and give the frame."
         )
+    name = name if variable(name) == name else "table"
     library = loader.partition(".")[0].replace("pd", "pandas as pd")
     raise ToolConfigurationError(
         f"{os.path.basename(file)} is not Parquet. Load it first and check how it was read, and "

@@ -53,6 +53,7 @@ def true_divisions(sql: str, dialect: str) -> Iterator[str]:
     text = _Text(sql, dialect)
     for template in _DIVISIONS.get(dialect, []) if divisions else []:
         # The outer edit of two at one place comes first.
+        edits: list[tuple[tuple[int, ...], str]]
         edits = [(text.span(node), _NOT_NAN) for node in _sums(tree) if "Infinity" in template]
         edits += [(text.division(node), template) for node in divisions]
         edits.sort(key=lambda edit: (edit[0][0], -edit[0][-1]))
@@ -61,6 +62,7 @@ def true_divisions(sql: str, dialect: str) -> Iterator[str]:
 
 def _sums(tree: exp.Expr) -> Iterator[exp.Expr]:
     """Each whole formula or total, in which an infinity may become NaN."""
+    node: exp.Expr
     for node in tree.find_all(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Sum, exp.Avg):
         while isinstance(node.parent, exp.Filter | exp.Window) and node.arg_key == "this":
             node = node.parent

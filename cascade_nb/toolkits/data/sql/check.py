@@ -82,7 +82,7 @@ def _check_no_effects(tree: exp.Query) -> None:
     has_sequence = any(
         node.name.lower() in ("nextval", "currval")
         for node in tree.find_all(exp.Column, exp.Dot)
-        if isinstance(node, exp.Dot) or node.table
+        if isinstance(node, exp.Dot) or node.args.get("table")
     )
     others = tree.find(exp.Parameter, exp.SessionParameter, exp.Hint, exp.TableFromRows)
     if hints - {"NOLOCK"} or has_sequence or others:
