@@ -1,6 +1,7 @@
 """One walk over a JSON Schema, and the forms of a tool's schema that services insist on."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -118,7 +119,25 @@ def with_plain_root(schema: Schema) -> Schema:
     return plain | {"description": " ".join(notes).strip()} if any(notes) else plain
 
 
+def in_current_draft(schema: Schema) -> Schema:
+    """A schema of drafts 4 to 7, as many MCP servers write, in the 2020-12 that Claude demands."""
+    schema = dict(schema)
+    if "/draft-0" in str(schema.get("$schema")):
+        del schema["$schema"]
+    if isinstance(schema.get("items"), list):
+        schema["prefixItems"] = schema.pop("items")
+        if isinstance(rest := schema.pop("additionalItems", None), dict):
+            schema["items"] = rest
+    if isinstance(address := schema.get("$ref"), str):
+        schema["$ref"] = re.sub(r"/items(?=/\d+(/|$))", "/prefixItems", address)
+    for bound, exclusive in ("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum"):
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    return with_children(schema, in_current_draft)
+
+
 def for_service(schema: Schema, profile: Profile) -> Schema:
+    schema = in_current_draft(schema)
     if profile.plain_root:
         schema = with_plain_root(schema)
     if profile.inlines_references:

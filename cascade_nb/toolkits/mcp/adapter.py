@@ -3,13 +3,14 @@
 import base64
 import contextlib
 import io
+import json
 import re
 import warnings
 from typing import Any
 
 from mcp import types
 
-from cascade_nb.core.text import digest
+from cascade_nb.core.text import compact_json, digest
 from cascade_nb.exceptions import ToolConfigurationError
 from cascade_nb.toolkits.mcp.connection import McpConnection
 from cascade_nb.tools.definition import Tool
@@ -39,11 +40,36 @@ def _adapt(
         result = await connection.call(listed.name, arguments)
         if result.is_error:
             raise RuntimeError(connection.target.redact(_text(result)) or "The tool failed.")
-        return _picture(result) or _text(result) or result.structured_content
+        if not (text := _text(result)):
+            return result.structured_content
+        picture, data = _picture(result), result.structured_content
+        if _adds_data(result):
+            return [picture, data] if picture else f"{text}\n{compact_json(data)}"
+        return picture or text
 
     description = listed.description or listed.title or ""
     name = provider_name(prefix + listed.name)
     return Tool(name, description, listed.input_schema, call, **options)
+
+
+def _adds_data(result: types.CallToolResult) -> bool:
+    """Most servers repeat the structured data as text, but the text may be only a summary."""
+    if (data := result.structured_content) in (None, {}):
+        return False
+    texts = list(map(_block_text, result.content))
+    # A value that is not an object comes wrapped, as in {"result": 5}.
+    for value in [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]:
+        items = value if isinstance(value, list) and len(value) == len(texts) else None
+        if _says("\n".join(texts), value) or (items and all(map(_says, texts, items))):
+            return False
+    return True
+
+
+def _says(text: str, value: Any) -> bool:
+    with contextlib.suppress(ValueError, RecursionError):
+        if json.loads(text) == value:
+            return True
+    return text == str(value)
 
 
 def _picture(result: types.CallToolResult) -> Any:

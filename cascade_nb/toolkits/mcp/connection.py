@@ -22,9 +22,11 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFou
 
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import ToolConfigurationError
+from cascade_nb.models.config import is_on_this_machine
 from cascade_nb.toolkits.mcp.target import McpTarget
 
 MAX_TOOL_PAGES = 1_000
+MAX_RESULT_BYTES = 64 * 2**20
 CLOSE_SECONDS = 15
 LOG_TAIL_BYTES = 4_000
 
@@ -119,11 +121,17 @@ class McpConnection:
             program, *arguments = self._command
             server = StdioServerParameters(command=program, args=arguments, env=self.target.env)
             return stdio_client(server, errlog=cast(TextIO, self._log))
+        url = str(self.target.url)
         http = httpx2.AsyncClient(
-            headers=self.target.headers, timeout=None, event_hooks={"response": [self._note_status]}
+            headers=self.target.headers,
+            timeout=None,
+            event_hooks={"response": [self._note_status]},
+            # A client with a transport of its own takes no proxy from the environment.
+            transport=httpx2.AsyncHTTPTransport() if is_on_this_machine(url) else None,
         )
         return streamable_http_client(
-            str(self.target.url),
+            url,
+            max_sse_event_size=MAX_RESULT_BYTES,
             http_client=await stack.enter_async_context(http),
             keep_open_on_network_error=True,
         )

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
+from cascade_nb.core.secrets import hide_secrets, note_secrets
 from cascade_nb.core.text import counted
 from cascade_nb.exceptions import ToolConfigurationError
 from cascade_nb.toolkits.words import split_words
@@ -29,6 +30,7 @@ class McpTarget:
     ) -> None:
         self.words = _words(given)
         self.env, self.headers = _text_values("env", env), _text_values("headers", headers)
+        note_secrets(self.env | self.headers)
         self.url = self.words[0] if _URL.match(self.words[0]) else None
         if self.url is None:
             if self.headers:
@@ -76,7 +78,7 @@ class McpTarget:
         for secret in sorted(secrets, key=lambda secret: (-len(secret), secret)):
             if len(secret) >= _SHORTEST_SECRET:
                 text = text.replace(secret, "***")
-        return text
+        return hide_secrets(text)
 
 
 def _words(given: Given) -> list[str]:
