@@ -9,12 +9,42 @@ from cascade_nb.assembly.broadcast import observers
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.money import to_dollars
+from cascade_nb.core.secrets import hide_secrets
 from cascade_nb.core.text import compact_json
 from cascade_nb.toolkits.extras import require
 
+#: Where the conventions' name for a provider is not ours.
+_PROVIDER_NAMES = {"gemini": "gcp.gemini", "mistral": "mistral_ai", "azure": "azure.ai.openai"}
+_CACHE_ATTRIBUTES = (
+    "gen_ai.usage.cache_read.input_tokens",
+    "gen_ai.usage.cache_creation.input_tokens",
+)
+
 
 def instrument(*, content: bool = False, tracer_provider: Any = None) -> Callable[[], None]:
-    """Trace all later runs, and return what stops that. `content` adds prompts and results."""
+    """Trace all later runs as OpenTelemetry spans. Returns a function that stops that.
+
+    Args:
+        content: Whether spans also hold prompts, answers, arguments and results.
+        tracer_provider: Where the spans go. By default it is the global provider.
+
+    Example:
+        ```python
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+        from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+        import cascade_nb
+        from cascade_nb.testing import ScriptedModel
+
+        provider, exporter = TracerProvider(), InMemorySpanExporter()
+        provider.add_span_processor(SimpleSpanProcessor(exporter))
+        stop = cascade_nb.instrument(tracer_provider=provider)
+        cascade_nb.Agent("clerk", model=ScriptedModel("Hello.")).run_sync("Hi")
+        stop()
+        assert exporter.get_finished_spans()[-1].name == "invoke_agent clerk"
+        ```
+    """
     require("instrument", "otel", "opentelemetry")
     _uninstrument()
     observers.append(_Tracer(content, tracer_provider))
@@ -71,8 +101,10 @@ class _Tracer:
                 if usage and usage.input_tokens:
                     run.chat.set_attribute("gen_ai.usage.input_tokens", usage.input_tokens)
                     run.chat.set_attribute("gen_ai.usage.output_tokens", usage.output_tokens)
-                elif usage:  # All zeros: the server refused it.
-                    self._end_chat(run, event, "refused")
+                    for name, tokens in zip(_CACHE_ATTRIBUTES, usage[2:], strict=True):
+                        run.chat.set_attribute(name, tokens)
+                if event.error:
+                    self._end_chat(run, event, event.error)
             case ev.Replied(reply) if run.chat:
                 run.chat.set_attribute("gen_ai.response.finish_reasons", [reply.finish])
                 if reply.served_as:
@@ -119,16 +151,19 @@ class _Tracer:
     def _end(self, span: Any, time: float, failure: str | None, detail: str | None = None) -> None:
         if failure:
             span.set_attribute("error.type", failure)
-            span.set_status(self._trace.StatusCode.ERROR, detail if self._content else None)
+            detail = hide_secrets(detail) if detail and self._content else None
+            span.set_status(self._trace.StatusCode.ERROR, detail)
         span.end(int(time * 1e9))
 
     def _add_content(self, span: Any, name: str, value: Any) -> None:
         if self._content:
-            span.set_attribute(name, value if isinstance(value, str) else compact_json(value))
+            text = value if isinstance(value, str) else compact_json(value)
+            span.set_attribute(name, hide_secrets(text))
 
 
 def _model(label: str) -> dict[str, Any]:
     provider, _, name = label.partition("/")
+    provider = _PROVIDER_NAMES.get(provider, provider)
     return {"gen_ai.provider.name": provider, "gen_ai.request.model": name or label}
 
 
