@@ -4,6 +4,7 @@ import inspect
 from abc import ABC, abstractmethod
 from dataclasses import replace
 
+from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.checks import is_number
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.keys import key_of
@@ -12,10 +13,31 @@ from cascade_nb.core.money import Price
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import CascadeError, ProviderConfigurationError, ProviderExecutionError
+from cascade_nb.models.finishes import finish_of
+from cascade_nb.models.instances import InstanceState
+
+_heirs: dict[str, str] = {}
 
 
 class Model(ABC):
-    """Set `label` and write `complete`. Budgets, replay, cascades and the view then apply."""
+    """The base class for a model of your own: set `label`, and write `complete`.
+
+    Budgets, replay, cascades and the view then apply to it. Set `price` for a budget to hold, and
+    `version` for its replies to replay.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, Model, Reply
+
+        class Shouter(Model):
+            label = "shouter"
+
+            async def complete(self, request, context):
+                return Reply(request.messages[-1].content.upper())
+
+        assert Agent(model=Shouter()).run_sync("hello").output == "HELLO"
+        ```
+    """
 
     #: The name that users see.
     label: str = ""
@@ -49,8 +71,14 @@ class CustomProvider(Provider):
         self.vision, self.retries = model.vision, model.retries
         self.replayable = model.version is not None
         about = "custom", type(model).__qualname__, model.label, str(model.version)
-        self.identity = key_of(*about, model.max_tokens)
-        self.identity_at_any_limit = key_of(*about)
+        self._state = InstanceState.of(model)
+        state = self._state.digest(model) if self.replayable else None
+        self.identity = key_of(*about, model.max_tokens, state=state)
+        self.identity_at_any_limit = key_of(*about, state=state)
+        # Earlier releases kept one key for all instances. The first instance to ask takes it.
+        released = key_of(*about, model.max_tokens)
+        if _heirs.setdefault(released, self.identity) == self.identity:
+            self.earlier_identities = [released]
         self._price = None if model.price is None else Price.flat(*model.price)
 
     @property
@@ -62,19 +90,36 @@ class CustomProvider(Provider):
         limit = request.max_tokens or self.max_tokens
         request = replace(request, system=request.instructions, wrap_up=None, max_tokens=limit)
         try:
-            reply = await self._model.complete(request, context)
+            with self._state.answering(self._model):
+                reply = await self._model.complete(request, context)
         except CascadeError:
             raise
         except Exception as error:
             cause = one_line(f"{type(error).__name__}: {error}", 300)
             raise ProviderExecutionError(f"{self.label} raised {cause}", billable=True) from error
-        if not (isinstance(reply, Reply) and isinstance(reply.content, str) and _is_usage(reply)):
+        if remedy := _reply_problem(reply):
+            returned = one_line(repr(reply), 120)
             raise ProviderConfigurationError(
-                f"{type(self._model).__name__}.complete returned {one_line(repr(reply), 120)}. "
-                "Return Reply(text, usage=Usage(input_tokens, output_tokens))."
+                f"{type(self._model).__name__}.complete returned {returned}. {remedy}."
             )
-        usage = reply.usage and Usage(*map(int, reply.usage))
-        return replace(reply, tool_calls=tuple(reply.tool_calls), usage=usage)
+        return replace(
+            reply,
+            content=reply.content or "",
+            tool_calls=tuple(reply.tool_calls or ()),
+            finish=finish_of(reply.finish or "stop"),
+            usage=reply.usage and Usage(*map(int, reply.usage)),
+        )
+
+
+def _reply_problem(reply: object) -> str | None:
+    if not (
+        isinstance(reply, Reply) and isinstance(reply.content, str | None) and _is_usage(reply)
+    ):
+        return "Return Reply(text, usage=Usage(input_tokens, output_tokens))"
+    calls = reply.tool_calls or ()
+    if not (isinstance(calls, list | tuple) and all(isinstance(one, ToolCall) for one in calls)):
+        return 'Give tool_calls as a list of ToolCall("", name, arguments)'
+    return None
 
 
 def _is_usage(reply: Reply) -> bool:
