@@ -6,12 +6,17 @@ from cascade_nb.budget.fitting import Fitter, input_bound, is_anchor
 from cascade_nb.budget.ledger import Account, Plan
 from cascade_nb.budget.refusal import refusal
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Charged, Emit, Notice, RequestSent
-from cascade_nb.core.messages import Anchor, Reply, Request, Usage
-from cascade_nb.core.money import Price, format_money, to_dollars
+from cascade_nb.core.events import Charged, Emit, Notice, RequestSent, TextDelta
+from cascade_nb.core.messages import Anchor, Message, Reply, Request, Usage
+from cascade_nb.core.money import Price, format_money, from_dollars, to_dollars
 from cascade_nb.core.protocols import Provider
 from cascade_nb.exceptions import ProviderConfigurationError, ProviderExecutionError
 from cascade_nb.runtime.clock import check_still_wanted
+
+#: The smallest request whose reply shows which model answers, and so what the real one will cost.
+_PRICE_CHECK = Request((Message("user", "Hi"),), max_tokens=16)
+#: That costs less than this on a model at $30 and $200 for a million tokens in and out.
+_PRICE_OF_THE_CHECK = replace(Price.flat(0, 0), per_request=from_dollars("0.004"))
 
 
 @dataclass
@@ -24,6 +29,9 @@ class Budgeted:
     def __post_init__(self) -> None:
         #: Replay checks a request just before it is sent, so the last one is kept.
         self._checked: Fitter | None = None
+        self._check_bounded()
+
+    def _check_bounded(self) -> None:
         if self.account.ledgers and (problem := self.provider.budget_problem()):
             raise ProviderConfigurationError(problem)
 
@@ -40,7 +48,14 @@ class Budgeted:
             self.account.hold(fitter.hold(written))
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
-        provider, price = self.provider, self.provider.price_for(request)
+        if self.account.ledgers and self.provider.price_is_unconfirmed:
+            self.check(request)
+            quiet = context.with_emit(_without_text(context.emit))
+            await self._send(_PRICE_CHECK, _PRICE_OF_THE_CHECK, quiet)
+        return await self._send(request, self.provider.price_for(request), context)
+
+    async def _send(self, request: Request, price: Price | None, context: RunContext) -> Reply:
+        provider = self.provider
         # A refusal comes first: a replayed run that a budget ends must need no key or weights.
         fitter = self._fitter(request, price)
         await provider.prepare(context)
@@ -57,10 +72,15 @@ class Budgeted:
             reply = await provider.complete(request, context)
         except BaseException as error:
             is_free = isinstance(error, ProviderExecutionError) and not error.billable
-            self._settle(request, price, plan, Usage(0, 0) if is_free else None, None, context.emit)
+            usage = Usage(0, 0) if is_free else None
+            price = price if plan else provider.price_for(request)
+            self._settle(request, price, plan, usage, None, context.emit, error=_kind_of(error))
             raise
         if reply.usage and not reply.usage.input_tokens:  # A placeholder: no prompt is that short.
             reply = replace(reply, usage=None)
+        # The reply may have shown that another price holds.
+        if reply.usage or not plan:
+            price = provider.price_for(request) or (price if plan else None)
         hold = fitter.hold(reply.usage.output_tokens) if fitter and reply.usage else None
         self._settle(request, price, plan, reply.usage, hold, context.emit, reply.billed)
 
@@ -74,6 +94,8 @@ class Budgeted:
 
     def _fitter(self, request: Request, price: Price | None) -> Fitter | None:
         """None where there is nothing to reserve."""
+        if price is None:
+            self._check_bounded()
         if not self.account.ledgers or price is None or price.free:
             return None
         fitter = self._checked
@@ -92,6 +114,7 @@ class Budgeted:
         hold: int | None,
         emit: Emit,
         billed: int | None = None,
+        error: str | None = None,
     ) -> None:
         """`usage` is None when it is not known, and all zeros for a request that was refused."""
         label = self.provider.label
@@ -112,8 +135,18 @@ class Budgeted:
         saved = 0
         if price and usage and (usage.cache_read_tokens or usage.cache_write_tokens):
             saved = price.cost(Usage(*usage[:2])) - price.cost(usage)
-        emit(Charged(label, cost, usage, is_assumed, saved))
+        emit(Charged(label, cost, usage, is_assumed, saved, error))
         if plan and not within:
             paid, bound_cost = format_money(cost or 0), format_money(plan.reservation)
             text = f"{label} billed {paid} for a request bounded at {bound_cost}."
             emit(Notice(f"{text} Nothing more is sent under this budget.", warning=True))
+
+
+def _kind_of(error: BaseException) -> str | None:
+    if not isinstance(error, Exception):  # The run was stopped, which is no fault of the attempt.
+        return None
+    return str(getattr(error, "status_code", None) or type(error).__name__)
+
+
+def _without_text(emit: Emit) -> Emit:
+    return lambda event: None if isinstance(event, TextDelta) else emit(event)

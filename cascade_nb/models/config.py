@@ -9,6 +9,7 @@ from typing import Any, Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from cascade_nb.core.checks import is_number
+from cascade_nb.core.secrets import note_secrets
 from cascade_nb.core.text import compact_json, suggestion
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.profiles import Effort, Profile, profile_for
@@ -106,13 +107,36 @@ DEFAULT_LIMITS: dict[Effort, int] = {"none": 4096, "low": 8192, "medium": 16384,
 
 @dataclass(frozen=True, repr=False)
 class ModelConfig:
-    """One model at one endpoint.
+    """One model at one endpoint, for when a string such as "openai/gpt-5-mini" is not enough.
 
-    `price` is dollars per million tokens: (input, output), or (input, output, cache read, cache
-    write). `timeout_seconds` is the longest silence from the server. `api_key_name` is the
-    variable to read the key from, in place of the provider's usual one. `api_key` may be a
-    function, which is called for each request. `client` is your own async `openai` or `anthropic`
-    client, which then supplies the address and the credentials.
+    Args:
+        name: The model's name, as its provider spells it.
+        provider: Such as "openai", "anthropic" or "ollama", or "compatible" for any other server
+            that speaks Chat Completions.
+        base_url: The server's address, if it is not the provider's own.
+        api_key: The key, or a function that returns it, which is called for each request.
+        price: Dollars per million tokens: (input, output), or (input, output, cache read, cache
+            write). By default it comes from an offline catalogue.
+        max_tokens: The output limit of one reply.
+        temperature: It is left out, with a warning, for a model that takes none.
+        context_window: The window in tokens, if the catalogue does not have it.
+        stream: Whether to ask for the reply as a stream.
+        retries: How often to try again after a failure that may pass.
+        timeout_seconds: The longest wait for the next part of a reply.
+        extra_body: More fields for the request. A budget admits only those whose cost is known.
+        api_key_name: The variable that holds the key, in place of the provider's usual one.
+        headers: Headers for each request. They are kept as secret as a key.
+        client: Your own async `openai` or `anthropic` client, with its address and credentials.
+        effort: How much the model thinks: "none", "low", "medium" or "high".
+        free_settings: Names of fields or headers that you know to cost nothing.
+
+    Example:
+        ```python
+        from cascade_nb import ModelConfig
+
+        ours = ModelConfig("qwen3-32b", "compatible", "http://localhost:8000/v1", price=(0.2, 0.6))
+        assert ours.label == "compatible/qwen3-32b"
+        ```
     """
 
     name: str
@@ -139,6 +163,9 @@ class ModelConfig:
             raise ProviderConfigurationError(problem)
         if problem := self._settings_problem():
             raise ProviderConfigurationError(problem)
+        # From here on they are hidden wherever they turn up, as in a cell or a tool's result.
+        key = self.api_key if isinstance(self.api_key, str) else None
+        note_secrets({"api_key": key, "base_url": self.base_url, **(self.headers or {})})
         if isinstance(self.max_tokens, _DefaultLimit):
             effort = self.effort if self.profile.efforts != {} else None
             object.__setattr__(self, "max_tokens", _DefaultLimit(DEFAULT_LIMITS[effort or "none"]))
@@ -265,6 +292,12 @@ def public_url(url: str) -> str:
     """An address without the parts that can hold a key."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def is_on_this_machine(url: str) -> bool:
+    """A proxy cannot reach such an address, and must not see what is sent to it."""
+    host = urlsplit(url).hostname or ""
+    return bool(re.fullmatch(r"(.*\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1", host))
 
 
 def public_query(url: str) -> list[tuple[str, str]]:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterable
 from urllib.parse import parse_qsl, urlsplit
 
+from cascade_nb.core.secrets import HIDDEN, hide_secrets, note_secrets
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import ProviderAccessError, ProviderConfigurationError
 from cascade_nb.models.config import ModelConfig, with_default_path
@@ -102,11 +103,13 @@ def _from_dotenv(variable: str) -> str | None:
 
     path = dotenv.find_dotenv(usecwd=True)
     try:
-        return dotenv.dotenv_values(path, encoding="utf-8-sig").get(variable) if path else None
+        values = dotenv.dotenv_values(path, encoding="utf-8-sig") if path else {}
     except (UnicodeError, OSError) as error:
         raise ProviderConfigurationError(
             f"{path} cannot be read as UTF-8 text ({type(error).__name__}). Save it as UTF-8."
         ) from None
+    note_secrets(values)
+    return values.get(variable)
 
 
 def _from_colab(variable: str) -> str:
@@ -127,5 +130,5 @@ def redacted(text: str, base_url: str, header_values: Iterable[str]) -> str:
         secrets += [value, value.partition(" ")[2]]  # As in "Bearer TOKEN".
     for secret in sorted(secrets, key=len, reverse=True):
         if len(secret) >= 4:
-            text = text.replace(secret, "[key]")
-    return text
+            text = text.replace(secret, HIDDEN)
+    return hide_secrets(text)

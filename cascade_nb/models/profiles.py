@@ -52,13 +52,15 @@ class Profile:
     #: What stands in for the signature of a call that another model made.
     foreign_signature: dict[str, Any] | None = None
 
-    #: Prompt caching must be asked for, with `cache_control`.
+    #: A request says where its prompt is to be cached.
     marks_cache: bool = False
     #: Cache reads and writes as multiples of the input price, where `price=` names neither.
     cache_rates: tuple[float, float] = (1, 1)
     service_tier: str | None = None
     #: It chooses among hosts of several prices, and takes a ceiling on the price.
     routes_by_price: bool = False
+    #: The name is a deployment's, and only a reply's header says which model is behind it.
+    names_deployments: bool = False
     #: It may charge for each page of a PDF, unless a free engine is named.
     reads_pdfs_by_ocr: bool = False
     #: The address is that of one region, which costs a tenth more.
@@ -205,6 +207,13 @@ RULES = (
         names=r"gpt-(5\.[6-9]|[6-9])",
         cache_rates=(1, 1.25),
     ),
+    Rule(
+        "openai/types/responses, PromptCacheOptions",
+        provider="openai|azure",
+        names=r"gpt-(5\.[6-9]|[6-9])",
+        marks_cache=True,
+    ),
+    Rule("openai-python#3271", provider="azure", names_deployments=True),
     Rule(
         "pai/profiles/openai.py: these put `instructions` after the input, and never cache it",
         names=r"gpt-6\.[2-9]",
@@ -391,6 +400,13 @@ RULES = (
         efforts=_words("none", low="high", medium="high"),
     ),
     Rule(
+        "pai/providers/mistral.py, _ADJUSTABLE_REASONING_MODELS",
+        **_MISTRAL,
+        names="magistral",
+        thinks=False,
+        efforts=_words("none", low="high", medium="high"),
+    ),
+    Rule(
         "pai/providers/mistral.py, _LARGE_4_MODELS",
         **_MISTRAL,
         names="mistral-large-(4|latest)",
@@ -438,6 +454,7 @@ LESSONS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"unsupported parameter: .reasoning[._]effort", {"efforts": {}}),
     (r"unsupported (parameter|value): .temperature", {"temperature": "never"}),
     (r"(unsupported|unknown|unrecognized) [\w ]+: .?service_tier", {"service_tier": None}),
+    (r"prompt_cache_(options|breakpoint)", {"marks_cache": False}),
     (r"schema is too complex|compiled grammar is too large", {"output_format": None}),
 )
 

@@ -2,33 +2,28 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Literal
 
 from cascade_nb.core.content import Part
 from cascade_nb.core.events import Emit
-from cascade_nb.core.messages import Message, Reply, Request
+from cascade_nb.core.messages import Message, Reply, Request, Usage
 from cascade_nb.core.text import compact_json, json_bytes
 from cascade_nb.models.config import ModelConfig
 from cascade_nb.models.wire import files
 from cascade_nb.models.wire.caching import Marks, marked
 from cascade_nb.models.wire.http import HttpProvider
-from cascade_nb.models.wire.reader import Json, Reader, ServerError, Unfinished, usage_of
+from cascade_nb.models.wire.reader import Expected, Json, Reader, ServerError, Unfinished, usage_of
 from cascade_nb.models.wire.schemas import is_recursive, nodes
 from cascade_nb.models.wire.strict import strict_schema
 
 _SMALLEST_THINKING_BUDGET = 1024
 # From Anthropic's guide to structured outputs.
 _MOST_UNIONS = 16
-_FINISHES: dict[str, Literal["length", "refusal"]] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "refusal": "refusal",
-}
+_COUNTS = "input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
 
 
 class MessagesReader(Reader):
-    def __init__(self, origin: str, emit: Emit) -> None:
-        super().__init__(origin, emit)
+    def __init__(self, origin: str, emit: Emit, expected: Expected) -> None:
+        super().__init__(origin, emit, expected)
         self._blocks: dict[int, Json] = {}
         self._fragments: dict[tuple[int, str], list[str]] = {}
         self._usage: Json = {}
@@ -66,7 +61,7 @@ class MessagesReader(Reader):
         for index, block in enumerate(document["content"]):
             self._start(index, block)
         self._usage, self._served_as = document.get("usage") or {}, document.get("model")
-        self._stop_reason = document.get("stop_reason") or "end_turn"
+        self._stop_reason = document.get("stop_reason") or ""
 
     def reply(self) -> Reply:
         if self._stop_reason is None:
@@ -80,18 +75,24 @@ class MessagesReader(Reader):
             for b in blocks
             if b["type"] == "tool_use"
         ]
-        fresh = self._usage.get("input_tokens")
-        read = self._usage.get("cache_read_input_tokens") or 0
-        written = self._usage.get("cache_creation_input_tokens") or 0
-        total = None if fresh is None else fresh + read + written
+        usage, self.region = _read_usage(self._usage), self._usage.get("inference_geo")
         thinks = any(block["type"] in ("thinking", "redacted_thinking") for block in blocks)
         return self._assemble(
             "".join(block.get("text") or "" for block in blocks if block["type"] == "text"),
             calls,
-            _FINISHES.get(self._stop_reason, "stop"),
-            usage_of(total, self._usage.get("output_tokens"), read, written),
+            "stop" if is_void else self._finish_of(self._stop_reason, usage),
+            usage,
             blocks if thinks else None,
         )
+
+
+def _read_usage(usage: Json) -> Usage | None:
+    # A compaction is billed, but is left out of the totals.
+    parts = [usage, *(i for i in usage.get("iterations") or () if i.get("type") == "compaction")]
+    if any(usage.get(name) is None for name in _COUNTS[:2]):
+        return None
+    fresh, output, read, written = (sum(part.get(name) or 0 for part in parts) for name in _COUNTS)
+    return usage_of(fresh + read + written, output, read, written)
 
 
 class MessagesProvider(HttpProvider):

@@ -21,11 +21,12 @@ class Marks(NamedTuple):
     end: bool = False
     #: How many parts of the first message the rows of a batch share.
     shared_parts: int = 0
+    in_batch: bool = False
 
 
-def marked(blocks: list[Json], index: int = -1) -> list[Json]:
+def marked(blocks: list[Json], index: int = -1, **mark: Json) -> list[Json]:
     blocks = list(blocks)
-    blocks[index] = blocks[index] | {"cache_control": {"type": "ephemeral"}}
+    blocks[index] = blocks[index] | (mark or {"cache_control": {"type": "ephemeral"}})
     return blocks
 
 
@@ -38,7 +39,9 @@ class CachePlanner:
     def plan(self, request: Request, in_batch: bool) -> tuple[Request, Marks]:
         # Forbidding tools voids the cached history, though not the head.
         goes_on = request.may_call_tools or (len(request.messages) > 1 and not request.tools)
-        marks = Marks(head=goes_on or in_batch or bool(request.tools), end=goes_on)
+        marks = Marks(
+            head=goes_on or in_batch or bool(request.tools), end=goes_on, in_batch=in_batch
+        )
         if not in_batch or request.tools or len(request.messages) > 1:
             return request, marks
         (message,) = request.messages

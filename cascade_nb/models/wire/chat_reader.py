@@ -4,7 +4,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.events import Emit
@@ -12,13 +12,13 @@ from cascade_nb.core.messages import Reply, Request, Usage
 from cascade_nb.core.money import from_dollars
 from cascade_nb.core.text import compact_json, one_line
 from cascade_nb.models.confidence import confidence
-from cascade_nb.models.wire.reader import Json, Reader, ServerError, Unfinished, usage_of
+from cascade_nb.models.finishes import finish_of
+from cascade_nb.models.wire.reader import Expected, Json, Reader, ServerError, Unfinished, usage_of
 
-_FINISHES: dict[str, Literal["length", "refusal"]] = {
-    "length": "length",
-    "model_length": "length",
-    "content_filter": "refusal",
-}
+#: The end of thinking, where the chat template opened it. An answer that speaks of the tag has it
+#: in quotes or in the middle of a sentence.
+_THINKING_ENDS = re.compile(r"""(?<![`'"])</think>(?![`'".,]| +[a-z])""")
+_THINKING_ENDS_ON_ITS_LINE = re.compile(r"^</think>\n\n", re.MULTILINE)
 
 
 @dataclass
@@ -30,22 +30,28 @@ class _Call:
 
 
 class ChatReader(Reader):
-    def __init__(self, origin: str, emit: Emit) -> None:
-        super().__init__(origin, emit)
+    def __init__(self, origin: str, emit: Emit, expected: Expected) -> None:
+        super().__init__(origin, emit, expected)
         self._text: list[str] = []
         self._reasoning: list[str] = []
+        self._thinking_chunks: list[str] = []
+        self._thought_apart = False
         self._details: list[Json] = []
         self._calls: list[_Call] = []
         self._open_calls: dict[object, _Call] = {}
         self._logprobs: list[float] = []
         self._finish: str | None = None
+        self._is_whole = False
         self._refused = False
         self._usage: Usage | None = None
 
     def read_whole(self, document: Json) -> None:
         self.read_event(document)
-        if document["choices"][0]["message"] is not None:
-            self._finish = self._finish or "stop"
+        self._is_whole = document["choices"][0]["message"] is not None
+
+    def is_keep_alive(self, event: Json) -> bool:
+        deltas = [choice.get("delta") or {} for choice in event.get("choices") or ()]
+        return not any(value for one in deltas for name, value in one.items() if name != "role")
 
     def read_event(self, event: Json) -> None:
         if event.get("error"):
@@ -55,12 +61,18 @@ class ChatReader(Reader):
                 raise ServerError(choice.get("error"))
             if choice.get("finish_reason") == "insufficient_system_resource":  # DeepSeek's.
                 raise ServerError({"code": 503, "message": "It ran out of capacity mid-reply"})
-            self._finish = choice.get("finish_reason") or self._finish
+            # OpenRouter can say "stop" where the model's own reason shows a cut or a filter.
+            if finish_of(native := choice.get("native_finish_reason")) in ("length", "refusal"):
+                self._finish = native
+            if not self._finish or finish_of(self._finish) == "stop":
+                self._finish = choice.get("finish_reason") or self._finish
             self._read_delta(choice.get("delta") or choice.get("message") or {}, "delta" in choice)
             for token in (choice.get("logprobs") or {}).get("content") or ():
                 self._logprobs.append(min(0.0, float(token["logprob"])))
         if usage := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
-            self._usage, self._billed = _read_usage(usage) or self._usage, _read_bill(usage)
+            self._usage = _read_usage(usage) or self._usage
+            if self._expected.states_bill or "is_byok" in usage:
+                self._billed = _read_bill(usage)
         self._served_as = event.get("model") or self._served_as
 
     def rescued(self, error: Json, request: Request) -> Reply | None:
@@ -82,11 +94,14 @@ class ChatReader(Reader):
 
     def _read_delta(self, delta: Json, streamed: bool) -> None:
         content = delta.get("content") or ""
-        if isinstance(content, list):
+        if isinstance(content, list):  # Mistral's, which holds its thinking too.
+            thoughts = [one for part in content for one in part.get("thinking") or ()]
+            self._thinking_chunks += [self._counted(one.get("text") or "") for one in thoughts]
             content = "".join(part["text"] for part in content if part["type"] == "text")
         if refusal := delta.get("refusal"):
             content, self._refused = content + refusal, True
         self._text.append(self._shown(content))
+        self._thought_apart |= bool(delta.get("reasoning") or delta.get("reasoning_content"))
         if reasoning := delta.get("reasoning_content"):
             self._reasoning.append(self._counted(reasoning))
         for detail in delta.get("reasoning_details") or ():
@@ -113,21 +128,31 @@ class ChatReader(Reader):
         call.extra = part.get("extra_content") or call.extra
 
     def reply(self) -> Reply:
-        if not (self._finish or (self.saw_done and self._text)):
+        if not (self._finish or self._is_whole or (self.saw_done and self._text)):
             raise Unfinished
         native = {
             "reasoning_content": "".join(self._reasoning),
+            "thinking_chunk": "".join(self._thinking_chunks),
             "reasoning_details": _merged(self._details),
             "calls": [c.extra for c in self._calls] if any(c.extra for c in self._calls) else None,
         }
         return self._assemble(
-            _without_thinking("".join(self._text)),
+            self._without_thinking("".join(self._text)),
             [(call.id, call.name, "".join(call.arguments)) for call in self._calls],
-            "refusal" if self._refused else _FINISHES.get(self._finish or "", "stop"),
+            "refusal" if self._refused else self._finish_of(self._finish, self._usage),
             self._usage,
             {key: value for key, value in native.items() if value},
             confidence(self._logprobs),
         )
+
+    def _without_thinking(self, text: str) -> str:
+        before, closed, answer = text.partition("</think>")
+        if closed and before.lstrip().startswith("<think>"):
+            return answer.lstrip()
+        if not closed or "<think>" in before or self._thought_apart:
+            return text
+        ends = _THINKING_ENDS_ON_ITS_LINE if self._expected.quotes_think_tag else _THINKING_ENDS
+        return text[end.end() :].lstrip() if (end := ends.search(text)) else text
 
 
 def _begins_another(call: _Call, call_id: str, name: str, arguments: str) -> bool:
@@ -150,10 +175,11 @@ def _read_usage(usage: Json) -> Usage | None:
     if not (isinstance(prompt, int) and isinstance(output, int)):
         return None
     details = usage.get("prompt_tokens_details") or {}
+    cached = usage.get("prompt_cache_hit_tokens") or usage.get("num_cached_tokens") or 0
     return usage_of(
         prompt,
         max(output, (usage.get("total_tokens") or 0) - prompt),  # Gemini leaves thinking out.
-        details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0,
+        details.get("cached_tokens") or cached,  # DeepSeek and Mistral have their own names.
         details.get("cache_write_tokens") or 0,
     )
 
@@ -162,7 +188,7 @@ def _read_bill(usage: Json) -> int | None:
     """OpenRouter's. With the user's own key, `cost` is only its fee, and the maker bills too."""
     upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
     parts: list[Any] = [usage.get("cost"), *[upstream] * bool(usage.get("is_byok"))]
-    if "is_byok" not in usage or not all(type(p) in (int, float) and 0 <= p < 1e6 for p in parts):
+    if not all(type(p) in (int, float) and 0 <= p < 1e6 for p in parts):
         return None
     return sum(map(from_dollars, parts))
 
@@ -179,8 +205,3 @@ def _merged(details: list[Json]) -> list[Json]:
         | {k: "".join(p.get(k) or "" for p in parts) for k in ("text", "summary") if k in parts[0]}
         for parts in blocks.values()
     ]
-
-
-def _without_thinking(text: str) -> str:
-    _, closed, answer = text.partition("</think>")
-    return answer.lstrip() if closed and text.lstrip().startswith("<think>") else text

@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from cascade_nb.core.secrets import note_secrets
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import ProviderAccessError
-from cascade_nb.models.config import ModelConfig
+from cascade_nb.models.config import ModelConfig, is_on_this_machine
 
 # A client reads these as it is made, so a change to one calls for a new client.
 _TRUST_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR")
@@ -38,6 +39,7 @@ class Connection:
 
     def __post_init__(self) -> None:
         config, self.headers = self.config, {}
+        note_secrets({"api_key": self.key})
         if config.client is not None:
             # A connection serves one event loop, and the magic and `await` use different ones.
             self.headers["Connection"] = "close"
@@ -50,7 +52,7 @@ class Connection:
         sdk = importlib.import_module(self.config.preset.sdk)
         if self.config.client is None:
             # The SDK would parse a relative path three times over.
-            path = f"{str(self.client.base_url).rstrip('/')}/{path.lstrip('/')}"
+            path = f"{str(self.client.base_url).rstrip('/')}{path}"
             sent: dict[str, Any] = {"content": body}
         else:
             # Bedrock's, Vertex's and Azure's move the model's name from the body to the path.
@@ -131,9 +133,7 @@ def _tls(trust: object) -> ssl.SSLContext:
 def _connect(sdk: str, base_url: str, tls: ssl.SSLContext) -> Any:
     module = importlib.import_module(sdk)
     address = urlsplit(base_url)
-    http = module.DefaultAsyncHttpxClient(
-        verify=tls, trust_env=address.hostname not in ("127.0.0.1", "localhost", "::1")
-    )
+    http = module.DefaultAsyncHttpxClient(verify=tls, trust_env=not is_on_this_machine(base_url))
     kind = module.AsyncOpenAI if sdk == "openai" else module.AsyncAnthropic
     client = kind(
         api_key="none",  # Each request brings its own.

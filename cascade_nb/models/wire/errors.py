@@ -44,16 +44,33 @@ _ACCOUNT_SIGNS = (
 )
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|prompt is too long|input is too long"
-    r"|exceeds the maximum number of tokens|request_too_large|reduce the length",
+    r"|exceeds the maximum number of tokens|request_too_large|reduce the length"
+    r"|maximum prompt length|range of input length",
     re.IGNORECASE,
 )
-_WINDOW = re.compile(r"(?:context length (?:is|of)|context size \(|allowed \(|>) ?(\d{3,9})")
+_WINDOW = re.compile(
+    r"(?:(?:context|prompt) length (?:is|of|\()|context size \(|allowed \(|>) ?(\d[\d,]{2,10})"
+)
+#: A wait in an error's text: Gemini's RetryInfo, and the messages of OpenAI, Groq and Azure.
+_SAID_WAIT = re.compile(
+    r"(?:retryDelay\W+|try again in |retry (?:after|in) )((?:[\d.]+ ?[a-z]+)+)", re.I
+)
+_SECONDS_IN = {
+    "ms": 0.001,
+    "mil": 0.001,
+    "s": 1,
+    "sec": 1,
+    "m": 60,
+    "min": 60,
+    "h": 3600,
+    "hou": 3600,
+}
 # Groq's 413 and OpenAI's 429, when one request with its output limit is over a minute's tokens.
 _OVER_A_MINUTE = re.compile(r"Request too large.*tokens per min.*?Limit (\d{3,9})")
 #: The status that an error inside a reply stands for. The 400s: openai/types/responses.
 _STATUS_OF_KIND = (
     ("overloaded_error", 529),
-    ("rate_limit_error|rate_limit_exceeded|throttlingException", 429),
+    (r"rate_limit\w*|too_many_requests|insufficient_quota|throttlingException", 429),
     (r"invalid_\w+|\w+_policy\w*|\w*image\w*|data_residency_mismatch|validationException", 400),
 )
 #: A gateway gave up on the model, which may have gone on and billed. LiteLLM's is 408.
@@ -73,7 +90,9 @@ def details_of(error: Exception) -> dict[str, Any]:
     return body if isinstance(body, dict) else {"message": body}
 
 
-def explain(error: Exception, connection: Connection, base_url: str) -> ProviderExecutionError:
+def explain(
+    error: Exception, connection: Connection, base_url: str, has_output: bool
+) -> ProviderExecutionError:
     import httpx2
 
     config = connection.config
@@ -91,9 +110,11 @@ def explain(error: Exception, connection: Connection, base_url: str) -> Provider
     if isinstance(error, ServerError | sdk.APIError):
         response = getattr(error, "response", None)
         status = response.status_code if response and response.status_code != 200 else None
-        return _refusal(
-            config, status, details_of(error), response.headers if response else {}, hide
-        )
+        headers = response.headers if response else {}
+        refusal = _refusal(config, status, details_of(error), headers, hide)
+        # A limit is checked before the model runs, even where the stream has been opened.
+        refusal.billable &= has_output or refusal.status_code != 429
+        return refusal
     if isinstance(error, NotSent):
         return ProviderAccessError(
             f"The client of {label} sent nothing. It raised {hide(str(error))}"
@@ -165,7 +186,7 @@ def _refusal(
         error = MinuteLimitError(message, int(limit[1]))
     elif status != 429 and (status == 413 or _OVERFLOW.search(f"{said} {kinds}")):
         window = _WINDOW.search(said)
-        error = ContextWindowError(message, int(window[1]) if window else None)
+        error = ContextWindowError(message, int(window[1].replace(",", "")) if window else None)
     elif status in (408, 429) or status >= 500:
         error = ProviderExecutionError(message, retryable=True, retry_after=_wait(headers, whole))
     elif "failed_generation" in details:  # The model wrote what the server could not read.
@@ -174,6 +195,10 @@ def _refusal(
         error = ProviderExecutionError(f"{message} Change the request or the model's settings.")
     error.status_code, error.billable = status, billable
     return error
+
+
+def is_overflow(error: Exception) -> bool:
+    return bool(_OVERFLOW.search(str(details_of(error))))
 
 
 def _reason(details: dict[str, Any]) -> str:
@@ -214,5 +239,6 @@ def _wait(headers: Mapping[str, str], body: str) -> float | None:
         return float(value)
     with suppress(ValueError):
         return max(0.0, email.utils.parsedate_to_datetime(value).timestamp() - time.time())
-    delay = re.search(r"retryDelay\W+(\d+(\.\d+)?)s", body)  # Gemini's RetryInfo.
-    return float(delay[1]) if delay else None
+    said = _SAID_WAIT.search(body)
+    amounts = re.findall(r"(\d+(?:\.\d+)?) ?([a-z]{1,3})", said[1]) if said else []
+    return sum(float(number) * _SECONDS_IN.get(unit, 0) for number, unit in amounts) or None

@@ -11,11 +11,12 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from cascade_nb.core.calls import ToolSpec
 from cascade_nb.core.content import File
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Notice
+from cascade_nb.core.events import BodySent, Notice
 from cascade_nb.core.history import flattened
 from cascade_nb.core.keys import key_of
 from cascade_nb.core.messages import WRAP_UP_NOTE, Message, Reply, Request
@@ -32,15 +33,17 @@ from cascade_nb.models.wire import files, thinking
 from cascade_nb.models.wire.caching import CachePlanner, Marks
 from cascade_nb.models.wire.clients import Connection, client_for
 from cascade_nb.models.wire.errors import details_of, explain
-from cascade_nb.models.wire.reader import MAX_REPLY_BYTES, Json, Reader, ReplyTooLarge
+from cascade_nb.models.wire.reader import MAX_REPLY_BYTES, Expected, Json, Reader, ReplyTooLarge
 from cascade_nb.models.wire.schemas import for_service
 from cascade_nb.runtime.clock import Countdown, blocking
 
 #: The most that cache marks, or a ceiling on the price, add to a body as it leaves.
-_LATE_BYTES = 250
+_LATE_BYTES = 400
 _WRAP_UP = Message("user", WRAP_UP_NOTE)
 #: Profiles that a server's refusal has corrected, by origin.
 _corrected: dict[str, Profile] = {}
+#: What replies have shown of the bill, by origin: the model behind a deployment, and the region.
+_billed_as: dict[str, tuple[str, object]] = {}
 
 
 class HttpProvider(Provider):
@@ -68,16 +71,16 @@ class HttpProvider(Provider):
         profile = _corrected.get(self.origin) or config.profile
         self._adopt(profile)
         self.vision = profile.vision
-        self._price_in = functools.lru_cache(maxsize=1)(functools.partial(price_of, config))
+        self._price_in = functools.lru_cache(maxsize=1)(functools.partial(_price, config))
         if (price := self.price) and price.assumed:
             self.caption = "price assumed"
         self._per_pdf_page = surcharges(config).per_pdf_page
         self._valid_id = re.compile(profile.call_ids, re.ASCII)
         self._schemas: dict[str, Json] = {}
         self._attachments = files.Attachments()
-        self._caching = (
-            CachePlanner() if profile.marks_cache and not self.extra("cache_control") else None
-        )
+        self._caching = CachePlanner()
+        if config.client is None:
+            self.path = _rest_of_path(self.base_url, self.path)
         self._from_colab: dict[str, str] = {}
         self._is_prepared = False
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -96,7 +99,12 @@ class HttpProvider(Provider):
 
     @property
     def price(self) -> Price | None:
-        return self._price_in(current_period())
+        return self._price_in(current_period(), *_billed_as.get(self.origin, ("", None)))
+
+    @property
+    def price_is_unconfirmed(self) -> bool:  # type: ignore[override]
+        is_guessed = self.profile.names_deployments and self.config.price is None
+        return is_guessed and self.origin not in _billed_as
 
     def price_for(self, request: Request) -> Price | None:
         price = self.price
@@ -186,6 +194,18 @@ class HttpProvider(Provider):
         parts = json_bytes(fields)[:-1], self.history_field.encode(), self.history(request, marks)
         return b'%s,"%s":[%s]}' % parts
 
+    def _body(self, shaped: Request, marks: Marks, late_fields: Json) -> bytes:
+        return self._attachments.filled(self._outline(shaped, marks, late_fields), shaped.messages)
+
+    def _marked(self, request: Request, in_batch: bool) -> tuple[Request, Marks]:
+        shaped = self._shaped(request)
+        if self.profile.marks_cache and not self.extra("cache_control"):
+            return self._caching.plan(shaped, in_batch)
+        return shaped, Marks()
+
+    def body(self, request: Request) -> bytes:
+        return self._body(*self._marked(request, in_batch=False), {})
+
     def check_file(self, file: File) -> None:
         super().check_file(file)
         if file.is_pdf and self.profile.pdf_part is None:
@@ -228,6 +248,8 @@ class HttpProvider(Provider):
         is_met = config.effort is None or (config.effort == "none" and not self.profile.thinks)
         if self.profile.efforts == {} and not is_met:
             yield f"{self.label} has no effort to set, so none was sent."
+        if config.effort and self._thinking.excludes_effort:
+            yield f"{self.label} takes no effort beside a thinking_config, so none was sent."
         if self.caption:
             yield (
                 f"{self.label} is not in the price list, so its cost and any budget assume the "
@@ -242,15 +264,14 @@ class HttpProvider(Provider):
             self._client = config.client or await client_for(self.sdk, self.base_url)
             self._loop = loop
         connection = Connection(self._client, config, await current_key(config, self._from_colab))
-        shaped, marks = self._shaped(request), Marks()
-        if self._caching:
-            shaped, marks = self._caching.plan(shaped, in_batch=context.row is not None)
         price = self.price if context.account and context.account.ledgers else None
         late_fields = self.budget_fields(price) if price else {}
         while True:
             profile = self.profile
-            outline = self._outline(shaped, marks, late_fields)
-            body = self._attachments.filled(outline, shaped.messages)
+            shaped, marks = self._marked(request, in_batch=context.row is not None)
+            make_body = functools.partial(self._body, shaped, marks, late_fields)
+            body = make_body()
+            context.emit(BodySent(make_body))
             outcome = await self._attempt(connection, body, request, context)
             if isinstance(outcome, Reply):
                 break
@@ -268,7 +289,9 @@ class HttpProvider(Provider):
     async def _attempt(
         self, connection: Connection, body: bytes, request: Request, context: RunContext
     ) -> Reply | ProviderExecutionError:
-        reader = self.reader(self.origin, context.emit)
+        limit = request.max_tokens or self.max_tokens
+        expected = Expected(limit, self.profile.routes_by_price, b"</think>" in body)
+        reader = self.reader(self.origin, context.emit, expected)
         silence = Countdown(self.config.timeout_seconds, asyncio.get_running_loop())
         try:
             async with asyncio.timeout(None) as timeout:
@@ -281,7 +304,11 @@ class HttpProvider(Provider):
             return error
         except Exception as error:
             rescued = reader.rescued(details_of(error), request)
-            return rescued or explain(error, connection, self.base_url)
+            return rescued or explain(error, connection, self.base_url, reader.has_output)
+        finally:
+            if reader.headers is not None:
+                model, region = _billed_as.get(self.origin, ("", None))
+                _billed_as[self.origin] = reader.true_model or model, reader.region or region
 
     async def check_first(
         self, connection: Connection, body: bytes, request: Request, context: RunContext
@@ -292,17 +319,35 @@ class HttpProvider(Provider):
         self, connection: Connection, body: bytes, reader: Reader, silence: Countdown
     ) -> None:
         stream = await connection.stream(self.path, body)
-        _watch_bytes(stream.response, reader, silence)
+        headers = reader.headers = stream.response.headers
+        is_streamed = self.config.stream and "json" not in headers.get("content-type", "")
+        _watch_bytes(stream.response, reader, None if is_streamed else silence)
         async with stream:
-            if self.config.stream and "json" not in stream.response.headers.get("content-type", ""):
+            if is_streamed:
                 async for event in stream:
+                    if not reader.is_keep_alive(event):
+                        silence.restart()
                     reader.read_event(event)
             else:
                 reader.read_whole(json.loads(await stream.response.aread()))
 
 
-def _watch_bytes(response: Any, reader: Reader, silence: Countdown) -> None:
-    """See what the SDK's events do not show: keep-alives, the total size, and `[DONE]`."""
+def _price(config: ModelConfig, period: int, served_as: str, region: object) -> Price | None:
+    if region == "us":  # A workspace can default to it.
+        config = replace(config, extra_body={"inference_geo": region, **(config.extra_body or {})})
+    is_listed = served_as and config.price is None
+    return price_of(replace(config, name=served_as) if is_listed else config, period)
+
+
+def _rest_of_path(base_url: str, path: str) -> str:
+    """What `path` adds to the address. Gateways give theirs with or without its first steps."""
+    base, steps = urlsplit(base_url).path.rstrip("/"), path.split("/")
+    starts = ["/".join(steps[:count]) for count in range(len(steps), 0, -1)]
+    return path.removeprefix(next(start for start in starts if base.endswith(start)))
+
+
+def _watch_bytes(response: Any, reader: Reader, silence: Countdown | None) -> None:
+    """See what the SDK's events do not show: the size, `[DONE]`, and a whole reply's progress."""
     read = response.aiter_bytes
 
     async def watched(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
@@ -310,7 +355,8 @@ def _watch_bytes(response: Any, reader: Reader, silence: Countdown) -> None:
         vars(response).pop("aiter_bytes", None)  # A cycle would keep the whole run in memory.
         async with aclosing(read(*args, **kwargs)) as chunks:
             async for chunk in chunks:
-                silence.restart()
+                if silence and chunk.strip():  # Blank lines are keep-alives.
+                    silence.restart()
                 total += len(chunk)
                 if total > MAX_REPLY_BYTES:
                     raise ReplyTooLarge(f"{MAX_REPLY_BYTES // 2**20} MB")

@@ -12,7 +12,7 @@ from cascade_nb.core.events import Notice
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.exceptions import ContextWindowError, ProviderAccessError
 from cascade_nb.models.wire.clients import Connection
-from cascade_nb.models.wire.errors import details_of
+from cascade_nb.models.wire.errors import is_overflow
 from cascade_nb.models.wire.openai_chat import ChatProvider
 from cascade_nb.models.wire.reader import Json
 
@@ -60,7 +60,7 @@ class OllamaProvider(ChatProvider):
         try:
             await self._ask(connection, "chat", trial)
         except Exception as error:
-            if "exceeds the context length" not in str(details_of(error)):
+            if not is_overflow(error):
                 raise
             fits = False
         if self._window is None:  # It is known only once the model is loaded.

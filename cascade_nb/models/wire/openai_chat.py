@@ -102,6 +102,9 @@ class ChatProvider(HttpProvider):
         native = dict(self.own(message) or {})
         if message.role == "assistant" and self.profile.needs_reasoning_content:
             item["reasoning_content"] = native.get("reasoning_content", "")
+        if thought := native.pop("thinking_chunk", None):
+            chunk = {"type": "thinking", "thinking": [self._part(thought)]}
+            item["content"] = [chunk, *[self._part(message.content)] * bool(message.content)]
         if not message.tool_calls:
             return [item]
         extras = list(native.pop("calls", None) or [None] * len(message.tool_calls))
@@ -115,7 +118,7 @@ class ChatProvider(HttpProvider):
             | ({"extra_content": extra} if extra else {})
             for call, extra in zip(message.tool_calls, extras, strict=True)
         ]
-        return [item | native | {"content": message.content or None, "tool_calls": calls}]
+        return [item | native | {"content": item["content"] or None, "tool_calls": calls}]
 
     def _part(self, part: Part) -> Json:
         if isinstance(part, str):

@@ -1,21 +1,19 @@
 """OpenAI Responses."""
 
-from typing import Literal
-
 from cascade_nb.core.content import Part
 from cascade_nb.core.events import Emit
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.core.text import compact_json, json_bytes
 from cascade_nb.models.wire import files
-from cascade_nb.models.wire.caching import Marks
+from cascade_nb.models.wire.caching import Marks, marked
 from cascade_nb.models.wire.http import HttpProvider
-from cascade_nb.models.wire.reader import Json, Reader, ServerError, Unfinished, usage_of
+from cascade_nb.models.wire.reader import Expected, Json, Reader, ServerError, Unfinished, usage_of
 from cascade_nb.models.wire.strict import named_schema
 
 
 class ResponsesReader(Reader):
-    def __init__(self, origin: str, emit: Emit) -> None:
-        super().__init__(origin, emit)
+    def __init__(self, origin: str, emit: Emit, expected: Expected) -> None:
+        super().__init__(origin, emit, expected)
         self._response: Json | None = None
         self._items: list[Json] = []
 
@@ -46,14 +44,19 @@ class ResponsesReader(Reader):
         self._characters = 0  # The final items repeat what was streamed.
         items = self._items
         parts = [part for i in items if i["type"] == "message" for part in i["content"]]
-        finish: Literal["stop", "length", "refusal"] = "stop"
-        if self._response.get("status") == "incomplete":
-            reason = (self._response.get("incomplete_details") or {}).get("reason")
-            finish = "refusal" if reason == "content_filter" else "length"
+        reported = self._response.get("usage") or {}
+        details = reported.get("input_tokens_details") or {}
+        usage = usage_of(
+            reported.get("input_tokens"),
+            reported.get("output_tokens"),
+            details.get("cached_tokens") or 0,
+            details.get("cache_write_tokens") or 0,
+        )
+        reason = self._response.get("status")
+        if any(one.get("status") == "incomplete" for one in (self._response, *items)):
+            reason = (self._response.get("incomplete_details") or {}).get("reason") or "length"
         elif any(part["type"] == "refusal" for part in parts):
-            finish = "refusal"
-        usage = self._response.get("usage") or {}
-        details = usage.get("input_tokens_details") or {}
+            reason = "refusal"
         return self._assemble(
             self._counted("".join(p.get("text") or p.get("refusal") or "" for p in parts)),
             [
@@ -61,13 +64,8 @@ class ResponsesReader(Reader):
                 for item in items
                 if item["type"] == "function_call"
             ],
-            finish,
-            usage_of(
-                usage.get("input_tokens"),
-                usage.get("output_tokens"),
-                details.get("cached_tokens") or 0,
-                details.get("cache_write_tokens") or 0,
-            ),
+            self._finish_of(reason, usage),
+            usage,
             _to_send_back(items),
         )
 
@@ -96,7 +94,12 @@ class ResponsesProvider(HttpProvider):
         fields: Json = {"max_output_tokens": max_tokens, "store": bool(self.extra("store"))}
         if profile.encrypts_reasoning:
             fields["include"] = ["reasoning.encrypted_content", *(self.extra("include") or ())]
-        if self.instructions(request) and not profile.instructions_as_input:
+        if marks.in_batch and not marks.end:
+            # Otherwise the one breakpoint is at the end, and each row pays to write all of itself.
+            fields["prompt_cache_options"] = {"mode": "explicit"} | (
+                self.extra("prompt_cache_options") or {}
+            )
+        if self.instructions(request) and not (profile.instructions_as_input or marks.in_batch):
             fields["instructions"] = self.instructions(request)
         if request.tools:
             fields["tools"] = [
@@ -111,8 +114,13 @@ class ResponsesProvider(HttpProvider):
 
     def history(self, request: Request, marks: Marks) -> bytes:
         items = [self.encoded(message) for message in request.messages]
-        if self.profile.instructions_as_input and (text := self.instructions(request)):
-            items.insert(0, json_bytes({"type": "message", "role": "developer", "content": text}))
+        if marks.shared_parts:
+            (item,) = self.encode(request.messages[-1])
+            items[-1] = json_bytes(_with_breakpoint(item, marks.shared_parts - 1))
+        text = self.instructions(request)
+        if text and (self.profile.instructions_as_input or marks.in_batch):
+            item = {"type": "message", "role": "developer", "content": text}
+            items.insert(0, json_bytes(_with_breakpoint(item) if marks.in_batch else item))
         return b",".join(items)
 
     def encode(self, message: Message) -> list[Json]:
@@ -134,6 +142,12 @@ class ResponsesProvider(HttpProvider):
             return [i | calls.pop(0) if i["type"] == "function_call" else i for i in items]
         text = {"type": "message", "role": message.role, "content": _content(message)}
         return [text, *calls] if message.content or not calls else calls
+
+
+def _with_breakpoint(item: Json, index: int = -1) -> Json:
+    content = item["content"]
+    parts = [_part(content)] if isinstance(content, str) else content
+    return item | {"content": marked(parts, index, prompt_cache_breakpoint={"mode": "explicit"})}
 
 
 def _content(message: Message) -> str | list[Json]:

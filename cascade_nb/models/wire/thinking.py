@@ -19,11 +19,16 @@ class Thinking:
 
     def __init__(self, config: ModelConfig, profile: Profile, path: tuple[str, ...]) -> None:
         self._efforts, self._path = profile.efforts, profile.effort_path or path
-        self._asked = config.effort if self._efforts != {} else None
-        own = [value for k, value in (config.extra_body or {}).items() if k in _OWN_SETTINGS]
+        extra = config.extra_body or {}
+        #: Gemini refuses an effort beside a `thinking_config`.
+        self.excludes_effort = _has_thinking_config(extra)
+        self._asked = config.effort if self._efforts != {} and not self.excludes_effort else None
+        own = [value for name, value in extra.items() if name in _OWN_SETTINGS]
         #: The effort for an answer that must fit in little room, if one is known to be taken.
         self._lowest: Effort | None = None
-        if own:
+        if self.excludes_effort:
+            self.is_on = True
+        elif own:
             self.is_on = not any(word in str(own) for word in ("'disabled'", "'none'"))
         elif self._asked == "none":
             self.is_on = bool(self._efforts and self._efforts["none"] == self._efforts["low"])
@@ -47,6 +52,13 @@ class Thinking:
             for name in reversed(self._path):
                 setting = {name: setting}
         return dict(setting)
+
+
+def _has_thinking_config(fields: Any) -> bool:
+    return isinstance(fields, dict) and (
+        "thinking_config" in fields
+        or any(_has_thinking_config(fields.get(name)) for name in ("extra_body", "google"))
+    )
 
 
 def unbound(payload: Any) -> Any:
