@@ -132,6 +132,15 @@ def _files():
     return [*map(File, pictures), File(pdf.getvalue())]
 
 
+@functools.cache
+def long_pdf():
+    pages = pypdf.PdfWriter()
+    for _ in range(20):
+        pages.add_blank_page(200, 200)
+    pages.write(pdf := io.BytesIO())
+    return File(pdf.getvalue())
+
+
 def files_for(profiles):
     """The files that all these models take."""
     if not all(rules.image for rules in profiles):

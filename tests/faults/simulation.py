@@ -1,8 +1,8 @@
 """Whole runs under faults, one scenario a seed: python -m tests.faults.simulation COUNT [FIRST]
 
 A scenario mixes limits, a cascade, replay, approval, typed output, files and concurrent runs, under
-each hosted service's rules. The model fails and errs, tools hang, and runs are cancelled at any
-await, some twice.
+each hosted service's rules and charges. The model fails and errs, tools hang, and runs are
+cancelled at any await, some twice. Each scenario ends with a run under a budget with any settings.
 """
 
 import asyncio
@@ -19,12 +19,16 @@ from random import Random
 
 import cascade_nb
 from cascade_nb import Agent, CascadeError, ToolExecutionConfig, events
-from tests.faults import cast, virtual
+from tests.faults import cast, settings, virtual
 from tests.support.server import Service
 
 PRICES = [(0.1, 0.4), (2, 10), (5, 25)]
 #: What the faults should make the user hear. Any other warning fails the scenario.
-DUE_WARNINGS = ("The answer holds a tool call written as text", "The reply was cut at")
+DUE_WARNINGS = (
+    "The rate limit still holds",
+    "The answer holds a tool call written as text",
+    "The reply was cut at",
+)
 
 
 class Run:
@@ -105,6 +109,7 @@ class Scenario:
                 max_tokens=4096 if rules.default_effort else random.choice([300, 4096]),
                 context_window=self._sometimes(0.1, 3000),
                 timeout_seconds=20,
+                extra_body=settings.admitted(rules, random),
             )
             for rules in profiles
         ]
@@ -148,6 +153,7 @@ class Scenario:
         self.model.behave()
         for run in runs:
             await self._resume(run)
+        self.seen[f"settings {await settings.one_run_under_a_budget(self.random)}"] += 1
         assert self.server.invalid == [], f"one result: refused as {self.server.invalid}"
 
     async def _under_limits(self, stops):

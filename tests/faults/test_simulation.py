@@ -6,7 +6,7 @@ MUST_OCCUR = [
     *(f"ended {s}" for s in ("max_seconds", "stopped", "failed")),
     *(f"call {s}" for s in ("ok", "error", "timeout", "invalid", "denied", "capped", "stopped")),
     *("cascade", "replayed", "eager", "429", "dropped stream", "half arguments", "stops twice"),
-    *("files sent", "written call"),
+    *("files sent", "written call", "settings refused", "settings admitted"),
 ]
 
 

@@ -25,6 +25,7 @@ service = ContextVar("service")
 MOST_TURNS = 200_000
 #: Ollama is also asked for its window, which takes a socket.
 PROFILES = [rules for rules in services.PROFILES if rules.provider != "ollama"]
+PROFILES += services.WITH_OTHER_CHARGES
 
 
 class Stuck(Exception):
@@ -63,6 +64,7 @@ class VirtualLoop(asyncio.SelectorEventLoop):
         self.clock.due[self.clock.turn + turns].append(action)
 
     def run(self, coroutine):
+        http._billed_as.clear()  # Each scenario meets its deployments for the first time.
         try:
             with mock.patch("time.monotonic", lambda: self.clock.now):
                 return self.run_until_complete(coroutine)
@@ -70,17 +72,18 @@ class VirtualLoop(asyncio.SelectorEventLoop):
             self.close()
 
 
-async def _exchange(provider, client, body, reader, silence):
+async def _exchange(provider, connection, body, reader, silence):
     """Stands in for the SDK and the socket. The body and the events' reader are the real ones."""
     server = service.get()
-    asked, reply = server.answer(provider.path, body, {})
+    asked, reply = server.answer(provider.path, body, _lowered(connection.headers))
     if isinstance(reply, Raw):
         await asyncio.sleep(0.01)
         request = httpx2.Request("POST", server.url)
         response = httpx2.Response(reply.status, headers=reply.headers, request=request)
         error = importlib.import_module(provider.sdk).APIStatusError
         raise error("", response=response, body=json.loads(reply.body))
-    events = WRITERS[asked.api](server.charge(asked, reply), True)
+    turn = server.charge(asked, reply)
+    events, reader.headers = WRITERS[asked.api](turn, True), turn.headers
     if reply.broken:
         events = events[: -CLOSING_EVENTS[asked.api] - 1]
     for part in (events[: len(events) // 2], events[len(events) // 2 :]):
@@ -91,6 +94,10 @@ async def _exchange(provider, client, body, reader, silence):
                 reader.read_event(event)
     if reply.broken == "drop":
         raise httpx2.ReadError("")
+
+
+def _lowered(headers):
+    return {name.lower(): value for name, value in headers.items()}
 
 
 async def _no_client(*_):

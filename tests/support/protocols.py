@@ -11,7 +11,7 @@ import zlib
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from tests.support.billing import Attached, chained
+from tests.support.billing import Attached, chained, is_marked
 from tests.support.services import Rules, check
 
 PARTS = {
@@ -140,7 +140,7 @@ class Asked:
                 is_pdf = bool(self.files[-1].pages)
                 pdf_part = PDF_PARTS.get(self.api) or self.rules.pdf_part
                 assert kind == pdf_part if is_pdf else "image" in kind, f"the wrong part: {kind}"
-            is_split = kind == "text" and "cache_control" in part
+            is_split = kind.endswith("text") and is_marked(part)
             if marks:
                 self._block("system" if role == "system" else "messages", part)
         return texts
@@ -180,12 +180,16 @@ class Asked:
 
     def _read_responses(self):
         def texts(role, content):
-            return [content] if isinstance(content, str) else self._parts(role, content)
+            parts = (
+                [{"type": "input_text", "text": content}] if isinstance(content, str) else content
+            )
+            return self._parts(role, parts)
 
         assert self.max_tokens >= 16
-        self.system = self.body.get("instructions", "")
+        self.system = "".join(texts("system", self.body.get("instructions", [])))
         for item in self.body["input"]:
             if item["type"] == "function_call":
+                self._block("messages", item)
                 self._call(item["call_id"], item["name"], json.loads(item["arguments"]))
             elif item["type"] == "function_call_output":
                 self._result(item["call_id"], "".join(texts("tool", item["output"])))
@@ -253,6 +257,9 @@ class Turn:
     cost: float | None = None
     provider: str = ""
     model: str = "test"
+    headers: dict = field(default_factory=dict)
+    #: The input and output tokens of a compaction, which Claude's totals leave out.
+    compaction: tuple | None = None
 
     @property
     def text(self):
@@ -319,6 +326,11 @@ def responses(turn, stream):
     status = "incomplete" if turn.cut_off else "completed"
     usage = turn.usage and {"input_tokens": turn.usage[0], "output_tokens": turn.usage[1]}
     response = {"status": status, "output": output, "usage": usage, "model": turn.model}
+    if usage and any(turn.cached):
+        names = "cached_tokens", "cache_write_tokens"
+        usage["input_tokens_details"] = dict(zip(names, turn.cached, strict=True))
+    if turn.cut_off:
+        response["incomplete_details"] = {"reason": "max_output_tokens"}
     if not stream:
         return response
     events = [{"type": "response.created", "response": {"status": "in_progress"}}]
@@ -335,6 +347,9 @@ def messages(turn, stream):
     if usage and any(turn.cached):
         usage["input_tokens"] -= sum(turn.cached)
         usage["cache_read_input_tokens"], usage["cache_creation_input_tokens"] = turn.cached
+    if usage and turn.compaction:
+        counts = dict(zip(("input_tokens", "output_tokens"), turn.compaction, strict=True))
+        usage["iterations"] = [{"type": "compaction", **counts}, {"type": "message", **usage}]
     thinking = {"type": "thinking", "thinking": "", "signature": ""}
     uses = [{"type": "tool_use", "id": i, "name": n, "input": {}} for i, n, _ in turn.calls]
     if not stream:

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
 from cascade_nb import ModelConfig
-from tests.support.billing import PromptCache
+from tests.support import billing
 from tests.support.protocols import PROVIDERS, WRITERS, Asked, Turn, as_aws_event, as_sse
 from tests.support.services import THOUGHT, Ollama, Refused, rules_for
 
@@ -96,7 +96,7 @@ class Service:
         #: Requests that a real service would have refused as malformed.
         self.invalid = []
         self.bill = Fraction(0)
-        self.cache = PromptCache()
+        self.cache = billing.PromptCache()
         #: Refusals that a client can only learn from, which are not among the invalid.
         self.refused = []
         #: The service that each protocol and model's name stand for, as `model` last gave them.
@@ -139,6 +139,7 @@ class Service:
 
     def hosted(self, rules, **settings):
         """One of `services.PROFILES`, whose rules the server then enforces."""
+        settings = ({"price": None} if rules.serves else {}) | settings
         return self.model(rules.api, rules.name, provider=rules.provider, **settings)
 
     def charge(self, asked, say):
@@ -154,23 +155,23 @@ class Service:
             pieces = ["".join(pieces)[: room * 4]] * bool(pieces and room)
             made = made if room else []
         output = asked.max_tokens if say.fill or too_long else thought + written
-        usage = say.usage or (asked.size // self.bytes_per_token + asked.file_tokens, output)
+        prompt = asked.size // self.bytes_per_token + asked.file_tokens + billing.added_input(asked)
+        usage = say.usage or (prompt, output + billing.thinking_beyond_the_limit(asked))
         with self.lock:
             cached = (0, 0) if say.usage else self.cache.use(asked, self.bytes_per_token)
-            self.bill += (cost := self._cost(asked.model, usage, cached))
+            self.bill += (
+                cost := billing.cost(asked, self.prices.get(asked.model, PRICE), usage, cached)
+            )
         reported = usage if say.report_usage else None
         turn = Turn(pieces, made, say.cut_off or too_long, reported, say.logprob)
         is_withheld = asked.api == "responses" and not asked.body.get("include")
         turn.thinking = asked.prefix or "signed" if thought and not is_withheld else None
         turn.cached, turn.cost = cached, float(cost)
         turn.provider, turn.model = asked.rules.provider, f"{asked.model}-2026-01-01"
+        turn.compaction = billing.compaction(asked)
+        if asked.rules.serves:
+            turn.model, turn.headers = asked.model, {"x-ms-served-model": asked.rules.serves[0]}
         return turn
-
-    def _cost(self, model, usage, cached):
-        plain, output, *cache = (Fraction(str(rate)) for rate in self.prices.get(model, PRICE))
-        read, write = cache or (plain / 10, plain * 5 / 4)
-        input_cost = (usage[0] - sum(cached)) * plain + cached[0] * read + cached[1] * write
-        return (input_cost + usage[1] * output) / 10**6
 
 
 class Server(Service, ThreadingHTTPServer):
@@ -251,7 +252,9 @@ class _Handler(BaseHTTPRequestHandler):
         # A reply that is whole as HTTP leaves its connection open, since the client will reuse it.
         self.close_connection = say.broken == "drop" if asked.body["stream"] else bool(say.broken)
         if not asked.body["stream"]:
-            self._send_whole(200, json.dumps(reply), truncated=bool(say.broken))
+            self._send_whole(
+                200, json.dumps(reply), False, turn.headers, truncated=bool(say.broken)
+            )
             return
         if asked.path.endswith("invoke-with-response-stream"):
             frames = b"".join(map(as_aws_event, reply))
@@ -264,7 +267,7 @@ class _Handler(BaseHTTPRequestHandler):
         ending = CLOSING_EVENTS[asked.api]
         events = list(map(as_sse, reply))
         content, closing = events[:-ending], "".join(events[-ending:])
-        self._start(200, True, {"transfer-encoding": "chunked"})
+        self._start(200, True, {"transfer-encoding": "chunked", **turn.headers})
         if say.broken:
             content, closing = content[:-1], ""
         for chunk in content if say.chunk_delay else ["".join(content)]:

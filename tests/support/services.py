@@ -40,6 +40,12 @@ class Rules:
     pdf_part: str | None = "file"
     #: Its name says nothing of the model, so only a refusal can show what it takes.
     is_alias: bool = False
+    #: Tokens that it thinks for beyond the output limit, unless it is given a `thinking_budget`.
+    thinks_beyond: int = 0
+    #: Dollars for each request.
+    fee: str = "0"
+    #: The model behind an Azure deployment of this name, with its list price.
+    serves: tuple | None = None
 
     def __str__(self):
         return f"{self.provider}-{self.name.replace('/', '-')}"
@@ -112,6 +118,14 @@ PROFILES = [
     Rules("ollama", name="gemma3", pdf_part=None),
     Rules("compatible", name="gateway-alias", is_alias=True),
 ]
+#: Models whose bill is not just their tokens within the limit, at the price of their name.
+WITH_OTHER_CHARGES = [
+    Rules("compatible", name="grok-4-0709", thinks_beyond=200_000),
+    Rules("compatible", name="qwen3.6-plus", thinks_beyond=80_000, pdf_part=None),
+    Rules("openrouter", name="maker/reads-no-pdf"),
+    Rules("openrouter", name="maker/with-a-fee", fee="0.018"),
+    _openai("gpt-4.1-nano", provider="azure", image=billing.by_32(1), serves=("gpt-4.1", 2, 8)),
+]
 
 
 @dataclass
@@ -143,7 +157,11 @@ class Ollama:
 
 def rules_for(provider, api, name):
     plain = re.sub(r"^us\.anthropic\.|@\d+$", "", name)  # As Bedrock and Vertex spell it.
-    listed = (one for one in PROFILES if (one.provider, one.name) == (provider, plain))
+    listed = (
+        one
+        for one in PROFILES + WITH_OTHER_CHARGES
+        if (one.provider, one.name) == (provider, plain)
+    )
     return next(listed, None) or Rules(provider, api, name)
 
 
@@ -241,6 +259,8 @@ def _check_azure(asked):
 
 def _check_anthropic(asked):
     _check_roots(asked)
+    for node in _nodes(asked.schemas):
+        assert not isinstance(node.get("items"), list), "the schema must be of draft 2020-12"
     if schema := (asked.output_format or {}).get("schema"):
         _check_closed(schema)
         assert sum("anyOf" in node for node in _nodes(schema)) <= 16, "too many unions"
@@ -261,11 +281,16 @@ def _check_bindings(asked):
 
 
 def _check_openrouter(asked):
+    ceiling = asked.body.get("provider", {}).get("max_price", {}).get("request")
+    if ceiling is not None and ceiling < float(asked.rules.fee):
+        raise Refused(404, message="No endpoints found that satisfy the max price for this request")
     _check_no_references(asked)
     _check_bindings(asked)
 
 
 def _check_gemini(asked):
+    has_config = "thinking_config" in asked.body.get("extra_body", {}).get("google", {})
+    assert not (has_config and "reasoning_effort" in asked.body), "one of the two may be set"
     _check_items(asked.schemas)
     for message in asked.body["messages"]:
         for call in message.get("tool_calls", [])[:1]:
