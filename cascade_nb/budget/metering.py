@@ -61,7 +61,7 @@ class Budgeted:
         await provider.prepare(context)
         plan = None
         if fitter:
-            if not (plan := await self.account.reserve(fitter.fit)):
+            if not (plan := await self.account.reserve(fitter.fit, provider.label)):
                 raise refusal(self.account, request, fitter.least())
             request, left = plan.request, self.account.tightest.left
         if context.time_outs:
@@ -129,13 +129,14 @@ class Budgeted:
         else:
             bound = plan.input_bound if plan else input_bound(self.provider, request)
             cost = price.worst(bound, request.max_tokens or self.provider.max_tokens)
-        within = not plan or self.account.settle(cost or 0, hold)
         is_guess = usage is None or bool(price and price.assumed)
         is_assumed = is_guess and billed is None and bool(cost)
         saved = 0
         if price and usage and (usage.cache_read_tokens or usage.cache_write_tokens):
             saved = price.cost(Usage(*usage[:2])) - price.cost(usage)
-        emit(Charged(label, cost, usage, is_assumed, saved, error))
+        charged = Charged(label, cost, usage, is_assumed, saved, error)
+        within = self.account.charge(charged, hold)
+        emit(charged)
         if plan and not within:
             paid, bound_cost = format_money(cost or 0), format_money(plan.reservation)
             text = f"{label} billed {paid} for a request bounded at {bound_cost}."

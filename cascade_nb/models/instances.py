@@ -30,6 +30,7 @@ class InstanceState:
         self._digests: dict[str, str] = {}
         self._last_seen: dict[str, int | float | str] = {}
         self._answering = 0
+        self._is_read = False
 
     @staticmethod
     def of(model: object) -> "InstanceState":
@@ -39,12 +40,12 @@ class InstanceState:
         return _states[id(model)]
 
     def digest(self, model: object) -> str:
-        if not self._answering:
+        if not (self._answering and self._is_read):
             now = _marks(model)
             for name, value in _attributes(model).items():
                 if self._last_seen.get(name) != now[name]:
                     self._digests[name] = _digest_of(value)
-            self._last_seen = now
+            self._last_seen, self._is_read = now, True
         return digest(sorted(self._digests.items()))
 
     @contextmanager
@@ -54,7 +55,7 @@ class InstanceState:
             yield
         finally:
             self._answering -= 1
-            self._last_seen = _marks(model)
+            self._last_seen = _marks(model) if self._is_read else {}
 
 
 def _attributes(model: object) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 import cascade_nb
-from cascade_nb import Agent, ScriptedModel
+from cascade_nb import Agent, Reply, ScriptedModel, Usage
 from cascade_nb.testing import call
-from tests.support.server import call_then_echo, fail, in_turn
+from tests.support.server import Say, call_then_echo, fail, in_turn
 
 
 @pytest.fixture
@@ -69,3 +69,25 @@ async def test_a_retry_fails_its_span_and_a_replay_counts_no_tokens(traced, serv
         False,
     ]
     assert chats[2].attributes["cascade_nb.replayed"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "name"),
+    [("gemini", "gcp.gemini"), ("mistral", "mistral_ai"), ("azure", "azure.ai.openai")],
+)
+async def test_names_and_failures_follow_the_conventions(traced, server, provider, name):
+    spans, server.script = traced(), in_turn(fail(504), Say("Half", broken="drop"), "Hello.")
+    api = "responses" if provider == "azure" else "chat"
+    await Agent(model=server.model(api, provider=provider)).run("Hi")
+    assert {span.attributes["gen_ai.provider.name"] for span in spans()} == {name}
+    errors = [span.attributes.get("error.type") for span in spans()]
+    assert errors == ["504", "ProviderExecutionError", None, None]
+
+
+async def test_cached_tokens_are_recorded_and_secrets_are_not(traced, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", secret := "tk4Xa9Qm27Lp0Zr8Vb3N")
+    spans, reply = traced(content=True), Reply(secret, usage=Usage(100, 5, 70, 20))
+    await Agent(model=ScriptedModel([reply])).run(f"Say {secret}")
+    names = [f"gen_ai.usage.cache_{kind}.input_tokens" for kind in ("read", "creation")]
+    assert [spans()[0].attributes[name] for name in names] == [70, 20]
+    assert secret not in "".join(span.to_json() for span in spans())

@@ -1,9 +1,15 @@
 """A user's own `Model` works wherever a model does."""
 
+import threading
+import time
+
+import numpy as np
 import pytest
 
 import cascade_nb
 from cascade_nb import Agent, Model, ProviderExecutionError, Reply, ToolCall, Usage, events
+from cascade_nb.core.keys import key_of
+from cascade_nb.models import custom
 
 
 class Mine(Model):
@@ -57,6 +63,7 @@ async def test_a_cascade_passes_over_one_that_raises():
         (Mine(complete=lambda *_: None), "async def"),
         (Mine(lambda request: "hello"), "returned 'hello'. Return Reply"),
         (Mine(lambda request: Reply("x", usage=(1, 2))), "Return Reply"),
+        (Mine(lambda request: Reply(tool_calls=[{"name": "f"}])), "a list of ToolCall"),
         (Mine(price=None), "no known price"),
         (Mine, "an instance of a Model"),
     ],
@@ -87,3 +94,60 @@ async def test_every_event_knows_its_run_its_time_and_its_row():
     assert [(event.row, event.prompt) for event in starts] == [(0, "5"), (1, "6")]
     assert all(event.run_id for event in heard)
     assert sorted(e.row for e in heard if isinstance(e, events.Charged)) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("fields", "status"),
+    [
+        ({"finish": "max_tokens"}, "truncated"),
+        ({"finish": "never heard of"}, "truncated"),
+        ({"finish": "SAFETY"}, "failed"),
+        ({"finish": "end_turn", "tool_calls": None}, "completed"),
+        ({"finish": None}, "completed"),
+    ],
+)
+async def test_a_reply_has_its_plain_meaning(fields, status):
+    result = await Agent(model=Mine(lambda request: Reply("hel", **fields))).run("Hi")
+    assert result.status == status
+
+
+class Styled(Model):
+    label, version = "styled", "1"
+
+    def __init__(self, style, api_key="first"):
+        self._style, self.api_key, self.calls, self.lock = style, api_key, 0, threading.Lock()
+
+    async def complete(self, request, context):
+        self.calls += 1
+        self.loaded = time.time()
+        return Reply(str(self._style))
+
+
+async def ask(model):
+    return await Agent(model=model, replay=True).run("Hi")
+
+
+async def test_instances_share_replies_only_if_they_are_alike():
+    styles = ["a", "b", 1, 1.5, {"a"}, {"b"}, {"a": [1]}, np.zeros(3), np.ones(3), str.upper]
+    styles += [lambda: 1, lambda: 2]
+    for is_again in (False, True):
+        for style in styles:
+            result = await ask(Styled(style, api_key=f"rotated {is_again}"))
+            assert (result.output, result.replayed) == (str(style), is_again)
+
+
+async def test_what_a_model_notes_as_it_answers_costs_no_replay_but_a_new_setting_does():
+    model = Styled("a")
+    assert [(await ask(model)).replayed for _ in range(2)] == [False, True]
+    model._style = "b"
+    assert (await ask(model)).output == "b"
+
+
+async def test_a_reply_stored_by_an_earlier_release_goes_to_one_instance_only(monkeypatch):
+    monkeypatch.setattr(custom, "_heirs", {})
+    released = custom.CustomProvider(Styled("a"))
+    released.identity = released.identity_at_any_limit = key_of(
+        "custom", "Styled", "styled", "1", 4096
+    )
+    await ask(released)
+    assert [(await ask(Styled(style))).replayed for style in "ab"] == [True, False]

@@ -52,6 +52,8 @@ class Raw:
     body: str
     status: int = 200
     headers: dict = field(default_factory=dict)
+    #: Send the body again and again.
+    endless: bool = False
 
 
 def fail(status, message="Something went wrong", **headers):
@@ -229,6 +231,11 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(OSError):
             if isinstance(reply, Raw):
                 is_stream = reply.body.lstrip().startswith(("data:", "event:", ":"))
+                if reply.endless:
+                    self._start(200, is_stream, {"transfer-encoding": "chunked"})
+                    while not self.server.closing.wait(0.02):
+                        self._chunk(reply.body)
+                    return
                 self._send_whole(reply.status, reply.body, is_stream, reply.headers)
             else:
                 self._say(asked, reply)

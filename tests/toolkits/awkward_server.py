@@ -13,6 +13,11 @@ TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in NAMES]
 if "--bad-schema" in sys.argv:
     schema = {"type": "object", "properties": {"a": {"type": "no such type"}}}
     TOOLS.append({"name": "broken", "inputSchema": schema})
+if "--draft-7" in sys.argv:
+    pair = {"type": "array", "items": [{"type": "number"}, {"type": "string"}]}
+    schema = {"type": "object", "properties": {"at": pair | {"additionalItems": False}}}
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#"
+    TOOLS.append({"name": "pair", "inputSchema": schema})
 cancelled = []
 
 

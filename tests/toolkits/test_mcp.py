@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 
+import jsonschema
 import psutil
 import pytest
 import uvicorn
@@ -20,6 +21,7 @@ import cascade_nb
 from cascade_nb import Agent, ScriptedModel, mcp_tools, testing
 from cascade_nb.exceptions import CascadeError, ToolConfigurationError
 from cascade_nb.notebook.magic.mcp_servers import McpServers
+from tests.support.server import Say, in_turn
 from tests.toolkits.processes import AWKWARD, survivors
 
 SECRET = "s3cret-value-123"
@@ -70,6 +72,24 @@ async def test_kinds_of_result(call):
         structured = await call(tools, "reply", content=[], structuredContent={"n": 1})
         assert structured.result == {"n": 1}
         assert "No such city." in (await call(tools, "fail")).error
+        for texts, data, added in [
+            (["Found 2."], {"ids": [1, 2]}, '\n{"ids":[1,2]}'),
+            (['{"n": 1}'], {"n": 1}, ""),
+            (["a", "2"], {"result": ["a", 2]}, ""),
+        ]:
+            content = [{"type": "text", "text": text} for text in texts]
+            both = await call(tools, "reply", content=content, structuredContent=data)
+            assert both.result == "\n".join(texts) + added
+
+
+async def test_a_tool_of_draft_7_is_offered_to_claude_and_checked(server):
+    pairs = [("pair", {"at": [1, "a"]}), ("pair", {"at": ["a", "a"]})]
+    server.script = in_turn(Say(calls=pairs), "Done.")
+    async with mcp_tools([*AWKWARD, "--draft-7"]) as tools:
+        result = await Agent(model=server.model("messages"), tools=tools).run("Go")
+    assert [one.state for one in result.tool_results] == ["ok", "invalid"]
+    for schema in server.asked[0].schemas:
+        jsonschema.Draft202012Validator.check_schema(schema)
 
 
 async def test_a_server_gets_only_the_variables_given(call, monkeypatch):
@@ -186,6 +206,10 @@ def remote():
     def add(a: int, b: int) -> int:
         return a + b
 
+    @server.tool()
+    def long() -> str:
+        return "x" * 2_000_000
+
     inner = server.streamable_http_app()
 
     async def app(scope, receive, send):
@@ -210,14 +234,19 @@ def remote():
     stop()
 
 
-async def test_streamable_http(remote, call):
+async def test_streamable_http(remote, call, server, monkeypatch):
     url, stop = remote
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("HTTP_PROXY", "http_proxy"):
+        monkeypatch.setenv(name, server.url)  # It is no proxy, so a request through it fails.
     with pytest.raises(ToolConfigurationError, match="HTTP 401") as caught:
         async with mcp_tools(url + "?key=wrong-key-value"):
             pass
     assert "wrong-key-value" not in str(caught.value)
     async with mcp_tools(url, headers={"Authorization": f"Bearer {SECRET}"}) as tools:
         assert (await call(tools, "add", a=2, b=3)).result == "5"
+        assert len((await call(tools, "long")).result) == 2_000_000
         stop()
         assert "cannot be reached" in (await call(tools, "add", a=2, b=3)).error
 
@@ -268,4 +297,4 @@ def test_the_list_shows_no_secret(servers, remote):
     servers.add("remote", [f"{remote[0]}?key={SECRET}"])
     listing = servers.describe()
     assert SECRET not in listing
-    assert f"remote: {remote[0].removesuffix('/mcp')}\n  1 tool: add" in listing
+    assert f"remote: {remote[0].removesuffix('/mcp')}\n  2 tools: add, long" in listing
