@@ -1,5 +1,6 @@
 """Reserve, send, settle: the layer next to the provider, which every attempt passes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cascade_nb.budget.fitting import Fitter, input_bound, is_anchor
@@ -9,7 +10,7 @@ from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import Charged, Emit, Notice, RequestSent, TextDelta
 from cascade_nb.core.messages import Anchor, Message, Reply, Request, Usage
 from cascade_nb.core.money import Price, format_money, from_dollars, to_dollars
-from cascade_nb.core.protocols import Provider
+from cascade_nb.core.protocols import LimitReached, Provider
 from cascade_nb.exceptions import ProviderConfigurationError, ProviderExecutionError
 from cascade_nb.runtime.clock import check_still_wanted
 
@@ -25,14 +26,19 @@ class Budgeted:
     account: Account
     #: Where a wrap-up goes: the first model of a cascade, or else `provider`.
     cheapest: Provider
+    #: All the models of a cascade, so that none is asked if a later one would be refused.
+    tiers: Sequence[Provider] = ()
 
     def __post_init__(self) -> None:
         #: Replay checks a request just before it is sent, so the last one is kept.
         self._checked: Fitter | None = None
-        self._check_bounded()
+        #: Settings are checked at the first live request, so that stored replies still replay.
+        self._unchecked = [self.provider, *self.tiers]
+        if self.provider.price is None:
+            self._check_bounded(self.provider)
 
-    def _check_bounded(self) -> None:
-        if self.account.ledgers and (problem := self.provider.budget_problem()):
+    def _check_bounded(self, provider: Provider) -> None:
+        if self.account.ledgers and (problem := provider.budget_problem()):
             raise ProviderConfigurationError(problem)
 
     def check(self, request: Request) -> None:
@@ -48,6 +54,9 @@ class Budgeted:
             self.account.hold(fitter.hold(written))
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
+        for provider in self._unchecked:
+            self._check_bounded(provider)
+        self._unchecked = []
         if self.account.ledgers and self.provider.price_is_unconfirmed:
             self.check(request)
             quiet = context.with_emit(_without_text(context.emit))
@@ -62,7 +71,7 @@ class Budgeted:
         plan = None
         if fitter:
             if not (plan := await self.account.reserve(fitter.fit, provider.label)):
-                raise refusal(self.account, request, fitter.least())
+                raise self._refusal(fitter)
             request, left = plan.request, self.account.tightest.left
         if context.time_outs:
             check_still_wanted(context)
@@ -95,15 +104,22 @@ class Budgeted:
     def _fitter(self, request: Request, price: Price | None) -> Fitter | None:
         """None where there is nothing to reserve."""
         if price is None:
-            self._check_bounded()
+            self._check_bounded(self.provider)
         if not self.account.ledgers or price is None or price.free:
             return None
         fitter = self._checked
         if not fitter or fitter.request is not request or fitter.price != price:
             fitter = self._checked = Fitter(request, self.provider, price, self.cheapest)
         if not fitter.fit(self.account.room()):
-            raise refusal(self.account, request, fitter.least())
+            raise self._refusal(fitter)
         return fitter
+
+    def _refusal(self, fitter: Fitter) -> LimitReached:
+        limit = refusal(self.account, fitter.request, fitter.least())
+        if thinking := fitter.price.worst(0, 0) - fitter.price.per_request:
+            why = f"{self.provider.label} can think past its output limit, for up to"
+            return LimitReached(limit.status, f"{limit.reason} {why} {format_money(thinking)}.")
+        return limit
 
     def _settle(
         self,

@@ -35,12 +35,29 @@ async def test_a_setting_of_unknown_cost_is_refused_and_each_remedy_works(
 ):
     model = server.model(api, **settings)
     with cascade_nb.run(budget=1), pytest.raises(ProviderConfigurationError) as caught:
-        await Agent(model=[server.model(name="first"), model]).run("Hi")
+        await Agent(model=model).run("Hi")
     assert not server.asked and f"free_settings=[{name!r}]" in str(caught.value)
-    assert (await Agent(model=model).run("Hi")).status == "completed"
+    assert (await Agent(model=model, replay=True).run("Hi")).status == "completed"
     with cascade_nb.run(budget=1):
+        assert (await Agent(model=model, replay=True).run("Hi")).replayed
         vouched = server.model(api, **settings, free_settings=[name])
         assert (await Agent(model=vouched).run("Hi")).status == "completed"
+
+
+async def test_a_fee_that_a_budget_rules_out_names_the_setting_that_allows_it(server):
+    model = server.hosted(rules_for("openrouter", "chat", "maker/with-a-fee"))
+    with cascade_nb.run(budget=0.1):
+        with pytest.raises(ProviderConfigurationError) as caught:
+            await Agent(model=model).run("Hi")
+        advised = json.loads(str(caught.value).partition("extra_body=")[2].rstrip("."))
+        result = await Agent(model=replace(model, extra_body=advised)).run("Hi")
+    assert result.total_cost == pytest.approx(float(server.bill)) and server.bill > 0.018
+
+
+async def test_a_budget_that_is_too_small_for_groks_thinking_says_so(server):
+    with cascade_nb.run(budget=1):
+        result = await Agent(model=server.model(name="grok-4-0709")).run("Hi")
+    assert "can think past its output limit, for up to $2.56." in result.reason
 
 
 def runs_under_budgets(count, folder):

@@ -39,6 +39,12 @@ _ACCOUNT_SIGNS = (
         r"insufficient_quota|credit[ _]balance|billing_error",
         "Add credit to the account, or choose another model.",
     ),
+    # OpenRouter's, when the ceiling that a budget sends rules out every host.
+    (
+        r"No endpoints found.*max.price",
+        "Give the model's true price=, and any fee for a request in "
+        'extra_body={{"provider": {{"max_price": {{"request": 0.02}}}}}}.',
+    ),
     # Gemini's QuotaFailure.
     (r"quotaId\W+\w*PerDay", "The day's quota is used up. Wait for it, or choose another model."),
 )
