@@ -128,6 +128,6 @@ def test_import_counts_what_it_added_and_can_overwrite(notebook, server, tmp_pat
     assert "Edited." in notebook.run("%cascade One").text
 
 
-@pytest.mark.parametrize("words", ["export a --overwrite", "import a --used", "export --used"])
+@pytest.mark.parametrize("words", ["import a --all", "import a --used", "export --used"])
 def test_a_flag_of_another_verb_is_refused(notebook, words):
     assert "%cascade replay [" in notebook.run(f"%cascade replay {words}", fails=True).error
