@@ -29,7 +29,8 @@ def model_stack(plan: RunPlan, account: Account) -> tuple[Responder, Budgeted]:
 
     Also returns the first tier's budget layer.
     """
-    budgets = [Budgeted(provider, account, plan.providers[0]) for provider in plan.providers]
+    tiers = plan.providers
+    budgets = [Budgeted(provider, account, tiers[0], tiers) for provider in tiers]
     replay = _replay(plan, account)
     models, has_view = [], current_context().has_view
     for number, budget in enumerate(budgets):
