@@ -26,6 +26,11 @@ $(VENV)/colab: | $(BIN)/python
 		ipython-genutils==0.2.0 backcall==0.2.0 pickleshare==0.7.5 decorator==5.2.1 \
 		nest-asyncio==1.6.0
 
+# ppi-python also installs a top-level `tests` package, which would hide ours.
+$(VENV)/ppi: | $(BIN)/python
+	$(PIP) --no-deps --target $@ ppi-python==0.2.3
+	rm -r $@/tests
+
 demo: $(VENV)/has-tutorials
 	@$(BIN)/python notebooks/scripts/demo.py
 
@@ -44,7 +49,7 @@ lint: $(VENV)/has-test
 	$(BIN)/lint-imports
 
 # Sorted by their number of tests, the slow browser files would come last, on one process.
-unit: $(VENV)/has-test
+unit: $(VENV)/has-test $(VENV)/ppi
 	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile --no-loadscope-reorder --durations 15
 
 ipykernel6: $(VENV)/has-test $(VENV)/ipykernel6

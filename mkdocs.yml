@@ -45,6 +45,7 @@ nav:
       - reference/replay.md
       - reference/many-rows.md
       - reference/evaluate.md
+      - reference/estimate.md
       - reference/certified.md
       - reference/api.md
       - reference/saved-runs.md

@@ -37,6 +37,7 @@ from cascade_nb.tools.definition import Tool, ToolConfig, tool
 from cascade_nb.values.quote import Quote
 
 if TYPE_CHECKING:
+    from cascade_nb.api.estimation import estimate
     from cascade_nb.api.evaluation import Evaluation, evaluate, evaluate_async
     from cascade_nb.api.spend import spend
     from cascade_nb.api.tracing import instrument
@@ -89,6 +90,7 @@ __all__ = [
     "WorkflowResult",
     "data_tools",
     "document_tools",
+    "estimate",
     "evaluate",
     "evaluate_async",
     "events",
@@ -105,6 +107,7 @@ __version__ = "0.2.0"
 
 #: The names that a plain run has no need of, and the modules that are imported when they are used.
 _ON_USE = {
+    "estimate": "api.estimation",
     "Evaluation": "api.evaluation",
     "evaluate": "api.evaluation",
     "evaluate_async": "api.evaluation",

@@ -1,0 +1,1 @@
+"""`estimate`: correcting a model's labels with a random sample of gold ones."""
