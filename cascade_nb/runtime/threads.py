@@ -7,18 +7,28 @@ import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from cascade_nb.core.context import RunContext, known_context, started_in, using
+from cascade_nb.core.events import ignore
 
 _NOWHERE = RunContext(began_on_main=False)
+_TAKE_A_JOB = (
+    "apply_async",
+    "imap",
+    "imap_unordered",
+    "map",
+    "map_async",
+    "starmap",
+    "starmap_async",
+)
 
 
 @functools.cache
 def follow_threads() -> None:
     """From now on, note where threads and pool jobs come from. Nothing else about them changes."""
-    start = threading.Thread.start
-    submit: Callable[..., Any] = ThreadPoolExecutor.submit
+    start, open_pool = threading.Thread.start, ThreadPool.__init__
 
     @functools.wraps(start)
     def start_noted(thread: threading.Thread) -> None:
@@ -27,26 +37,55 @@ def follow_threads() -> None:
             started_in[thread] = origin
         start(thread)
 
-    @functools.wraps(submit)
-    def submit_noted(pool: Any, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        origin = known_context()
-        if not (origin and (origin.parents or origin.sessions) and _runs_here(pool)):
-            return submit(pool, job, *args, **kwargs)
-        with using(_NOWHERE):  # A worker that starts for this job will go on to others.
-            return submit(pool, _run_from, origin, functools.partial(job, *args, **kwargs))
+    @functools.wraps(open_pool)
+    def open_from_nowhere(*args: Any, **kwargs: Any) -> None:
+        with using(_NOWHERE):  # Its workers belong to each job in turn, and not to its maker.
+            open_pool(*args, **kwargs)
 
     threading.Thread.start = start_noted  # type: ignore[method-assign, assignment]
-    ThreadPoolExecutor.submit = submit_noted  # type: ignore[method-assign]
+    ThreadPool.__init__ = open_from_nowhere  # type: ignore[method-assign]
+    for kind, names in ((ThreadPoolExecutor, ["submit"]), (ThreadPool, _TAKE_A_JOB)):
+        for name in names:
+            setattr(kind, name, _noting_origin(getattr(kind, name)))
 
 
-def _runs_here(pool: ThreadPoolExecutor) -> bool:
+def release_threads(run_id: str, around: RunContext) -> None:
+    """Threads that outlive a run stay under its limits, but no longer keep its values alive."""
+    outer = around if around.parents else _NOWHERE._replace(parents=(ignore,))
+    for reference in started_in.keyrefs():
+        thread = reference()
+        if thread and (origin := started_in.get(thread)) and origin.run_id == run_id:
+            started_in[thread] = outer._replace(
+                sessions=origin.sessions, time_outs=origin.time_outs, stepping=origin.stepping
+            )
+
+
+def _noting_origin(hand_over: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(hand_over)
+    def noted(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        origin = known_context()
+        if not (origin and (origin.parents or origin.sessions) and _runs_here(pool)):
+            return hand_over(pool, *args, **kwargs)
+        if args:
+            args = functools.partial(_run_from, origin, args[0]), *args[1:]
+        elif "func" in kwargs:
+            kwargs["func"] = functools.partial(_run_from, origin, kwargs["func"])
+        if isinstance(pool, ThreadPool):
+            return hand_over(pool, *args, **kwargs)
+        with using(_NOWHERE):  # A worker that starts for this job will go on to others.
+            return hand_over(pool, *args, **kwargs)
+
+    return noted
+
+
+def _runs_here(pool: object) -> bool:
     """Python 3.14's pool of interpreters is a subclass, and pickles its jobs."""
     return type(pool).__name__ != "InterpreterPoolExecutor"
 
 
-def _run_from(origin: RunContext, job: Callable[[], Any]) -> Any:
+def _run_from(origin: RunContext, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     started_in[worker := threading.current_thread()] = origin
     try:
-        return job()
+        return job(*args, **kwargs)
     finally:
         del started_in[worker]

@@ -23,15 +23,14 @@ from PIL import Image
 
 from cascade_nb import Agent, Tool, ToolConfig, tool
 from cascade_nb.core.calls import ToolCall
-from cascade_nb.replay.store import store_at
-from cascade_nb.replay.tool_inputs.call import keys_of_call
+from cascade_nb.replay.tool_inputs.call import key_of_call
 from tests.support.kernel import PYTHONPATH
 from tests.support.server import call_then_echo
 
 
 def key(handler, vision=False):
     one = handler if isinstance(handler, Tool) else tool(name="read", description="")(handler)
-    return keys_of_call(one, ToolCall("1", one.name, {}), 20_000, vision).key
+    return key_of_call(one, ToolCall("1", one.name, {}), 20_000, vision)
 
 
 def passing_on(function):
@@ -284,7 +283,7 @@ async def test_a_result_without_its_picture_does_not_stand_in_under_vision(serve
 
 
 #: Made by release 0.1.0 from this very source.
-RELEASED_KEYS = ["049ec06e744f", "7af7b348ddb1", "08b459a119f6", "84bb825224f6", "bfb45e12422a"]
+RELEASED_KEYS = ["049ec06e744f", "7af7b348ddb1", "08b459a119f6", "84bb825224f6"]
 RATE = 2
 
 
@@ -314,18 +313,49 @@ def test_what_release_0_1_keyed_rightly_keeps_its_key():
     found = {}
     for name, handler in released_kinds().items():
         one = handler if isinstance(handler, Tool) else tool(name="read")(handler)
-        found[name] = keys_of_call(one, ToolCall("1", "read", {}), 20_000, False)
-    assert [one.without_globals[:12] for one in found.values()] == RELEASED_KEYS
-    assert [name for name, one in found.items() if len(set(one)) > 1] == ["global"]
+        found[name] = key_of_call(one, ToolCall("1", "read", {}), 20_000, False)
+    # Release 0.1 took no account of globals, so its result for the last kind may be stale.
+    assert [one[:12] for one in found.values()][:-1] == RELEASED_KEYS
 
 
-async def test_a_released_result_stands_for_the_globals_that_it_is_first_met_with(
-    server, monkeypatch
-):
-    one = tool(name="read", cache=True)(released_kinds()["global"])
-    value = {"result": "old", "seen": "old", "portion": None}
-    old_key = keys_of_call(one, ToolCall("1", "read", {}), 20_000, False).without_globals
-    await store_at(".cascade/replay.sqlite").put(old_key, "tool", value)
-    assert [(await ask(server, one)).result for _ in range(2)] == ["old", "old"]
-    monkeypatch.setitem(globals(), "RATE", 3)
-    assert (await ask(server, one)).result == 3
+def fitted_things():
+    from scipy import interpolate, sparse
+    from sklearn.linear_model import LinearRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+    from sklearn.tree import DecisionTreeRegressor
+
+    def fit(model, n):
+        return model.fit([[0], [1], [2]], [0, 1, 2 + n])
+
+    return {
+        "line": lambda n: fit(LinearRegression(), n),
+        "tree": lambda n: fit(DecisionTreeRegressor(random_state=0), n),
+        "pipeline in a dict": lambda n: {
+            "best": fit(make_pipeline(StandardScaler(), LinearRegression()), n)
+        },
+        "method": lambda n: fit(LinearRegression(), n).predict,
+        "spline": lambda n: interpolate.CubicSpline([0, 1, 2], [0, 1, n]),
+        "sparse": lambda n: sparse.csr_array([[1, n]]),
+        "image": lambda n: Image.new("L", (2, 2), n),
+        "partial": lambda n: functools.partial(np.dot, np.array([n])),
+        "built-in method": lambda n: {"a": n}.get,
+    }
+
+
+def test_the_key_follows_a_global_object_of_any_library():
+    for name, value in fitted_things().items():
+        first, again, other = (key(as_global(value(n))) for n in (0, 0, 1))
+        assert first == again != other, name
+
+
+async def test_a_global_model_that_is_fitted_again_predicts_anew(server):
+    namespace = {"__name__": "cell", "model": fitted_things()["line"](0)}
+    exec("def predict(): return round(float(model.predict([[3]])[0]))", namespace)
+    predict = tool(cache=True)(namespace["predict"])
+    assert [(await ask(server, predict)).cached_at is None for _ in range(2)] == [True, False]
+    namespace["model"].fit([[0], [1]], [0, 10])
+    assert (await ask(server, predict)).result == 30
+    namespace["model"].source = sqlite3.connect(":memory:")
+    with pytest.warns(RuntimeWarning, match="not cached: `model` holds a Connection"):
+        await ask(server, predict)

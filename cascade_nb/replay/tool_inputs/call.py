@@ -1,4 +1,4 @@
-"""The keys of one call to a `cache=True` tool."""
+"""The key of one call to a `cache=True` tool."""
 
 import dis
 import functools
@@ -10,8 +10,8 @@ from datetime import date
 from enum import Enum
 from numbers import Number
 from pathlib import PurePath
-from types import FunctionType
-from typing import Any, NamedTuple
+from types import FunctionType, SimpleNamespace
+from typing import Any
 
 from cascade_nb.core import keys
 from cascade_nb.core.calls import ToolCall
@@ -22,13 +22,7 @@ from cascade_nb.tools.definition import Tool
 from cascade_nb.values.render import render
 
 
-class CallKeys(NamedTuple):
-    key: str
-    #: Release 0.1 took no account of globals, and stored the same call under this key.
-    without_globals: str
-
-
-def keys_of_call(tool: Tool, call: ToolCall, max_chars: int, vision: bool) -> CallKeys:
+def key_of_call(tool: Tool, call: ToolCall, max_chars: int, vision: bool) -> str:
     """Raises `Unkeyable` if the tool holds a value whose content cannot be read."""
     arguments = tool.validate(call.arguments)
     parts = _Parts(tool.bind(arguments), arguments)
@@ -54,17 +48,15 @@ def keys_of_call(tool: Tool, call: ToolCall, max_chars: int, vision: bool) -> Ca
             surroundings.append(_hashed(data, wrapper.__name__, wrapper))
 
     is_python = isinstance(function, FunctionType)
-    key = functools.partial(
-        keys.tool_result_key,
+    return keys.tool_result_key(
         tool.spec,
         code_of(function.__code__).text if is_python else function.__qualname__,
         render([call.arguments, parts.bound, settings], sys.maxsize - 1).text,
         max_chars,
         held=keys.key_of(held) if held else None,
+        surroundings=keys.key_of(surroundings) if surroundings else None,
         vision=vision,
     )
-    around = keys.key_of(surroundings) if surroundings else None
-    return CallKeys(key(surroundings=around), key(surroundings=None))
 
 
 class _Parts:
@@ -153,3 +145,7 @@ def _hashed(hasher: Hasher, name: str, value: object) -> str:
         raise Unkeyable(f"`{name}` holds {error}") from None
     except RecursionError:
         raise Unkeyable(f"`{name}` is nested too deeply") from None
+
+
+def keys_of_call(*arguments: Any) -> Any:
+    return SimpleNamespace(key=key_of_call(*arguments))

@@ -4,6 +4,7 @@ import copyreg
 import dataclasses
 import functools
 import inspect
+import sys
 import threading
 from array import array
 from collections import deque
@@ -29,6 +30,9 @@ _CONTAINERS = (list, tuple, dict, set, frozenset, deque, MappingProxyType)
 _VALUES = (str, bytearray, array, Number, Enum, PurePath, UUID, Pattern, range, SimpleNamespace)
 _TIMES = (date, time, timedelta, tzinfo)
 _DATA_LIBRARIES = ("pandas", "numpy", "polars", "pyarrow")
+#: The objects of these can be pickled, but they stand for the outside world, or hold no data.
+_OUTSIDE = {"cascade_nb", "logging", "os", "requests", "urllib3", "tqdm", "typing", "matplotlib"}
+_OF_MODELS = ("fit", "predict", "forward")
 _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.local)
 
 
@@ -36,11 +40,15 @@ class Unkeyable(Exception):
     """A value's content cannot be read, as that of a connection cannot."""
 
 
+class _TooMany(Unkeyable):
+    pass
+
+
 class Hasher:
     """`home` is the namespace of the tool's module. Code from elsewhere counts by its name.
 
-    With `data_only`, clients, connections and the like are taken for the outside world, as files
-    and servers are, and are left out.
+    With `data_only`, an object that holds something unreadable, as a client holds a socket, is
+    taken for the outside world, as files and servers are, and is left out.
     """
 
     def __init__(self, home: dict[str, Any], data_only: bool) -> None:
@@ -48,16 +56,36 @@ class Hasher:
         # The values are kept, so that no id is used twice.
         self._known: dict[object, tuple[object, str]] = {}
         self._for_globals = self if data_only else Hasher(home, True)
+        self._read_whole: dict[int, tuple[object, str | Exception | None]] = {}
 
     def counts(self, value: object) -> bool:
+        return self._is_data(value) or self._whole(value) is not None
+
+    def _whole(self, value: Any) -> str | Exception | None:
+        """The hash of a library's object, such as a model, or why it must count and cannot."""
+        if id(value) not in self._read_whole:
+            outcome: str | Exception | None = None
+            owner = getattr(value, "__self__", value) if inspect.isroutine(value) else value
+            try:
+                if _may_hold_data(value):
+                    parts = [value.__name__, owner] if owner is not value else value
+                    outcome = Hasher(self._home, False)(parts)
+            except (_TooMany, RecursionError) as error:
+                outcome = error
+            except Unkeyable as error:
+                outcome = error if any(hasattr(type(owner), name) for name in _OF_MODELS) else None
+            self._read_whole[id(value)] = value, outcome
+        return self._read_whole[id(value)][1]
+
+    def _is_data(self, value: object) -> bool:
         if not self._data_only or type(value) in _ATOMS:
             return True
         if isinstance(value, Tool):
-            return self.counts(value.handler)
+            return self._is_data(value.handler)
         if isinstance(value, functools.partial):
-            return self.counts(value.func)
+            return self._is_data(value.func)
         if callable(value) and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
-            return self.counts(wrapped)
+            return self._is_data(wrapped)
         if isinstance(value, FunctionType | MethodType):
             return getattr(value, "__globals__", None) is self._home
         if isinstance(value, type):
@@ -77,9 +105,14 @@ class Hasher:
         identity = (id(value.__func__), id(value.__self__)) if is_method else id(value)
         if identity not in self._known:
             if len(self._known) > MOST_OBJECTS:
-                raise Unkeyable(f"more than {MOST_OBJECTS:,} objects")
+                raise _TooMany(f"more than {MOST_OBJECTS:,} objects")
             self._known[identity] = value, f"cycle to {len(self._known)}"
-            parts = self._parts(value) if self.counts(value) else []
+            if self._is_data(value):
+                parts = self._parts(value)
+            elif isinstance(whole := self._whole(value), Exception):
+                raise whole
+            else:
+                parts = [whole] if whole else []
             self._known[identity] = value, _hash(" ".join([type(value).__name__, *parts]))
         return self._known[identity][1]
 
@@ -157,7 +190,9 @@ class Hasher:
             cells = value.to_numpy() if is_numpy else value.to_numpy(object, na_value=None)
             return [str(value.dtype), self(cells)]
         if is_instance(value, "numpy", "ndarray") and type(value).__name__ == "ndarray":
-            cells = value.tolist() if value.dtype.hasobject else None
+            # The padding between the fields of a record, as in a decision tree, is arbitrary.
+            is_padded = "offsets" in str(value.dtype)
+            cells = value.tolist() if value.dtype.hasobject or is_padded else None
             whole = self(cells) if cells is not None else sha256(value.tobytes()).hexdigest()
             return [str(value.dtype), str(value.shape), whole]
         return None
@@ -175,6 +210,21 @@ class Hasher:
         maker, *rest = recipe
         parts = [list(part) if isinstance(part, Iterator) else part for part in rest]
         return [self(type(value)), self(maker), self(parts)]
+
+
+def _may_hold_data(value: Any) -> bool:
+    """Modules, classes and functions do not, but a method may through its instance."""
+    if isinstance(value, functools.partial):
+        return True
+    owner = getattr(value, "__self__", None) if inspect.isroutine(value) else value
+    if owner is None or isinstance(owner, ModuleType | type) or type(owner) is object:
+        return False
+    module = str(type(owner).__module__)
+    # What a library exports, such as `numpy.sqrt` or `random.random`, is part of its code.
+    exported = getattr(sys.modules.get(module), "__dict__", {}).copy().values()
+    is_code = any(one is value for one in exported) or hasattr(type(owner), "__get__")
+    is_code |= type(owner).__name__ == "ufunc" or isinstance(owner, _LOCKS)
+    return not is_code and module.partition(".")[0] not in _OUTSIDE
 
 
 def _hash(text: str) -> str:

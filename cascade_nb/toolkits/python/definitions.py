@@ -4,7 +4,6 @@ import ast
 import builtins
 import dataclasses
 import datetime
-import dis
 import enum
 import functools
 import inspect
@@ -14,11 +13,12 @@ import sys
 import textwrap
 import tokenize
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import Any
 
+from cascade_nb.toolkits.python.ownership import global_names
 from cascade_nb.tools.definition import Tool
 
 
@@ -49,7 +49,7 @@ class Definitions:
 
     def cover(self, source: str, namespace: Mapping[str, Any]) -> None:
         """Define each name that the source reads before it has set it."""
-        for name, is_set in _global_names(compile(source, "<code>", "exec", dont_inherit=True)):
+        for name, is_set in global_names(compile(source, "<code>", "exec", dont_inherit=True)):
             if name not in self._known:
                 self._known.add(name)
                 if not is_set:
@@ -136,17 +136,6 @@ class Definitions:
                 row, column = token.start[0] - 1, token.start[1]
                 lines[row] = f"{lines[row][:column]}plain_{lines[row][column:]}"
         return "\n".join(lines)
-
-
-def _global_names(code: CodeType) -> Iterator[tuple[str, bool]]:
-    """Each global name in order of use, and whether that use sets it."""
-    for step in dis.get_instructions(code):
-        if step.opname in ("LOAD_NAME", "LOAD_GLOBAL", "STORE_NAME", "STORE_GLOBAL"):
-            yield step.argval, step.opname.startswith("STORE") or step.argval.startswith("__")
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            is_class = not inner.co_flags & inspect.CO_NEWLOCALS
-            yield from (use for use in _global_names(inner) if not (is_class and use[1]))
 
 
 def _import_of(name: str, value: Any) -> str | None:

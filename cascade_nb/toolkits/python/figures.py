@@ -18,7 +18,7 @@ MOST_FIGURES = 20
 _PYPLOT = "matplotlib.pyplot"
 
 
-class Figures:
+class DrawnFigures:
     def __init__(self, context: RunContext) -> None:
         self._context = context
         self._users = self._open()
@@ -65,12 +65,12 @@ def _is_artist(value: Any) -> bool:
 
 
 @contextmanager
-def collecting_figures(source: str, context: RunContext) -> Iterator[Figures]:
+def collecting_figures(source: str, context: RunContext) -> Iterator[DrawnFigures]:
     """`plt.show()` is ours for the block, so that the model reads the same under any backend."""
     if re.search("pyplot|seaborn", source):
         with suppress(ImportError):  # The code's own import will say so.
             importlib.import_module(_PYPLOT)
-    figures = Figures(context)
+    figures = DrawnFigures(context)
     with ExitStack() as stack:
         stack.callback(figures.take)
         if pyplot := sys.modules.get(_PYPLOT):

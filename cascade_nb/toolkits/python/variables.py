@@ -11,17 +11,31 @@ class Variables(dict[str, Any]):
 
     #: The namespace behind them. There is none until some code has run.
     scratch: "Scratch | None" = None
+    #: The notebook's variable that holds the result, if `--out` named one.
+    held_in: str | None = None
+
+    def __bool__(self) -> bool:
+        """A follow-up must also take over a changed class or a deleted name, which have no item."""
+        return len(self) > 0 or bool(self.scratch and self.scratch.has_unlisted_changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (), None, None, iter(self.items())
 
 
-def note_on_copies(variables: dict[str, Any], held_in: str | None = None) -> str:
-    """Names the copies that were changed, and says how to take them from the result `held_in`."""
-    scratch = variables.scratch if isinstance(variables, Variables) else None
-    names = sorted(scratch.changed & variables.keys()) if scratch else []
-    if not names:
+def note_holder(result: Any, name: str | None) -> Any:
+    """Returns `result`, which from now on is advised by the name that it is kept under."""
+    if isinstance(variables := getattr(result, "variables", None), Variables):
+        variables.held_in = name
+    return result
+
+
+def note_on_copies(variables: dict[str, Any]) -> str:
+    """Names the copies that were changed, and says how to take them."""
+    if not (isinstance(variables, Variables) and variables.scratch):
         return ""
+    if not (names := sorted(variables.scratch.changed & variables.keys())):
+        return ""
+    held_in = variables.held_in
     take = "; ".join(f'{name} = {held_in or "result"}.variables["{name}"]' for name in names)
     what, yours, them = ("a copy", "is", "it") if len(names) == 1 else ("copies", "are", "them")
     return (
