@@ -11,6 +11,8 @@ from cascade_nb.core.protocols import LimitReached
 
 #: Where the cost of the rest is not known, advice leaves room for this many more requests.
 SUGGESTED_REQUESTS = 10
+#: And for this many rows of a batch.
+SUGGESTED_ROWS = 20
 #: Where it is projected, advice leaves this much room above it.
 HEADROOM = 1.15
 
@@ -28,7 +30,8 @@ def refusal(account: Account, request: Request, least: int) -> Refusal:
     tightest = account.tightest
     short = [one for one in account.ledgers if one is tightest or account.room_in(one) < least]
     for ledger in account.ledgers:
-        ledger.refused = least
+        # A wrap-up needs less than the request that it stands in for.
+        ledger.refused = max(least, ledger.refused if request.wrap_up else 0)
     context = current_context()
     if tightest.breached:
         return Refusal(_breach(tightest), least, short)
@@ -45,7 +48,12 @@ def refusal(account: Account, request: Request, least: int) -> Refusal:
 
 
 def advice(
-    sessions: Sequence[Session], cost: int | None = None, replays: int = 0, then: str | None = None
+    sessions: Sequence[Session],
+    cost: int | None = None,
+    replays: int = 0,
+    then: str | None = None,
+    rows: int = 0,
+    loops_at_once: int = 0,
 ) -> str:
     """Which budgets are too small for the rest of some work, and how to go on.
 
@@ -54,46 +62,46 @@ def advice(
         cost: What the rest is projected to cost, if that is known.
         replays: What the finished part cost, if going on will replay it.
         then: The last step in words, where the work cannot simply be resumed.
+        rows: How many rows of a batch are unfinished.
+        loops_at_once: How many rows run at a time, if they have tools. Each holds a wrap-up's money.
     """
     if not (ledgers := ledgers_of(sessions)):
         return ""
     cell = next((one for one in reversed(sessions) if one.resume_with), None)
-    resume = cell.resume_with if cell else None
+    resume, cells_budget = (cell.resume_with, cell.ledger) if cell else (None, None)
     with lock:
         if breached := next((ledger for ledger in ledgers if ledger.breached), None):
             return _breach(breached)
         tightest = min(ledgers, key=_free)
-        least = tightest.refused
-        # The last requests need room for their worst case, and a reply takes half of it at most.
-        more = round(cost * HEADROOM) + 2 * least if cost else SUGGESTED_REQUESTS * least
-        more = _rounded_up(max(1, more), digits=2)
-        short = [one for one in ledgers if one is tightest or _free(one) < more]
-        used_up = [one for one in short if one is tightest or _free(one) < least]
-        sentences = [standing(ledger) for ledger in used_up] + [
+        more = _money_to_finish(tightest.refused, cost, rows, loops_at_once)
+        used_up = [one for one in ledgers if one is tightest or _free(one) < tightest.refused]
+        too_small = [one for one in ledgers if one not in used_up and _free(one) < more]
+        figures = {one: _enough(one, more, resume, one in used_up) for one in used_up + too_small}
+        if cells_budget in figures and not (rows or replays):
+            figures[cells_budget] = more  # A question goes on from its last step, with a new count.
+        most = min(
+            figures.get(one, one.budget) - (one.used if one.lasts else replays) for one in ledgers
+        )
+        sentences = [*map(standing, used_up), *count_notes(list(figures))] + [
             f"The rest also needs more than the {format_money(one.left)} left of {one}."
-            for one in short
-            if one not in used_up
+            for one in too_small
         ]
-        commands, flag, rooms = [], "", []
-        for ledger in ledgers:
-            figure, is_cells = ledger.budget, cell is not None and ledger is cell.ledger
-            if ledger in short:
-                figure = _enough(ledger, more, replays, resume, is_cells, ledger in used_up)
-                dollars = as_figure(figure)
-                if is_cells:
-                    flag = f"--budget {dollars}"
-                else:
-                    commands.append(f"`{ledger.command(dollars)}`")
-            rooms.append(figure - (ledger.used if ledger.lasts else replays))
-        sentences += count_notes(short)
+    flag = f"--budget {as_figure(figures.pop(cells_budget))}" if cells_budget in figures else ""
+    commands = [one.command(as_figure(figures[one])) for one in ledgers if one in figures]
     if resume and not then:
-        steps = "run " + ", then ".join([*commands, f"`{f'{resume} {flag}'.strip()}`"])
+        steps = "run `" + "`, then `".join([*commands, f"{resume} {flag}".strip()]) + "`"
     else:
-        commands += [f"`{flag}`"] * bool(flag)
-        steps = f"set {' and '.join(commands)}, and {then or 'run it again'}"
-    now = " now" if any(ledger.renewal for ledger in short) else ""
-    most = format_money(_rounded_up(min(rooms), digits=3))
-    return " ".join([*sentences, f"To go on{now}, {steps}. That allows up to {most} more."])
+        steps = (
+            f"set `{'` and `'.join(filter(None, [*commands, flag]))}`, and {then or 'run it again'}"
+        )
+    now = " now" if any(ledger.renewal for ledger in used_up) else ""
+    allowed = format_money(_rounded_up(most, digits=3))
+    sentences.append(f"To go on{now}, {steps}. That allows up to {allowed} more.")
+    if not cost and rows > SUGGESTED_ROWS:
+        sentences.append(
+            f"It is for at least {SUGGESTED_ROWS} rows, whose cost then shows what the rest need."
+        )
+    return " ".join(sentences)
 
 
 def advice_after_cut(reply: Reply) -> str:
@@ -141,16 +149,20 @@ def _free(ledger: Ledger) -> int:
     return ledger.left - sum(ledger.elsewhere)
 
 
-def _enough(
-    ledger: Ledger, more: int, replays: int, resume: str | None, is_cells: bool, is_used_up: bool
-) -> int:
+def _money_to_finish(least: int, cost: int | None, rows: int, loops_at_once: int) -> int:
+    if cost:
+        # The last requests need room for their worst case, and a reply takes half of it at most.
+        more = round(cost * HEADROOM) + (2 + min(rows, loops_at_once)) * least
+    else:
+        requests = min(rows, SUGGESTED_ROWS) * (SUGGESTED_REQUESTS if loops_at_once else 1)
+        more = max(SUGGESTED_REQUESTS, requests + 1) * least
+    return _rounded_up(max(1, more), digits=2)
+
+
+def _enough(ledger: Ledger, more: int, resume: str | None, is_used_up: bool) -> int:
     """The figure to set a budget to, so that it has room for `more`."""
-    if is_cells and not replays:  # The cell goes on from its last step, with a new count.
-        return more
     # Other work may yet spend the last of a budget that has run out.
-    counted = max(
-        ledger.budget if is_used_up else 0, ledger.budget - _free(ledger), replays * is_cells
-    )
+    counted = max(ledger.budget if is_used_up else 0, ledger.budget - _free(ledger))
     if ledger.lasts:  # The figure also covers the other cells that this budget has cut short.
         ledger.advised[resume] = more
         more = sum(ledger.advised.values())

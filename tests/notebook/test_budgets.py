@@ -22,11 +22,17 @@ _names = (f"course{number}" for number in itertools.count())
 def six_steps(asked):
     if not asked.tools:
         return Say("Fine.", fill=True)
+    if asked.prompt.startswith("Row"):
+        return Say("Done.", fill=True) if asked.results else for_ever()(asked)
     return for_ever(fill=True)(asked) if len(asked.results) < 6 else "Done."
 
 
 def batch(flags="", prompt="Row {n}"):
     return f"%%cascade --map df --max-tokens 256 --out rows {flags}\n{prompt}"
+
+
+def loops(flags=""):
+    return batch(f"--tools ping --max-steps 9 {flags}")
 
 
 def question(flags="", prompt="Go"):
@@ -51,7 +57,7 @@ def follow(notebook, server, text):
     return text
 
 
-@pytest.mark.parametrize("work", [question, batch])
+@pytest.mark.parametrize("work", [question, batch, loops])
 @pytest.mark.parametrize("stack", STACKS, ids="+".join)
 def test_the_advice_of_any_stack_of_budgets_finishes_the_work(notebook, server, stack, work):
     chance, name = random.Random(str((stack, work.__name__))), next(_names)
@@ -70,6 +76,8 @@ def test_the_advice_of_any_stack_of_budgets_finishes_the_work(notebook, server, 
     follow(notebook, server, text)
     if work is batch:
         assert (notebook.value("set(rows.status)"), len(server.asked)) == ("{'completed'}", 12)
+    elif work is loops:
+        assert notebook.value("set(rows.output)") == "{'Done.'}"
     else:
         assert notebook.value("result.output") == "Done."
     assert ("Ada L" in notebook.run("%cascade budget").text) == ("named" in stack)
