@@ -154,7 +154,7 @@ class Account:
         with lock:
             return -1 if ledger.breached else self._free(ledger) + self._awaitable(ledger)
 
-    async def reserve(self, fit: Callable[[int], Plan | None], model: str = "") -> Plan | None:
+    async def reserve(self, fit: Callable[[int], Plan | None], model: str) -> Plan | None:
         """Reserve the plan that `fit` makes for the room there is. None if it makes none."""
         while True:
             held, is_written = self._held, False
@@ -180,9 +180,6 @@ class Account:
                 ledger.breached |= not within
             self._settle(self._held if hold is None else min(hold, self._held), charged)
         return within
-
-    def settle(self, cost: int, hold: int | None = None) -> bool:
-        return self.charge(Charged("", cost), hold)
 
     def release(self) -> None:
         if self._reserved or self._held:

@@ -63,7 +63,7 @@ def advice(
         replays: What the finished part cost, if going on will replay it.
         then: The last step in words, where the work cannot simply be resumed.
         rows: How many rows of a batch are unfinished.
-        loops_at_once: How many rows run at a time, if they have tools. Each holds a wrap-up's money.
+        loops_at_once: How many run at a time, if they have tools. Each holds a wrap-up's money.
     """
     if not (ledgers := ledgers_of(sessions)):
         return ""
