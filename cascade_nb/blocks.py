@@ -53,6 +53,8 @@ class Cell:
     tint: float = 0
     #: A thumbnail of this file stands in for the text in HTML.
     file: File | None = None
+    #: The text before and after it in its source. HTML shows it marked between them.
+    context: tuple[str, str] | None = None
 
 
 @dataclass(frozen=True)

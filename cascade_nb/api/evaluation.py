@@ -37,6 +37,7 @@ async def evaluate_async(
     max_steps: int | None = None,
     variables: Mapping[str, Any] | None = None,
     on_event: Emit | None = None,
+    progress: bool = True,
 ) -> Evaluation:
     """Score each prompt on each model against the gold labels in the column `truth`.
 

@@ -51,16 +51,52 @@ class MapsRows:
         seed: int | None = None,
         agree: float | None = None,
         certainty: float = 0.95,
+        explode: bool = False,
+        join: bool = False,
+        progress: bool = True,
     ) -> Any:
-        """Run one loop for each row, with `{column}` in the prompt filled from the row.
+        """Ask one question for each row of a table, and return a frame of the answers.
 
-        Returns a frame with the rows' index, the output, `status`, `cost` and `error`.
-        `sample` runs that many evenly spaced rows. `variables` fills names that are no column.
-        `agree` asks only as many rows as it takes to certify that share of agreement.
+        The frame has the rows' index, then `output` or its fields, `status`, `cost` and `error`.
+        An error or a stop carries the frame so far as `partial`. `map_sync` is the same without
+        `await`.
+
+        Args:
+            rows: A pandas, polars or Dask DataFrame, or a list of dicts.
+            prompt: A template, in which `{column}` is filled from the row.
+            output: A type for the answer. A pydantic model gives a column for each field.
+            concurrency: How many rows run at a time.
+            tools: The tools for these runs, in place of the agent's.
+            tool_executor: Where the tools run.
+            max_steps: The limit on rounds of calls for each row.
+            sample: Run only this many evenly spaced rows.
+            variables: Values for the names in the prompt that are not columns.
+            on_event: A function that is called with each event.
+            details: Add each row's prompt, reply, model, tokens, confidence and tool calls.
+            repeats: Make this many independent draws for each row.
+            retry_failed: Ask again for the rows whose stored replies failed.
+            flatten: Give each nested field its own column.
+            seed: Make the sample a random one, or choose other rows under `agree`.
+            agree: Ask about only as many rows as it takes to certify that this share of the
+                labels are the model's.
+            certainty: How sure that certificate is.
+            explode: Give each item of a list answer its own row.
+            join: Put the input's own columns before the answers.
+            progress: Show a live view in a notebook, or a bar in a terminal.
+
+        Example:
+            ```python
+            from cascade_nb import Agent, ScriptedModel
+
+            agent = Agent(model=ScriptedModel(["true"]))
+            labels = await agent.map([{"text": "Superb"}], "Is this praise? {text}", output=bool)
+            assert list(labels.output) == [True]
+            ```
         """
         settings = dict(locals())
         from cascade_nb.batch.frame import Layout
         from cascade_nb.batch.job import Job
+        from cascade_nb.batch.prompts import columns_in
         from cascade_nb.batch.rows import Rows
         from cascade_nb.operations import certify
         from cascade_nb.operations.map import Task, ask_every_row
@@ -71,15 +107,10 @@ class MapsRows:
         )
         job = Job(settings | {"certainty": agree and certainty}, on_event)
         plan = self.plan(tools, tool_executor, max_steps, output)
-        table = Rows(rows).sample(sample, seed)
-        layout = Layout(
-            plan.output and plan.output.kind,
-            details,
-            flatten,
-            repeats,
-            bool(sample),
-            agree is not None,
-        )
+        needed = list if join else functools.partial(columns_in, [prompt])
+        table = Rows(rows, needed).sample(sample, seed)
+        kind, has_source = plan.output and plan.output.kind, agree is not None
+        layout = Layout(kind, details, flatten, explode, join, repeats, bool(sample), has_source)
         task = Task(plan, table, prompt, variables or {}, layout)
         if agree is None:
             return await job.run(functools.partial(ask_every_row, task))

@@ -1,6 +1,7 @@
 """A stage's rows, label counts and errors, as blocks."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from cascade_nb.batch.fields import label_text
@@ -8,11 +9,13 @@ from cascade_nb.batch.stage import UNFINISHED, Index, Row, Stage
 from cascade_nb.blocks import Block, Cell, Counts, Note, Section, Table, Tagged, Tone
 from cascade_nb.core.text import counted, one_line
 from cascade_nb.values.frames import ends, label_of
+from cascade_nb.values.quote import Quote, quotes_in
 from cascade_nb.values.render import render
 
 _ROWS, _ROWS_OF_A_SAMPLE = 10, 30
 _INPUTS, _ANSWERS, _FIELDS, _LABELS, _CAUSES = 4, 12, 6, 8, 5
 _CELL_CHARACTERS, _TEXT_CHARACTERS = 140, 48
+_ROWS_SEARCHED, _CONTEXT = 1000, 100
 _TONES: dict[str, Tone] = {"skipped": "plain", "failed": "bad"}
 
 
@@ -32,12 +35,19 @@ def first_and_last(stage: Stage) -> list[Block]:
         f"The first and last of {counted(len(ran), stage.noun)}." * (len(shown) < len(ran)),
         f"{counted(hidden, 'more field')} in the frame." * (hidden > 0),
     ]
-    return [_table(stage, shown), Note(" ".join(notes).strip()), *_labels(stage)] if shown else []
+    if not shown:
+        return []
+    extent = Note(" ".join(notes).strip())
+    return [_table(stage, shown), extent, *_labels(stage), *_quotes(stage, ran)]
 
 
 def name_of(stage: Stage, index: Index) -> str:
     """What the user knows this row by."""
-    label = one_line(label_of(stage.table.label(index[0])), 40)
+    table, row = stage.table, index[0]
+    label = one_line(label_of(table.label(row)), 40)
+    if table.holds_pages:
+        file, page = one_line(str(table.value(row, "file")), 40), table.value(row, "page")
+        label = file if table.is_missing(page) else f"{file} p. {page}"
     return label if stage.draws == 1 else f"{label} #{index[1]}"
 
 
@@ -54,6 +64,23 @@ def _table(stage: Stage, rows: Sequence[Row]) -> Table:
         for row in rows
     ]
     return Table(["", *names, *["status"] * needs_status], lines, widest=_TEXT_CHARACTERS)
+
+
+def _quotes(stage: Stage, ran: Sequence[Index]) -> list[Block]:
+    lines = (
+        [Cell(name_of(stage, index), "muted"), _in_context(quote)]
+        for index in ran[:_ROWS_SEARCHED]
+        for quote in quotes_in(stage.rows[index].output)
+    )
+    table = Table(["", "in its source"], list(islice(lines, _ROWS)))
+    return [Section("The first quotes", [table])] if table.rows else []
+
+
+def _in_context(quote: Quote) -> Cell:
+    source, start, end = quote.source or "", quote.start or 0, quote.end or 0
+    before = "…" * (start > _CONTEXT) + source[max(0, start - _CONTEXT) : start]
+    after = source[end : end + _CONTEXT] + "…" * (end + _CONTEXT < len(source))
+    return Cell(one_line(quote, 600), context=(before, after))
 
 
 def _answer(value: Any) -> Cell:

@@ -1,7 +1,7 @@
 """The columns that an output type gives."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
@@ -34,6 +34,15 @@ def output_fields(kind: Any, flatten: bool) -> list[OutputField]:
         return list(_leaves(kind, (), ()))
     members = _members(kind) if hasattr(kind, "model_fields") else {}
     return [OutputField((name,), one) for name, one in members.items()] or [OutputField((), kind)]
+
+
+def item_type(kind: Any) -> Any:
+    """The type of a list's items, or None if `kind` is not a list, a set or a tuple of one type."""
+    kind = bare(kind)
+    origin, parts = get_origin(kind) or kind, get_args(kind)
+    if origin not in (list, set, frozenset, Sequence, tuple) or parts[1:] not in ((), (...,)):
+        return None
+    return parts[0] if parts else Any
 
 
 def _leaves(kind: Any, path: tuple[str, ...], outer: tuple[Any, ...]) -> Iterator[OutputField]:

@@ -1,6 +1,7 @@
 """A job: the stages that one operation asks, with one Stop, one stream of events and one record."""
 
 import asyncio
+import sys
 import time
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
@@ -8,8 +9,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cascade_nb.assembly.broadcast import Broadcast
+from cascade_nb.assembly.progress import in_notebook, watched
 from cascade_nb.assembly.running import describe_start
-from cascade_nb.batch import exhibits
+from cascade_nb.batch import earlier, exhibits
 from cascade_nb.batch.record import record_of
 from cascade_nb.batch.stage import UNFINISHED, Row, Stage, temperature_of
 from cascade_nb.batch.summary import NOT_STORED, BatchProgress, Log, Summary
@@ -20,6 +22,10 @@ from cascade_nb.budget.session import under_all_sessions
 from cascade_nb.core import events as ev
 from cascade_nb.core.checks import require, require_count
 from cascade_nb.core.context import current_context, new_run_id, using
+from cascade_nb.core.money import format_money
+from cascade_nb.core.secrets import hide_secrets_in
+from cascade_nb.core.text import counted
+from cascade_nb.exceptions import IncompleteError
 from cascade_nb.replay.access import StoreAccess
 from cascade_nb.runtime.bridge import offer_work_so_far
 
@@ -43,7 +49,7 @@ class Job:
     def __init__(self, settings: Mapping[str, Any], on_event: ev.Emit | None) -> None:
         """`settings` are the arguments of the public function, by name."""
         require_count("concurrency", settings["concurrency"], 1, 1000)
-        for name in ("details", "retry_failed", "flatten"):
+        for name in ("details", "retry_failed", "flatten", "explode", "join", "progress"):
             value = settings.get(name, False)
             require(value in (True, False), f"{name} must be True or False, not {value!r}.")
         require(
@@ -62,6 +68,9 @@ class Job:
         self.log = Log()
         #: For each stage that has begun, the store through which `retry_failed` asks again.
         self._begun: dict[Stage, StoreAccess | None] = {}
+        #: The stages whose earlier run, if any, is known to be still in the store.
+        self._checked: set[Stage] = set()
+        self._bar: Any = None
         self._refresh: asyncio.TimerHandle | None = None
 
     def add(self, stage: Stage, is_helper: bool = False) -> Stage:
@@ -76,32 +85,51 @@ class Job:
 
     async def run(self, operation: Operation) -> Any:
         """The operation's value. An error or a stop carries the value so far as `partial`."""
-        self._context = under_all_sessions(current_context())._replace(run_id=new_run_id())
-        self._has_view = self._context.has_view and not self._context.parents
-        self._broadcast = Broadcast(self._context._replace(sessions=()), self._on_event)
-        try:
-            with using(self._context):
-                await operation(self)
-        except BaseException as error:
-            if not self._begun:
+        around, progress = current_context(), self.settings["progress"]
+        # The magic's view stays in the cell, so it takes the place of warnings.
+        self._in_magic = around.has_view and not around.parents
+        with watched(progress, self._on_event, is_job=True) as self._on_event:
+            self._context = under_all_sessions(current_context())._replace(run_id=new_run_id())
+            self._has_view = self._context.has_view and not around.parents
+            self._has_bar = progress and not (self._has_view or around.parents) and _is_terminal()
+            self._broadcast = Broadcast(self._context._replace(sessions=()), self._on_event)
+            try:
+                with using(self._context):
+                    await operation(self)
+            except BaseException as error:
+                if self._begun:
+                    self._cut_off(error)
+                    error.partial = self._end()[0].value  # type: ignore[attr-defined]
                 raise
-            stopped = "stopped", "The batch was stopped."
-            self._end_with(
-                ("failed", f"Not reached: {error}") if isinstance(error, Exception) else stopped
-            )
-            error.partial = self._end()[0].value  # type: ignore[attr-defined]
-            raise
-        result, summary = self._end()
+            result, summary = self._end()
         try:
-            self._broadcast.warn()
-            said = [one for one in result.blocks if isinstance(one, Callout)]
-            for callout in [*summary.callouts(), *said]:
-                if callout.tone in ("warn", "bad"):
-                    self._warn(callout.text)
-        except Warning as error:  # Warnings are set to raise.
-            error.partial = result.value  # type: ignore[attr-defined]
+            self._complain(result, summary)
+        except (Warning, IncompleteError) as error:  # Warnings may be set to raise.
+            error.partial = result.value  # type: ignore[union-attr]
             raise
         return result.value
+
+    def _cut_off(self, error: BaseException) -> None:
+        if isinstance(error, Exception):
+            self._end_with(("failed", f"Not reached: {error}"))
+        else:
+            self._end_with(("stopped", "The batch was stopped."))
+        for stage in self._checked:
+            for row in earlier.finished_before(stage):
+                self.log.hear(ev.Replayed(row.author or "", row.cost, None, ""))
+                self.finish(stage, row)
+
+    def _complain(self, result: JobResult, summary: Summary) -> None:
+        said = [*summary.callouts(), *(one for one in result.blocks if isinstance(one, Callout))]
+        problems = [one.text for one in said if one.tone in ("warn", "bad")]
+        left = summary.rows - summary.completed - summary.skipped
+        if left and any(one.plan.strict for one in self.stages):
+            rows = f"{left:,} of {counted(summary.rows, summary.noun)}"
+            more = "" if self._in_magic else f" {problems[0]}"
+            raise IncompleteError(f"The batch is strict, and {rows} did not complete.{more}")
+        self._broadcast.warn()
+        for text in () if self._in_magic else problems:
+            _warn_now(text)
 
     def begin(self, stage: Stage) -> None:
         """Start the stage, if it has not been started. Every stage must have been added by now."""
@@ -119,6 +147,11 @@ class Job:
         self._begun[stage] = store.afresh() if store and self.settings["retry_failed"] else None
         if stage in self.stages:
             self.emit(ev.BatchStarted(start, len(stage), len(stage.table.whole) * stage.draws))
+        if name := stage.prompts.names_files():
+            self.warn(
+                f"The model was sent the names in {{{name}}}, and not the files. To send images or "
+                "PDFs, make it a column of `File`, as in `df[column].map(cascade_nb.File)`."
+            )
         if stage.draws > 1 and temperature_of(stage.plan.providers[-1]) == 0:
             self.warn(
                 "At temperature 0 a row's draws are all but the same, so their agreement says "
@@ -128,6 +161,9 @@ class Job:
     async def ask(self, stage: Stage, rows: Iterable[int] | None = None) -> bool:
         """Run these rows of the stage, or all. Returns whether they all reached their end."""
         self.begin(stage)
+        for one in {*self.stages, *self.helpers} - self._checked:
+            await earlier.forget_if_void(one)
+            self._checked.add(one)
         indices = list(stage.indices()) if rows is None else [(row, 0) for row in rows]
         waiting = [index for index in dict.fromkeys(indices) if index not in stage.rows]
         await Sweep(self, stage, waiting, self._begun[stage]).run(self.settings["concurrency"])
@@ -171,21 +207,26 @@ class Job:
         """Say at once what holds the job up: `text` in a view, and without one any `warning`."""
         self.log.activity = text
         self.emit(ev.Progress(text))
-        if warning:
-            self._warn(warning)
-
-    def _warn(self, text: str) -> None:
-        if not self._has_view:  # Unlike `warn`, this repeats when the same batch is run again.
-            warnings.warn_explicit(text, RuntimeWarning, "Agent.map", 0, module="cascade_nb")
+        if warning and not self._has_view:
+            _warn_now(warning)
 
     def _refresh_soon(self) -> None:
-        if self._has_view and not self._refresh:
+        if (self._has_view or self._has_bar) and not self._refresh:
             self._refresh = asyncio.get_running_loop().call_later(REFRESH_SECONDS, self._report)
 
     def _report(self) -> None:
         self._refresh = None
-        stage = [one for one in self._begun if one in self.stages][-1]
-        self.emit(BatchProgress(self._summary(), self.panel, exhibits.latest(stage)))
+        now, stage = self._summary(), [one for one in self._begun if one in self.stages][-1]
+        if self._has_view:
+            self.emit(BatchProgress(now, self.panel, exhibits.latest(stage)))
+            return
+        if self._bar is None:
+            from tqdm import tqdm
+
+            self._bar = tqdm(total=now.rows, unit=now.noun, leave=False)
+        spent = format_money(now.log.totals.spent + now.log.totals.nested)
+        self._bar.set_postfix_str("" if now.log.totals.unpriced else spent, refresh=False)
+        self._bar.update(now.done - self._bar.n)
 
     def _summary(self) -> Summary:
         return Summary(self.stages, self.helpers, self.log)
@@ -197,6 +238,10 @@ class Job:
     def _end(self) -> tuple[JobResult, Summary]:
         if self._refresh:
             self._refresh.cancel()
+        if self._bar is not None:
+            self._bar.close()
+        for stage in self._begun:
+            earlier.remember(stage)
         if (now := self._summary()).ended_by == "budget":
             paid, then = now.cost_of_all - now.cost_to_finish, None if now.resumable else NOT_STORED
             self.log.advice = advice(self._context.sessions, now.cost_to_finish, paid, then)
@@ -206,4 +251,14 @@ class Job:
         return result, summary
 
     def record(self, stage: Stage, helpers: Sequence[Stage] = ()) -> dict[str, Any]:
-        return record_of(stage, helpers, self.log, self.settings)
+        record: dict[str, Any] = hide_secrets_in(record_of(stage, helpers, self.log, self.settings))
+        return record
+
+
+def _is_terminal() -> bool:
+    return bool(sys.stderr and sys.stderr.isatty()) and not in_notebook()
+
+
+def _warn_now(text: str) -> None:
+    # Unlike `warnings.warn`, this repeats when the same batch is run again.
+    warnings.warn_explicit(text, RuntimeWarning, "Agent.map", 0, module="cascade_nb")

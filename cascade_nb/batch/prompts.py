@@ -1,11 +1,14 @@
 """Each row's prompt, from a template that is read and checked once."""
 
 import copy
+import os
 from collections import ChainMap
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date
+from itertools import product
 from numbers import Number
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from cascade_nb.batch.rows import Rows
@@ -21,6 +24,7 @@ from cascade_nb.values.template import Field, MissingValue, parse, unknown_name
 
 # If none of this many rows can fill a prompt, the prompt is at fault, and not the rows.
 _ROWS_TRIED = 100
+_SUFFIXES = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".tif", ".tiff", ".bmp")
 
 
 class Sketch(NamedTuple):
@@ -108,12 +112,20 @@ class Prompts:
 
     def uses(self, column: Any) -> bool:
         """Whether the model would see this column."""
-        return any(
-            field.name == column
-            if field.name in self.rows.columns
-            else not field.steps or field.steps[0][1] == column
-            for field in self.fields
-        )
+        return _shows(self.fields, column, self.rows.columns)
+
+    def names_files(self) -> str | None:
+        """A field that holds paths of images or PDFs, which were probably meant to be sent."""
+        for row, field in product(range(min(len(self.rows), _ROWS_TRIED)), self.fields):
+            with suppress(MissingValue, WorkflowConfigurationError):
+                value = self._value(field, row)
+                # Beside other values, a name in a string is more likely a label for them.
+                is_file = isinstance(value, str) and len(self.fields) == 1 and os.path.isfile(value)
+                if (is_file or isinstance(value, PurePath)) and str(value).lower().endswith(
+                    _SUFFIXES
+                ):
+                    return str(field.text)
+        return None
 
     def fill(self, row: int) -> tuple[Prompt, bool]:
         """The prompt, and whether a value was cut. Raises `MissingValue` if the row lacks one."""
@@ -164,6 +176,22 @@ class Prompts:
             with suppress(Exception):  # The row's own error says what is wrong with it.
                 previews[index] = _preview(self._value(field, row), limit)
         return previews
+
+
+def _shows(fields: Iterable[Field], column: Any, columns: Collection[Any]) -> bool:
+    return any(
+        field.name == column
+        if field.name in columns
+        else field.name == "row" and (not field.steps or field.steps[0][1] == column)
+        for field in fields
+    )
+
+
+def columns_in(templates: Iterable[Any], columns: list[Any]) -> list[Any]:
+    """The columns that any of these templates shows to a model."""
+    pieces = (one for text in templates for one in parse(str(text), {"row"}, columns))
+    fields = [one for one in pieces if isinstance(one, Field)]
+    return [column for column in columns if _shows(fields, column, columns)]
 
 
 def _sendable(value: Any) -> Any:

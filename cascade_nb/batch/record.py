@@ -1,10 +1,12 @@
 """The methods record: how a batch's labels were made, as plain JSON that holds no secret."""
 
+import hashlib
 import platform
 import sys
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +17,11 @@ from cascade_nb.core.money import to_dollars
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import printable
 
-_SETTINGS = "concurrency sample seed details repeats retry_failed flatten agree certainty"
+_SETTINGS = (
+    "concurrency sample seed details repeats retry_failed flatten explode join agree certainty"
+)
+#: The magic's `--system` as it was sent and as it was typed, so that no value enters the record.
+unfilled_system: ContextVar[tuple[str, str]] = ContextVar("unfilled_system", default=("", ""))
 _LIBRARIES = ("cascade_nb", "pydantic", "pandas", "polars", "openai", "anthropic", "xllamacpp")
 
 
@@ -36,8 +42,8 @@ def record_of(
     modules = {name: sys.modules[name] for name in _LIBRARIES if name in sys.modules}
     return {
         "template": prompts.template,
-        "variables": prompts.shared,
-        "instructions": plan.opening(()).system or None,
+        "variables": {name: _described(text) for name, text in prompts.shared.items()},
+        "instructions": plan.opening(()).system.replace(*unfilled_system.get()) or None,
         "schema": plan.output and plan.output.schema,
         "tools": [
             {"name": tool.name, "description": tool.description} for tool in plan.tools.values()
@@ -77,6 +83,15 @@ def record_of(
             "projected": to_dollars(summary.cost_of_all) or None,
         },
     }
+
+
+def _described(text: str) -> dict[str, Any]:
+    """A frame's record goes into its files, so it holds a variable's size in place of its value.
+
+    A long value, such as a codebook, also gets a hash. That of a short one would give it away.
+    """
+    hashed = hashlib.sha256(text.encode(errors="replace")).hexdigest() if len(text) > 100 else None
+    return {"characters": len(text), "sha256": hashed}
 
 
 def _plain(value: Any) -> Any:

@@ -37,22 +37,25 @@ class Row(Mapping[Any, Any]):
 class Rows:
     """A table, or some of its rows. Rows are numbered from 0, among those that were chosen."""
 
-    def __init__(self, table: Any) -> None:
-        self.columns: dict[Any, Any]
-        #: None for a polars frame, which has no index.
-        self.index: Any = None
-        if is_instance(table, "polars", "DataFrame", "LazyFrame", "Series"):
-            frame = table.to_frame() if hasattr(table, "to_frame") else table.lazy().collect()
-            self.columns = {column.name: _PolarsColumn(column) for column in frame.get_columns()}
-            self.is_missing: Callable[[Any], bool] = _is_null
+    def __init__(self, table: Any, needed: Callable[[list[Any]], list[Any]] = list) -> None:
+        """Of a lazy table, only the columns that `needed` picks from their names are read."""
+        table, names = _collected(table, needed)
+        frame = table if is_instance(table, "polars", "DataFrame") else _as_pandas(table)
+        #: A pandas or a polars frame. A polars frame has no index.
+        self.frame = frame
+        self.index: Any = getattr(frame, "index", None)
+        self.is_missing: Callable[[Any], bool] = _is_null if self.index is None else _is_na
+        # A column that was not read keeps its name, for the hint after a misspelt one.
+        self.columns: dict[Any, Any] = dict.fromkeys(names)
+        if self.index is None:
+            self.columns |= {one.name: _ints_or(one, _PolarsColumn(one)) for one in frame}
         else:
-            frame = _as_pandas(table)
-            self.index = frame.index
-            self.columns = {name: column.array for name, column in frame.items()}
+            self.columns |= {name: _ints_or(one, one.array) for name, one in frame.items()}
             for level, name in enumerate(frame.index.names):
                 if name is not None:
                     self.columns.setdefault(name, frame.index.get_level_values(level).array)
-            self.is_missing = _is_na
+        #: The table is what `read_documents` gives, so its answers need their file and page.
+        self.holds_pages = {"file", "page", "text", "error"} <= set(frame.columns)
         #: Where each row stands in the user's table.
         self.places: Sequence[int] = range(len(frame))
         #: The rows from which a sample was taken.
@@ -66,6 +69,11 @@ class Rows:
 
     def value(self, row: int, column: Any) -> Any:
         return self.columns[column][self.places[row]]
+
+    def damage(self, row: int) -> str | None:
+        """Why a document's page could not be read in full."""
+        error = self.value(row, "error") if self.holds_pages else None
+        return error if isinstance(error, str) else None
 
     def only(self, rows: Iterable[int]) -> "Rows":
         chosen = copy.copy(self)
@@ -104,6 +112,42 @@ def _drawn(total: int, count: int, seed: int) -> Iterator[int]:
         moved[other] = moved.get(step, step)
 
 
+def _collected(table: Any, needed: Callable[[list[Any]], list[Any]]) -> tuple[Any, list[Any]]:
+    """The table in memory, and for a lazy one the names of all its columns."""
+    if is_instance(table, "polars", "Series") or is_instance(table, "dask.dataframe", "Series"):
+        table = table.to_frame()
+    if is_instance(table, "dask.dataframe", "DataFrame"):
+        import pandas as pd
+
+        names = list(table.columns)
+        partitions = table[needed(names) or names[:1]].partitions
+        return pd.concat([partition.compute() for partition in partitions]), names
+    if isinstance(table, list) or is_instance(table, "pandas", "DataFrame", "Series"):
+        return table, []
+    import narwhals as nw
+
+    frame = nw.from_native(table, pass_through=True)
+    if not isinstance(frame, nw.LazyFrame):
+        return table, []
+    names = frame.collect_schema().names()
+    return frame.select(needed(names) or names[:1]).collect().to_native(), names
+
+
+def _ints_or(series: Any, column: Any) -> Any:
+    """A gap turns a column of whole numbers into floats. The model must see 10115, not 10115.0."""
+    if not str(series.dtype).lower().startswith(("float", "double")):
+        return column
+    import numpy as np
+
+    is_pandas = hasattr(series, "array")
+    values = series.to_numpy(float, na_value=np.nan) if is_pandas else series.to_numpy()
+    gaps = np.isnan(values)
+    numbers = values[~gaps]
+    if not (gaps.any() and (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all()):
+        return column
+    return [None if value != value else int(value) for value in values.tolist()]
+
+
 def _as_pandas(table: Any) -> Any:
     try:
         import pandas as pd
@@ -121,7 +165,7 @@ def _as_pandas(table: Any) -> Any:
     records: list[Any] = list(table) if is_list else [None]
     if not all(isinstance(record, Mapping) for record in records):
         raise WorkflowConfigurationError(
-            "map takes a pandas or polars DataFrame, or a list of dicts, "
+            "map takes a pandas, polars or Dask DataFrame, or a list of dicts, "
             f"not this {type(table).__name__}."
         )
     return pd.DataFrame(list(map(dict, records)), dtype=object)  # A gap must not make 1 a float.

@@ -3,23 +3,24 @@
 import math
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from itertools import product
 from typing import Any
 
 from cascade_nb.assembly.plan import RunPlan
+from cascade_nb.assembly.running import opening_messages
 from cascade_nb.batch.fields import label_text, output_fields
 from cascade_nb.batch.projection import Projection
 from cascade_nb.batch.prompts import Prompts
 from cascade_nb.batch.rows import Rows
 from cascade_nb.core.checks import require_count
+from cascade_nb.core.messages import Message
 from cascade_nb.core.money import to_dollars
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.result import RunResult
 from cascade_nb.exceptions import WorkflowConfigurationError
-from cascade_nb.values.prompt import Prompt
 from cascade_nb.values.template import MissingValue
 
 #: The row's position among those that are run, and which of its draws this is.
@@ -85,10 +86,13 @@ class Stage:
         variables: Mapping[str, Any],
         repeats: int | None = None,
         keep: Callable[[RunResult], Any] | None = None,
+        after: Sequence[RunResult | None] = (),
     ) -> None:
-        """`keep` sees each row's run, and returns what to hold of it."""
+        """`keep` sees each row's run, and returns what to hold of it. `after` has the run that
+        each row goes on from."""
         require_count("repeats", 1 if repeats is None else repeats, 1, 1000)
         self.name, self.table, self.draws, self.keep = name, table, int(repeats or 1), keep
+        self.after = after or [None] * len(table)
         self.plan = replace(plan, caller_retries=True)
         self.prompts = Prompts(template, table, variables, plan.max_result_chars)
         self.resumable = bool(plan.store) and all(one.replayable for one in plan.providers)
@@ -148,15 +152,18 @@ class Stage:
         models = (one.label for one in self.plan.providers)
         return self.prompts.template, self.plan.opening(()).system, *models, *sketches
 
-    def begin(self, index: Index) -> tuple[Row, Prompt | None]:
-        """A new row and its prompt. A row that has no prompt comes with its final status."""
+    def begin(self, index: Index) -> tuple[Row, tuple[Message, ...]]:
+        """A new row and its opening messages. A row that has none comes with its final status."""
+        damage = self.table.damage(index[0])
         try:
             prompt, cut = self.prompts.fill(index[0])
+            messages = opening_messages(prompt, self.after[index[0]])
         except MissingValue as missing:
-            return Row(index, "skipped", error=str(missing)), None
+            return Row(index, "skipped", error=damage or str(missing)), ()
         except WorkflowConfigurationError as error:
-            return Row(index, "failed", error=str(error)), None
-        return Row(index, cut=cut), prompt
+            return Row(index, "failed", error=str(error)), ()
+        question = hash((index[1], *(message.digest for message in messages)))
+        return Row(index, error=damage, question=question, cut=cut), messages
 
     def add(self, row: Row) -> None:
         if self.resumable and row.question is not None and row.model:

@@ -99,7 +99,9 @@ class Summary:
         gaps = {"did not complete": self.faulty, "skipped": self.skipped, "cut": self.cut}
         if said := [f"{count:,} {what}" for what, count in gaps.items() if count]:
             return ", ".join(said), "warn"
-        return ("sample", "info") if self.rows < self.total else ("completed", "good")
+        if self.rows < self.total:
+            return "sample", "info"
+        return ("completed, with a warning", "warn") if self.log.warnings else ("completed", "good")
 
     def about_cost(self, money: int) -> str:
         return f"{'at most ' * self.log.asks_only_some}about {format_money(money)}"

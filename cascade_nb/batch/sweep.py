@@ -8,21 +8,21 @@ from typing import Protocol
 
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.running import opening_messages, perform_run
+from cascade_nb.assembly.strict import shortfall
 from cascade_nb.batch import pacing
 from cascade_nb.batch.crew import Crew, Worker
 from cascade_nb.batch.stage import Index, Row, Stage
 from cascade_nb.core import events as ev
 from cascade_nb.core.context import current_context
-from cascade_nb.core.messages import Status
+from cascade_nb.core.messages import Message, Status
 from cascade_nb.core.result import RunResult
+from cascade_nb.core.secrets import hide_secrets
 from cascade_nb.core.text import counted
 from cascade_nb.exceptions import (
     OutputValidationError,
     ProviderExecutionError,
-    WorkflowConfigurationError,
 )
 from cascade_nb.replay.access import StoreAccess
-from cascade_nb.values.prompt import Prompt
 
 #: This many refusals by the budget in a row end the sweep. One does not, since a later row may be
 #: stored or smaller.
@@ -46,7 +46,7 @@ class _Attempt:
     """A row that is under way, across the failures that it meets."""
 
     row: Row
-    prompt: Prompt | None
+    opening: tuple[Message, ...]
     #: The row failed on stored replies, and `retry_failed` has it asked again.
     afresh: bool = False
     result: RunResult | None = None
@@ -54,6 +54,7 @@ class _Attempt:
     def hear(self, event: ev.Event) -> None:
         if isinstance(event, ev.Replied):
             reply, row = event.reply, self.row
+            row.cut |= reply.fitted_to_window
             row.author, row.model = reply.model, reply.served_as or reply.model or None
         elif isinstance(event, ev.Replayed) and event.shared:
             self.row.cost -= event.money
@@ -124,12 +125,8 @@ class Sweep:
         row = attempt.row
         if row.status:  # It has no prompt.
             return self._owner.finish(self._stage, row)
-        try:
-            messages = opening_messages(None if attempt.result else attempt.prompt, attempt.result)
-        except WorkflowConfigurationError as error:
-            return self._finish(attempt, "failed", str(error))
-        if row.question is None:
-            row.question = hash((row.index[1], *(message.digest for message in messages)))
+        after = attempt.result or self._stage.after[row.index[0]]
+        messages = opening_messages(None, after) if attempt.result else attempt.opening
 
         def hear(event: ev.Event) -> None:
             attempt.hear(event)
@@ -137,7 +134,7 @@ class Sweep:
             self._owner.hear(event)
 
         try:
-            result = await perform_run(self._plan_for(attempt), messages, hear, row.index[0])
+            result = await perform_run(self._plan_for(attempt), messages, hear, row.index[0], after)
         except BaseException as error:
             attempt.add(
                 getattr(error, "partial", None), not isinstance(error, OutputValidationError)
@@ -184,9 +181,12 @@ class Sweep:
         if status == "failed" and row.replayed and self._fresh_store and not attempt.afresh:
             self._begun.append(_Attempt(*stage.begin(row.index), afresh=True))
             return
-        row.status, row.error = status, error
-        if stage.keep and attempt.result:
-            row.kept = stage.keep(attempt.result)
+        result = attempt.result
+        if stage.plan.strict and status == "completed" and result and (error := shortfall(result)):
+            status = "failed"
+        row.status, row.error = status, hide_secrets(error) if error else row.error
+        if stage.keep and result:
+            row.kept = stage.keep(result)
         self._owner.finish(stage, row)
 
     def _announce_pause(self, pause: float, error: BaseException) -> None:

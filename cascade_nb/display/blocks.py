@@ -56,6 +56,10 @@ def _cell(cell: str | b.Cell) -> str:
         return ui.escape(cell)
     if cell.file:
         return thumbnail(cell.file)
+    if cell.context:
+        before, after = map(ui.muted, cell.context)
+        marked = f'<b style="background-color:rgba({ui.AMBER},0.3)">{ui.escape(cell.text)}</b>'
+        return f'<span dir="auto">{before}{marked}{after}</span>'
     if cell.style == "tag":
         return ui.pill(cell.text, COLOURS[cell.tone])
     text = ui.muted(cell.text) if cell.style == "muted" else ui.escape(cell.text)

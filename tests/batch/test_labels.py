@@ -276,7 +276,8 @@ async def test_the_methods_record_is_json_that_survives_a_file_and_holds_no_secr
     record = again.attrs["cascade"]
     assert json.loads(text := json.dumps(record, allow_nan=False)) == record
     assert "secret" not in text and KEY not in text
-    assert (record["template"], record["variables"]) == ("{codebook} {t}", {"codebook": "a is a"})
+    assert record["template"] == "{codebook} {t}" and "a is a" not in text
+    assert record["variables"]["codebook"]["characters"] == 6
     assert record["instructions"] == server.asked[0].system and record["schema"]["properties"]
     assert record["models"][0]["temperature"] == 0.2
     assert record["models"][0]["extra_body"]["top_p"] == 0.9

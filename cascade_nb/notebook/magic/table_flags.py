@@ -22,6 +22,8 @@ TABLE_FLAGS = [
     TableFlag("repeats", range(1, _ANY), "N independent draws for each row"),
     TableFlag("retry_failed", None, "ask again for the rows that failed"),
     TableFlag("flatten", None, "make a column of each nested field", lasting=True),
+    TableFlag("explode", None, "make a row of each item of a list answer"),
+    TableFlag("join", None, "put the input's columns before the answers"),
     TableFlag("agree", "P", "ask only enough rows to certify this agreement"),
     TableFlag("certainty", "P", "how sure that certificate is (default 0.95)"),
     TableFlag("truth", "COLUMN", "score the answers against this column"),

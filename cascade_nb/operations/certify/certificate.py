@@ -5,7 +5,7 @@ from typing import Literal
 
 from cascade_nb.core.events import Event
 
-Phase = Literal["learning", "routing", "auditing", "correcting", "asking all"]
+Phase = Literal["learning", "routing", "auditing", "correcting", "asking all", "retrying"]
 CLASSIFIER_NAME = "classifier"
 
 
@@ -38,7 +38,7 @@ class Certificate:
     agree: float
     certainty: float
     seed: int
-    #: The rows that have a prompt. Every share is of these.
+    #: The rows that were not skipped. Every share is of these.
     rows: int
     #: Requests to the last model, and the same by stage.
     asked: int

@@ -22,6 +22,7 @@ from cascade_nb.operations.certify.certificate import (
     Phase,
 )
 from cascade_nb.operations.certify.classifier import Label
+from cascade_nb.operations.certify.failures import Failures
 from cascade_nb.operations.certify.labels import label_results, warning_about
 from cascade_nb.operations.certify.method import CLASSIFIER, LAST, OPEN, Ask, Method, Steps
 from cascade_nb.operations.certify.panel import panel
@@ -67,6 +68,10 @@ async def _unhurried(count: int) -> AsyncIterator[int]:
         yield at
 
 
+def _has_label(row: Row) -> bool:
+    return row.output is not None or row.status == "completed"
+
+
 def _next(steps: Steps, labels: Any) -> Ask | None:
     try:
         return steps.send(labels)
@@ -91,8 +96,9 @@ class Labelling:
         #: What became of each prompt that the last model was asked.
         self._outcomes: dict[int, Row] = {}
         self._asked_for: Counter[Phase] = Counter()
-        self._filled: Counter[str] = Counter()
-        self._money = self._copied = self._failed = 0
+        self._guessed: Counter[str] = Counter()
+        #: The rows that failed in their template, and so have no prompt.
+        self._lost = 0
         self._certificate: Certificate | None = None
         job.log.asks_only_some, job.result = True, self._result
 
@@ -117,15 +123,17 @@ class Labelling:
                 "Under agree= the audit judges cheaper models: accept= and min_confidence= do not."
             )
         async for position in _unhurried(len(self._stage)):
-            row, prompt = self._stage.begin((position, 0))
-            if prompt is None:
+            row, _ = self._stage.begin((position, 0))
+            if row.status:
+                self._lost += row.status == "failed"
                 job.finish(self._stage, row)
             else:
                 self._rows.append(row)
-                prompts.append(_as_key(prompt))
+                prompts.append(_as_key(self._stage.prompts.fill(position)[0]))
         costs = [_relative_cost(model, self._models[LAST]) for model in self._models[:LAST]]
-        self._method = Method(prompts, *self._target, costs)
+        self._method = Method(prompts, *self._target, costs, self._lost)
         try:
+            self._failures = await Failures.of(plan, prompts, self._target, job.hear)
             if await self._follow(self._method.steps()):
                 self._fill()
                 self._certify()
@@ -149,28 +157,26 @@ class Labelling:
             checking = (len(ask.rows), start, wrong) if ask.expected else None
             self._report(CertifiedProgress(ask.stage, self._so_far(), checking))
             rows = ask.rows[start : start + size]
+            # A row that failed in an earlier run fails here too, until the method has ended.
+            put_off = self._failures.rows(ask.tier) if ask.stage != "retrying" else set()
             stage = self._stages[ask.tier]
-            if not await self._job.ask(stage, [self._rows[row].index[0] for row in rows]):
+            asked = {row: self._rows[row].index for row in rows if row not in put_off}
+            if not await self._job.ask(stage, [position for position, _ in asked.values()]):
                 return None
-            labels += [self._note(ask, row, stage.rows[self._rows[row].index]) for row in rows]
+            got = {row: self._note(ask, row, stage.rows[index]) for row, index in asked.items()}
+            await self._failures.add(ask.tier, [row for row in got if got[row] is None])
+            labels += map(got.get, rows)
+            if ask.tier == LAST and ask.stage != "retrying":
+                self._asked_for[ask.stage] += len(rows)
         return labels
 
     def _note(self, ask: Ask, row: int, outcome: Row) -> Label | None:
-        self._money += outcome.worth
-        label = None
-        if outcome.output is not None or outcome.status == "completed":
-            label = tuple(field.read(outcome.output) for field in self._stage.fields)
-            self._outputs.setdefault(label, outcome.output)
         if ask.tier == LAST:
-            prompt = int(self._method.prompt_of[row])
-            copies = int(self._method.copies[prompt])
-            self._outcomes[prompt] = outcome
-            self._asked_for[ask.stage] += 1
-            if label is None:
-                self._failed += copies
-            else:
-                self._copied += copies - 1
-                self._filled[outcome.author or self._strong_model] += copies
+            self._outcomes[int(self._method.prompt_of[row])] = outcome
+        if not _has_label(outcome):
+            return None
+        label = tuple(field.read(outcome.output) for field in self._stage.fields)
+        self._outputs.setdefault(label, outcome.output)
         return label
 
     def _fill(self) -> None:
@@ -182,9 +188,11 @@ class Labelling:
                 giver = method.audits[-1].givers[prompt]
                 source = CLASSIFIER_NAME if giver == CLASSIFIER else self._models[giver].label
                 output = self._outputs[method.labels[codes[prompt]]]
-                guessed = replace(self._rows[row], status="completed", output=output, author=source)
+                guessed = replace(
+                    self._rows[row], status="completed", output=output, author=source, question=None
+                )
                 self._job.finish(self._stage, guessed)
-                self._filled[source] += 1
+                self._guessed[source] += 1
             elif row not in first_rows:
                 asked, index = self._outcomes[prompt], self._rows[row].index
                 copy = replace(asked, index=index, shared=True, cost=0, paid=0, lost=0)
@@ -196,7 +204,7 @@ class Labelling:
         certificate = self._so_far()
         if note:
             rows = certificate.rows
-            bound = (rows - self._failed) / rows if rows else None
+            bound = (rows - certificate.failed) / rows if rows else None
             certificate = replace(certificate, bound=bound)
         self._certificate = replace(certificate, labels=labels, note=note)
         if warning := warning_about(labels):
@@ -210,8 +218,9 @@ class Labelling:
         prompts, target = len(method.answers), f"{agree * 100:g}% agreement"
         if not prompts:
             return "No row has a prompt, so nothing was asked."
-        if self._failed > method.allowed:
-            why = f"{counted(self._failed, 'row')} failed, which is too many for {target}"
+        if method.failed_rows > method.allowed:
+            failed = counted(method.failed_rows + self._lost, "row")
+            why = f"{failed} failed, which is too many for {target}"
         elif method.is_too_small:
             what = "row" if prompts == len(self._rows) else "distinct prompt"
             why = f"with only {counted(prompts, what)}, an audit of {target} would save little"
@@ -220,7 +229,15 @@ class Labelling:
         return f"{self._strong_model} was asked about every row: {why}."
 
     def _so_far(self) -> Certificate:
-        method, rows = self._method, len(self._rows)
+        method, rows = self._method, len(self._rows) + self._lost
+        sources, failed, copied = Counter(self._guessed), self._lost, 0
+        for prompt, outcome in self._outcomes.items():
+            copies = int(method.copies[prompt])
+            if _has_label(outcome):
+                sources[outcome.author or self._models[LAST].label] += copies
+                copied += copies - 1
+            else:
+                failed += copies
         audits = [
             AuditResult(
                 one.population, len(one.drawn), one.wrong, round(one.chance, 12), one.most_wrong
@@ -234,12 +251,14 @@ class Labelling:
             rows=rows,
             asked=len(self._outcomes),
             asked_for=dict(self._asked_for),
-            copied=self._copied,
-            failed=self._failed,
-            sources=dict(self._filled),
+            copied=copied,
+            failed=failed,
+            sources=dict(sources),
             audits=audits,
             corrected=method.corrected_rows if audits else 0,
-            bound=(rows - method.open_wrong - method.failed_rows) / rows if audits else None,
+            bound=(rows - method.open_wrong - method.failed_rows - self._lost) / rows
+            if audits
+            else None,
             cost=cost,
             full_cost=full_cost,
             saved=None if cost is None or full_cost is None else round(full_cost - cost, 12),
@@ -249,13 +268,14 @@ class Labelling:
         if not all(model.price for model in self._models):
             return None, None
         outcomes, method = self._outcomes, self._method
+        asked = sum(outcome.worth for outcome in outcomes.values())
+        money = asked + sum(row.worth for one in self._stages[:LAST] for row in one.rows.values())
         unasked = len(method.answers) - len(outcomes)
         # Doubtful rows may be shorter or longer than most, so the random ones stand for the rest.
         typical: Sequence[int] = [one for one in set(method.sampled) if one in outcomes] or [
             *outcomes
         ]
         if not typical:
-            return to_dollars(self._money), None
+            return to_dollars(money), None
         rest = unasked * fmean(outcomes[prompt].worth for prompt in typical)
-        asked = sum(outcome.worth for outcome in outcomes.values())
-        return to_dollars(self._money), to_dollars(asked + round(rest))
+        return to_dollars(money), to_dollars(asked + round(rest))

@@ -78,8 +78,12 @@ class Method:
         certainty: float,
         seed: int,
         tier_costs: Sequence[float] = (),
+        lost: int = 0,
     ) -> None:
-        """`str(prompt)` is learnt from. A cheaper model's cost is a share of the last one's."""
+        """`str(prompt)` is learnt from. A cheaper model's cost is a share of the last one's.
+
+        `lost` more rows failed before they had a prompt. They count against the target.
+        """
         self._random = np.random.default_rng(seed)
         # Numbered in a random order, so that no tie is broken by how the rows were sorted.
         distinct = list(dict.fromkeys(prompts))
@@ -89,9 +93,9 @@ class Method:
         _, self.first_row, self.copies = np.unique(
             self.prompt_of, return_index=True, return_counts=True
         )
-        self.allowed = allowed_wrong(len(prompts), agree)
+        self.allowed = allowed_wrong(len(prompts) + lost, agree) - lost
         self._chances = [share * (1 - certainty) for share in AUDIT_SHARES]
-        self._smallest_audit = smallest_audit(len(prompts), self.allowed, self._chances[0])
+        self._smallest_audit = smallest_audit(len(prompts), max(0, self.allowed), self._chances[0])
         self.is_too_small = len(distinct) < 2 * (SMALLEST_ROUND + self._smallest_audit)
         self.labels: list[Label] = []
         self._codes: dict[Label, int] = {}
@@ -145,6 +149,8 @@ class Method:
                 yield from self._rounds()
         if len(self.open) and not self._is_certified():
             yield from self._ask(self.open, "asking all")
+        if self.failed_rows:
+            yield from self._ask(np.flatnonzero(self.answers == FAILED), "retrying")
 
     def _can_go_on(self) -> bool:
         has_room = self.failed_rows <= self.allowed and len(self.open) > 0

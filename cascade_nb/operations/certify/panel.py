@@ -18,6 +18,7 @@ _STAGES = {
     "routing": "Passing doubtful rows to a cheaper model.",
     "auditing": "Auditing random rows.",
     "correcting": "Correcting the labels most likely to be wrong.",
+    "retrying": "Asking again about the rows that failed before.",
     "asking all": "Asking about every row.",
 }
 _PURPOSES = {"learning": "to learn", "auditing": "to audit", "correcting": "to correct"}

@@ -22,7 +22,7 @@ _TRUTH_WORDS = {
 }
 
 
-def _folded(value: Any) -> Hashable:
+def folded(value: Any) -> Hashable:
     """The same for `"Positive "` and `"positive"`, and for `3`, `3.0` and `"3"`."""
     text = unicodedata.normalize("NFKC", label_text(value)).translate(_INVISIBLE)
     text = " ".join(text.casefold().split())
@@ -33,7 +33,7 @@ def scored_field(output_type: Any, truth: Any, named: str | None) -> OutputField
     """The part of the answer that the gold labels are for."""
     fields = output_fields(output_type, flatten=True)
     if named is None:
-        same_name = [one for one in fields if _folded(one.name) == _folded(truth)]
+        same_name = [one for one in fields if folded(one.name) == folded(truth)]
         candidates = same_name or [one for one in fields if one.choices] or fields
     else:
         candidates = [one for one in fields if one.name == named]
@@ -63,9 +63,9 @@ class Gold:
         require(truth in rows.columns, f"truth (--truth): there is no column {truth!r}.{hint}")
         self.field = field
         self._exact = {label_text(choice) for choice in field.choices}
-        self._names = _spellings(field.choices)
+        self._names = spellings(field.choices)
         typed = {row: rows.value(row, truth) for row in range(len(rows))}
-        typed = {p: v for p, v in typed.items() if not rows.is_missing(v) and _folded(v) != ""}
+        typed = {p: v for p, v in typed.items() if not rows.is_missing(v) and folded(v) != ""}
         require(typed, f"No row has a gold label in {truth!r}.")
         self._check(truth, Counter(map(label_text, typed.values())))
         self.labels = {row: self._name(value) for row, value in typed.items()}
@@ -74,11 +74,11 @@ class Gold:
     def _check(self, truth: Any, typed: Counter[str]) -> None:
         if self._exact:
             odd = [
-                one for one in typed if one not in self._exact and _folded(one) not in self._names
+                one for one in typed if one not in self._exact and folded(one) not in self._names
             ]
             wanted = f"one of {one_line(', '.join(map(label_text, self.field.choices)), 200)}"
         elif bare(self.field.kind) in (int, float):
-            odd = [one for one in typed if not isinstance(_folded(one), Decimal)]
+            odd = [one for one in typed if not isinstance(folded(one), Decimal)]
             wanted = "a number"
         else:
             return
@@ -94,25 +94,25 @@ class Gold:
     def _name(self, value: Any) -> str:
         if (text := label_text(value)) in self._exact:
             return text
-        key = _folded(value)
+        key = folded(value)
         plain = f"{key.normalize():f}" if isinstance(key, Decimal) else " ".join(text.split())
         return self._names.setdefault(key, plain)
 
     def label_in(self, output: Any) -> str:
         """A model's answer, spelt as the gold label is if they are the same."""
         value = self.field.read(output)
-        if isinstance(value, str) and not self._exact and _folded(value) not in self._names:
+        if isinstance(value, str) and not self._exact and folded(value) not in self._names:
             value = value.strip(" \t\r\n.!*\"'`") or value  # Free text, such as "**Positive.**"
         return self._name(value)
 
 
-def _spellings(choices: tuple[Any, ...]) -> dict[Hashable, str]:
+def spellings(choices: tuple[Any, ...]) -> dict[Hashable, str]:
     """The ways to type each choice, less those that two choices share."""
     meanings: dict[Hashable, set[str]] = {}
     for choice in choices:
-        meanings.setdefault(_folded(choice), set()).add(label_text(choice))
+        meanings.setdefault(folded(choice), set()).add(label_text(choice))
     for choice in choices:
         words = _TRUTH_WORDS[choice] if isinstance(choice, bool) else ()
-        for word in [_folded(choice.name)] if isinstance(choice, Enum) else words:
+        for word in [folded(choice.name)] if isinstance(choice, Enum) else words:
             meanings.setdefault(word, {label_text(choice)})
     return {key: names.pop() for key, names in meanings.items() if len(names) == 1}

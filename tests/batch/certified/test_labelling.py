@@ -1,6 +1,7 @@
 import asyncio
 import enum
 import json
+import re
 from collections import Counter
 from typing import Literal
 
@@ -254,3 +255,48 @@ async def test_the_certificate_names_the_model_whose_replies_were_replayed(serve
     result, certificate, _ = await label(old.replace(model=provider))
     assert certificate["model"] == earlier.label != provider.label
     assert set(result["source"]) == set(certificate["sources"]) == {earlier.label, "classifier"}
+
+
+@pytest.mark.parametrize("broken", [20, 225])
+async def test_rows_that_fail_in_the_template_count_against_the_bound(broken):
+    frame = pd.DataFrame({"m": [{"k": text} for text in CASE.texts[:-broken]] + [{}] * broken})
+    with pytest.warns(RuntimeWarning):
+        result = await Agent(model=scripted()).map(frame, '{m["k"]}', Topic, agree=0.95)
+    certificate = result.attrs["cascade"]["certificate"]
+    right = np.mean(result.output.to_numpy() == [CASE.labels[text] for text in CASE.texts])
+    assert (certificate["rows"], certificate["failed"]) == (900, broken)
+    assert right >= certificate["bound"] >= min(0.95, 1 - broken / 900)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+async def test_failed_rows_are_asked_again_and_no_others(server):
+    def script(asked):
+        if asked.prompts[0] in refused or len(server.asked) in (3, 20, 60):
+            refused.add(asked.prompts[0])
+            return fail(400) if len(server.asked) != 20 else "junk"
+        return json.dumps({"value": CASE.labels[asked.prompts[0]]})
+
+    refused, server.script = set(), script
+    agent = Agent(model=server.model(), replay=True)
+    first, before, _ = await label(agent)
+    asked = len(server.asked)
+    assert before["failed"] == len(refused) == 3
+    refused.clear()
+    result, after, _ = await label(agent, retry_failed=True)
+    assert len(server.asked) == asked + 3 and set(result.status) == {"completed"}
+    assert after["failed"] == 0 and agreement(result) >= after["bound"] > before["bound"]
+    assert after["cost"] == pytest.approx(float(server.bill)) == result.cost.sum()
+    assert (await label(agent))[0].equals(result) and len(server.asked) == asked + 3
+
+
+async def test_the_budget_that_it_advises_is_enough_and_a_sample_projects(server):
+    agent = Agent(model=serve(server), replay=True)
+    with pytest.warns(RuntimeWarning) as warned, cascade_nb.run(budget=0.02):
+        await label(agent)
+    with cascade_nb.run(budget=float(re.search(r"budget=([\d.]+)", str(warned[0].message))[1])):
+        assert (await label(agent))[1]["bound"] >= 0.95
+    with pytest.warns(RuntimeWarning):
+        sample, _, _ = await label(agent, sample=20)
+    assert sample.attrs["cascade"]["cost"]["projected"] == pytest.approx(
+        900 * sample.cost.mean(), rel=0.1
+    )
