@@ -69,9 +69,13 @@ def test_a_question_follows_a_cell_that_is_run_again(lab, write, server, photogr
         photograph(notebook.output(1), "run-again")
         notebook.button("Approve").click()
         expect(notebook.output(1)).to_contain_text("replayed")
+        expect(notebook.output(1)).to_contain_text("This call already ran on")
+        photograph(notebook.output(1), "already-ran")
         notebook.button("Deny").click()
         notebook.run(2)
         expect(notebook.output(2)).to_have_text("[4]:[1]")
+        saved = "".join(one["data"]["text/plain"] for one in notebook.save().cells[1].outputs)
+        assert "-> null" in saved and "denied this call" in saved
 
 
 def test_a_reload_leaves_no_wait_that_cannot_be_seen(lab, write, server, photograph):
@@ -86,7 +90,35 @@ def test_a_reload_leaves_no_wait_that_cannot_be_seen(lab, write, server, photogr
         expect(notebook.output(2)).to_contain_text("This run began earlier")
         photograph(notebook.page, "reloaded")
         notebook.button("Approve").click()
+        notebook.wait_until_idle()
+        expect(notebook.output(2)).to_contain_text("the record of the earlier run")
         expect(notebook.output(2)).to_contain_text("Paid.")
+
+
+def test_the_view_shows_whose_step_is_whose(lab, write, server, photograph):
+    def script(asked):
+        if asked.results:
+            return f"Done: {len(asked.results)} result."
+        if "masses" in asked.tools:
+            return Say(calls=[("masses", {}), ("pay", {"dollars": 1})])
+        return calls(asked.tools[0], task="Weigh the penguins.")
+
+    server.script = script
+    agents = f"""from cascade_nb import Agent, ModelConfig
+model = ModelConfig("test", "vllm", "{server.url}/v1", price=(2, 10))
+weigher = Agent("weigher", "Weighs.", tools=[masses, pay], model=model)
+warden = Agent("warden", "Runs the survey.", tools=[weigher], model=model)"""
+    with lab.open(write(agents, "%cascade --tools warden --budget 1 Go."), height=1200) as notebook:
+        notebook.run_all()
+        view = notebook.output(2)
+        expect(notebook.button("Approve")).to_be_enabled()
+        expect(view.locator("blockquote blockquote")).to_contain_text("weigher · Step 1")
+        photograph(view, "nested-live")
+        notebook.button("Approve").click()
+        notebook.wait_until_idle()
+        expect(view.locator("blockquote blockquote")).to_contain_text("Gentoo")
+        expect(view).to_contain_text("warden · Step 1")
+        photograph(view, "nested-saved")
 
 
 def test_the_panel_changes_the_next_run(lab, write, server, photograph):
