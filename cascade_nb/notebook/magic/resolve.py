@@ -166,8 +166,10 @@ class Resolver:
         return tables
 
     def _table_named(self, name: str) -> tuple[str, Any]:
-        """A variable, or else a Parquet path, whose table is named after its file or folder."""
-        if not re.search(r"[/\\*]|\.parquet$", name, re.IGNORECASE):
+        """A variable, or else a path, whose table is named after its file or folder."""
+        # data_tools shows how to load a file of another kind.
+        is_file = "." in name and Path(name).is_file()
+        if not (is_file or re.search(r"[/\\*]|\.parquet$", name, re.IGNORECASE)):
             return name, self.variable("data", name)
         stems = [re.sub(r"[*?\[=.].*", "", part) for part in reversed(Path(name).parts)]
         words = (re.sub(r"\W+", "_", stem).strip("_") for stem in stems)
