@@ -7,6 +7,7 @@ from typing import Any
 from cascade_nb.core.checks import require
 from cascade_nb.core.events import Event, ToolFinished
 from cascade_nb.core.result import RunResult
+from cascade_nb.toolkits.python.variables import Variables
 from cascade_nb.tools.definition import Tool
 
 
@@ -52,7 +53,7 @@ class Unavailable:
 
 def variables_after(earlier: RunResult | None) -> dict[str, Any]:
     if not (earlier and earlier.variables):
-        return {}
+        return Variables()
     # Going on without them would give the model the notebook's own values in their place.
     lost = {name: v.why for name, v in earlier.variables.items() if isinstance(v, Unavailable)}
     require(

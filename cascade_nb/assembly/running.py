@@ -26,6 +26,7 @@ from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.runtime.bridge import offer_work_so_far
 from cascade_nb.runtime.signals import notice_interrupts
+from cascade_nb.runtime.threads import release_threads
 from cascade_nb.values.prompt import Prompt, user_message
 
 
@@ -98,6 +99,7 @@ async def perform_run(
         raise
     finally:
         account.release()
+        release_threads(context.run_id, around)
         if around.calling and result:
             report_to_caller(around.calling, plan.agent_name, result)
         broadcast.warn()

@@ -11,6 +11,7 @@ from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html.markdown import markdown, traced_html
 from cascade_nb.display.portable import code_block, portable
 from cascade_nb.quantities.sources import Tracer
+from cascade_nb.toolkits.python.variables import note_on_copies
 from cascade_nb.values.quote import quotes_in
 from cascade_nb.values.render import render
 
@@ -22,6 +23,7 @@ class Answer:
         self._tracer = Tracer(result.messages)
         self.html, self.markdown = self._render(result)
         #: Empty if the answer had a tool's result to go by, or if no tool was on offer.
+        self.copies_remark = note_on_copies(result.variables)
         self.tool_remark = _tool_remark(result) if about.tools and result.content else ""
 
     def _render(self, result: RunResult) -> tuple[str, str]:
@@ -47,7 +49,7 @@ class Answer:
 
     @property
     def remarks(self) -> list[str]:
-        return list(filter(None, [self.tool_remark, self.number_remark]))
+        return list(filter(None, [self.tool_remark, self.copies_remark, self.number_remark]))
 
 
 def _tool_remark(result: RunResult) -> str:

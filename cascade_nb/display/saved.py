@@ -69,6 +69,7 @@ def quiet_outputs(result: RunResult, run: Transcript) -> list[Bundle]:
         *dict.fromkeys(labelled),
         "" if result.status == "completed" else status_words(result.status),
         answer.tool_remark,
+        answer.copies_remark,
         *run.warnings,
     ]
     mark = f"[{' | '.join(filter(None, marks))}]" if any(marks) else ""
@@ -107,6 +108,7 @@ def _whole(result: RunResult, run: Transcript, reason: str | None) -> tuple[list
     blocks = [
         answer.html and f'<div style="font-size:14px;{tint}">{answer.html}</div>',
         answer.tool_remark and ui.callout(answer.tool_remark, ui.GREY),
+        answer.copies_remark and ui.callout(answer.copies_remark, ui.BLUE),
         ui.callout(reason, layout.status_colour(run.status)) if reason else "",
         layout.warnings_html(run.warnings),
         layout.sent_html(run),

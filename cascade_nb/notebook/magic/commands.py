@@ -7,7 +7,6 @@ from typing import Any
 from cascade_nb.api.check import BUDGET as CHECK_BUDGET
 from cascade_nb.api.check import CheckResult, check
 from cascade_nb.budget.session import Session
-from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import one_line
 from cascade_nb.display.reports import RunReport
 from cascade_nb.display.requests import request_of_step
@@ -18,6 +17,7 @@ from cascade_nb.models.credentials import find_key
 from cascade_nb.notebook.magic.budgets import budget_command, spend_command, spend_so_far
 from cascade_nb.notebook.magic.defaults import Defaults
 from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options, merged, read_flags, spelled
+from cascade_nb.notebook.magic.kept_code import keep_code
 from cascade_nb.notebook.magic.replay_command import replay_command
 from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS, usage_error
 from cascade_nb.notebook.magic.workspace import Workspace
@@ -129,13 +129,7 @@ class Commands:
         return self._session().trace()
 
     def code(self, text: str) -> str:
-        result = self._space.last_outcome
-        if not isinstance(result, RunResult):
-            raise MagicError("There is no run to write as code. Ask a question without --map.")
-        if not result.code:
-            raise MagicError("No tool call succeeded in the last run, so it has no code.")
-        self._space.shell.set_next_input(result.code.rstrip())
-        return "The code is in a new cell below."
+        return keep_code(self._space, text)
 
     def show(self, text: str) -> str | None:
         report, outcome = self._space.last_report, self._space.last_outcome

@@ -18,7 +18,7 @@ from IPython.core.magic import (
 from cascade_nb.core.text import digest, printable
 from cascade_nb.notebook.kernel.transform import value_is_discarded, without_cell_options
 from cascade_nb.notebook.magic.batches import check_resumable
-from cascade_nb.notebook.magic.cells import FIX_PROMPT
+from cascade_nb.notebook.magic.cells import FIX_PROMPT, NOTHING_TO_MEND
 from cascade_nb.notebook.magic.commands import Commands, only_flags
 from cascade_nb.notebook.magic.defaults import Defaults
 from cascade_nb.notebook.magic.flags import (
@@ -103,12 +103,13 @@ class CascadeMagics(Magics, Defaults):
         flags, rest = read_flags(line, namespace)
         return self.space.question(self.defaults, flags, read_question(rest), local)
 
-    def _fix(self, text: str) -> Question:
+    def _fix(self, text: str) -> Question | str:
         namespace = self.space.shell.user_ns
         flags = only_flags(text, namespace)
         if "map" in flags:
             raise MagicError("`fix` asks one question, so it cannot take --map.")
-        context = self.space.failed_cells.context(namespace)
+        if not (context := self.space.failed_cells.context(namespace, self.space.passes.deleted)):
+            return NOTHING_TO_MEND
         # A tool or a chat would send values, so the defaults bring neither.
         private = dict.fromkeys(("data", "docs", "python", "chat"))
         offered = {} if flags.keys() & {"tools", "agent"} else {"no_tools": True}

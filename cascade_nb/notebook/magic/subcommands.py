@@ -36,7 +36,11 @@ SUBCOMMANDS = {
         rf"\d{{1,9}}\b\s*{_FLAGS}",
     ),
     "fix": Subcommand("[flags]", "ask why the last failed cell failed", _FLAGS),
-    "code": Subcommand("", "put the last run's calls in a new cell, as plain Python"),
+    "code": Subcommand(
+        "[--agent]",
+        "turn this cell into the last run's calls, or its agent, as Python",
+        "(?:--agent)?",
+    ),
     "show": Subcommand("[STEP]", "show the last result again, or a step's request", r"\d{0,9}"),
     "tools": Subcommand("", "the tools on offer"),
     "models": Subcommand("", "the providers, and which have a key"),

@@ -29,6 +29,7 @@ from cascade_nb.notebook.magic.resolve import Resolver
 from cascade_nb.notebook.magic.unfinished import Unfinished
 from cascade_nb.notebook.magic.viewed_run import ViewedRun
 from cascade_nb.replay.store import FILE_NAME, FOLDER_NAME
+from cascade_nb.toolkits.python.variables import note_holder
 from cascade_nb.values.prompt import Prompt, PromptValues, user_message
 from cascade_nb.values.template import CUT_REMEDY, fill
 
@@ -130,7 +131,7 @@ class Workspace:
                 on_event(note)
             try:
                 with session:
-                    return await start(on_event=on_event, **shared)
+                    return note_holder(await start(on_event=on_event, **shared), options.get("out"))
             finally:
                 self.spent += session.totals.spent
 
