@@ -24,7 +24,9 @@ _UNMISTAKABLE = 12
 _FRAGMENT = 20
 _MOST_NOTED = 200
 
-_SAYS_PASSWORD = re.compile(r"(secret|pass(word|wd|phrase)?|(?<!^)(?<!old)pwd|_pw)s?(_?(key|\d+))?$")
+_SAYS_PASSWORD = re.compile(
+    r"(secret|pass(word|wd|phrase)?|(?<!^)(?<!old)pwd|_pw)s?(_?(key|\d+))?$"
+)
 _SAYS_KEY = re.compile(
     r"(key|token|secret|password|credential|auth|authorization|cookie)s?(_|\d|$)"
 )
@@ -111,6 +113,11 @@ def note_secrets(variables: Mapping[str, str | None]) -> None:
             if len(_noted) > _MOST_NOTED:  # A function may give a new token for each request.
                 del _noted[next(iter(_noted))]
             _known = None, []
+
+
+def secrets_in(name: str, value: str) -> tuple[str, ...]:
+    """The parts of `value` that would be hidden if it were the variable `name`."""
+    return _secrets_of(name, value)
 
 
 def _secrets() -> list[_Secret]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.core.keys import reply_key, stand_in_for
-from cascade_nb.core.messages import Request
+from cascade_nb.core.messages import Reply, Request
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ReplayMissError
@@ -16,6 +16,7 @@ from cascade_nb.replay.access import StoreAccess
 from cascade_nb.replay.forms import pandas_in_use, under_other_pandas, with_tools_in_order
 from cascade_nb.replay.outline import Outline, short, step_of
 from cascade_nb.replay.records import Record
+from cascade_nb.toolkits.python.description import without_unused_columns
 
 
 class Found(NamedTuple):
@@ -78,6 +79,10 @@ class Lookup:
         if turn and turn.native:
             noted = self.access.store.stand_ins.setdefault(digest(turn.native), {})
             noted.update(stand_in_for(turn))
+
+    def lean_key(self, provider: Provider, request: Request, reply: Reply) -> str | None:
+        lean = without_unused_columns(self.steady(request), reply)
+        return reply_key(provider.identity, lean) if lean else None
 
     def outline(self, provider: Provider, request: Request) -> Outline:
         return Outline.of(self.steady(request), provider)

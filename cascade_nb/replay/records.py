@@ -37,6 +37,8 @@ class Record(NamedTuple):
     funds: BatchFunds | None = None
     #: The version of pandas that named the column types, if the request held a table.
     pandas: int | None = None
+    #: The key without the columns of the frames that the model's Python did not use.
+    lean_key: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         reply = self.reply
@@ -46,6 +48,7 @@ class Record(NamedTuple):
             "window": self.window,
             "funds": self.funds,
             "pandas": self.pandas,
+            "lean_key": self.lean_key,
         }
         return {
             **{name: getattr(reply, name) for name in (*_PLAIN, *_TUPLES)},
@@ -77,6 +80,7 @@ class Record(NamedTuple):
             value.get("window"),
             funds and BatchFunds(*funds),
             value.get("pandas"),
+            value.get("lean_key"),
         )
 
     @property

@@ -100,7 +100,8 @@ class Replaying:
         window = (provider.context_window or 0) if reply.fitted_to_window else None
         funds = self.budget.funds_behind(reply)
         pandas = pandas_in_use() if has_table(request) else None
-        return Record(key, reply, spend.paid, time.time(), outline, window, funds, pandas)
+        lean_key = self.lookup.lean_key(provider, request, reply)
+        return Record(key, reply, spend.paid, time.time(), outline, window, funds, pandas, lean_key)
 
     def _fails_the_run(self, request: Request, reply: Reply) -> bool:
         is_empty = reply.finish == "stop" and not (reply.tool_calls or reply.content.strip())

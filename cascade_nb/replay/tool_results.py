@@ -11,7 +11,7 @@ from cascade_nb.core.events import Emit, Event, Notice
 from cascade_nb.core.protocols import Executor
 from cascade_nb.replay.access import StoreAccess
 from cascade_nb.replay.store import Entry
-from cascade_nb.replay.tool_inputs.call import keys_of_call
+from cascade_nb.replay.tool_inputs.call import key_of_call
 from cascade_nb.replay.tool_inputs.content import Unkeyable
 from cascade_nb.replay.tool_values import FigureCollector, from_json, to_json
 from cascade_nb.tools.definition import Tool
@@ -59,7 +59,7 @@ class Cached:
         if not (tool := self.tools[call.name]).cache:
             return None
         try:
-            return keys_of_call(tool, call, self.max_chars, self.vision).key
+            return key_of_call(tool, call, self.max_chars, self.vision)
         except Unkeyable as error:
             text = (
                 f"Tool {tool.name!r} is not cached: {error}, so a change in it would go unseen. "
