@@ -1,7 +1,6 @@
 """`Agent`: a model, instructions and tools, ready to run."""
 
 import copy
-import functools
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,10 +9,11 @@ from typing import Any, Literal
 
 from cascade_nb.api.agent_tool import AgentTool
 from cascade_nb.api.executor import ToolExecutor
-from cascade_nb.api.tables import MapsRows
+from cascade_nb.api.tables import MapsRows, blocking
 from cascade_nb.assembly.eager import prompt_parameter
 from cascade_nb.assembly.nesting import inheriting
 from cascade_nb.assembly.plan import RunPlan
+from cascade_nb.assembly.progress import watched
 from cascade_nb.assembly.running import opening_messages, perform_run
 from cascade_nb.assembly.strict import require_complete
 from cascade_nb.core.checks import is_number, require, require_count
@@ -26,7 +26,6 @@ from cascade_nb.core.text import suggestion
 from cascade_nb.layers.typed import OutputType
 from cascade_nb.models.registry import ModelLike, provider_for
 from cascade_nb.replay.access import Replay, StoreAccess
-from cascade_nb.runtime.bridge import run_blocking
 from cascade_nb.tools.definition import Tool, ToolLike, as_tools
 from cascade_nb.values.prompt import Prompt
 from cascade_nb.values.render import DEFAULT_LIMIT
@@ -255,6 +254,7 @@ class Agent(MapsRows):
         output: Any = None,
         after: RunResult | None = None,
         on_event: Emit | None = None,
+        progress: bool = False,
     ) -> RunResult:
         """Answer one question, calling tools until there is an answer or a limit is met.
 
@@ -268,6 +268,7 @@ class Agent(MapsRows):
             output: A type for the answer, such as `int`, `list[str]` or a pydantic model.
             after: An earlier result to go on from, which stays unchanged.
             on_event: A function that is called with each event.
+            progress: Show the magic's live view while the run lasts.
 
         Example:
             ```python
@@ -283,14 +284,13 @@ class Agent(MapsRows):
         )
         messages = opening_messages(prompt, after)
         plan = self.plan(tools, tool_executor, max_steps, output)
-        result = await perform_run(plan, messages, on_event, after=after)
+        with watched(progress, on_event) as listener:
+            result = await perform_run(plan, messages, listener, after=after)
         if plan.strict:
             require_complete(result)
         return result
 
-    def run_sync(self, prompt: Prompt | None = None, *args: Any, **kwargs: Any) -> RunResult:
-        """`run`, for scripts and for cells without `await`. It takes the same arguments."""
-        return run_blocking(functools.partial(self.run, prompt, *args, **kwargs))
+    run_sync = blocking(run, "run_sync")
 
     def __repr__(self) -> str:
         tools = [tool.name for tool in as_tools(self.tools).values()]
