@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from cascade_nb.core.context import current_context
+from cascade_nb.core.context import current_context, using
 from cascade_nb.core.messages import Status
 from cascade_nb.core.result import RunResult
 from cascade_nb.tools.definition import Tool, valid_name
@@ -43,7 +43,9 @@ class AgentTool(Tool):
         if (earlier := calling.to_resume) and agent.approve == "later":
             run = agent.replace(approve=None).run  # The answer now comes from its caller.
         try:
-            result = await run(None if earlier else arguments["task"], after=earlier)
+            # This call prints nothing itself, so what an inner tool prints goes to its own row.
+            with using(current_context()._replace(outermost_call=None)):
+                result = await run(None if earlier else arguments["task"], after=earlier)
         except asyncio.CancelledError as stop:
             calling.paused = getattr(stop, "partial", earlier)
             raise

@@ -75,7 +75,8 @@ class Capture:
 
     def after_tool(self, value: Any) -> None:
         # A tool of an agent inside a tool must leave alone what the outer one is drawing.
-        if len(current_context().parents) == 1 and (row := self.row()):
+        running, calling = current_context().outermost_call, current_context().calling
+        if running and calling and running[1] is calling.emit and (row := self.row()):
             row.flush()
             for data in self._figures.collect(value):
                 row.display(data)
