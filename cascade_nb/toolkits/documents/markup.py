@@ -10,7 +10,8 @@ from cascade_nb.toolkits.web.html_text import PageText
 
 MAX_UNPACKED_BYTES = 50_000_000
 EQUATIONS_LEFT_OUT = "[This file's equations were not read. Export it as PDF to keep them.]"
-_MOST_SPANNED = 100
+# Merged cells are padded only up to this column, so that a small file cannot give a huge text.
+_MOST_COLUMNS = 200
 _CHARSET = re.compile(rb"""<meta[^<>]{0,200}?charset\s*=\s*["']?([\w-]+)""", re.IGNORECASE)
 _Attributes = list[tuple[str, str | None]]
 
@@ -55,11 +56,11 @@ class _DocumentText(PageText):
             table.column, bars = table.column + 1, bars + 1
         spans = (attributes.get(name) or "" for name in ("colspan", "rowspan"))
         table.width, height = (
-            min(int(span), _MOST_SPANNED) if re.fullmatch("[1-9][0-9]{0,5}", span) else 1
-            for span in spans
+            int(span) if re.fullmatch("[1-9][0-9]{0,5}", span) else 1 for span in spans
         )
+        columns = range(table.column, min(table.column + table.width, _MOST_COLUMNS))
+        table.width = max(1, len(columns))
         if height > 1:
-            columns = range(table.column, table.column + table.width)
             table.covered |= dict.fromkeys(columns, table.row + height - 1)
         self.handle_data(" ")
         self.pieces.append("| " * bars)
