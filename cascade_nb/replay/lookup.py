@@ -66,7 +66,12 @@ class Lookup:
         keys = keys_of(forms) if near else []
         outlines = [Outline.of(form, provider) for form in forms] if near else []
         reordered = (one for one in near if one.key in keys)
-        record = next(itertools.chain(reordered, _finished_within_less(outlines, near)), None)
+        lean = (
+            one
+            for one in near
+            if one.lean_key and one.lean_key == self.lean_key(provider, request, one.reply)
+        )
+        record = next(itertools.chain(reordered, lean, _finished_within_less(outlines, near)), None)
         if not record and (renamed := [one for form in forms for one in under_other_pandas(form)]):
             other = await self.access.peek(keys_of(renamed), read, emit)
             # Under one version of pandas, another name for a column's type is a change of the data.
