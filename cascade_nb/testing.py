@@ -19,17 +19,43 @@ _BYTES_PER_TOKEN = 4
 
 
 def call(name: str, /, **arguments: Any) -> ToolCall:
-    """A step in which the model calls a tool."""
+    """Write a tool call, as a step of a script or as a call that a test case should make.
+
+    Args:
+        name: The tool's name.
+        **arguments: Its arguments.
+
+    Example:
+        ```python
+        from cascade_nb.testing import call
+
+        assert call("refund", order=5).arguments == {"order": 5}
+        ```
+    """
     return ToolCall("", name, compact_json(arguments))
 
 
 class ScriptedModel(Provider):
-    """Replies from a script: a list of steps, or a function from the `Request` to a step.
+    """A stand-in for a model, which replies from a script. Every view labels it as scripted.
 
-    A step is text, a `call(...)`, a list of calls, or a whole `Reply`. The place in a list is the
-    number of replies in the history, so a script serves any number of runs. Where tools are
-    forbidden it skips to the next text. Tokens are counted as bytes / 4, and `price` is dollars
-    per million of them. `requests` keeps what was asked.
+    The place in a list is the number of replies in the history, so a script serves any number of
+    runs. Where tools are forbidden it skips to the next text. `requests` keeps what was asked.
+
+    Args:
+        script: A list of steps, or a function from the `Request` to a step. A step is text, a
+            `call(...)`, a list of calls, or a whole `Reply`.
+        name: The views show it as scripted/NAME.
+        price: Dollars per million input and output tokens, which are counted as bytes / 4.
+        max_tokens: The output limit, at which a longer text is cut.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, ScriptedModel
+
+        scripted = ScriptedModel(["Hello."])
+        assert Agent(model=scripted).run_sync("Hi.").output == "Hello."
+        assert scripted.requests[0].messages[0].content == "Hi."
+        ```
     """
 
     caption = "scripted, not a real model"

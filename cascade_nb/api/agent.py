@@ -298,7 +298,21 @@ class Agent(MapsRows):
 
 
 class CascadeAgent(Agent):
-    """`Agent(model=[...])` by another name."""
+    """An agent that tries cheap models first. It is `Agent(model=[...])` by another name.
+
+    Args:
+        models: The models, cheapest first.
+        **options: Any other argument of `Agent`.
+
+    Example:
+        ```python
+        from cascade_nb import CascadeAgent, ScriptedModel
+
+        silent, strong = ScriptedModel([""], name="cheap"), ScriptedModel(["Paris."])
+        result = CascadeAgent([silent, strong]).run_sync("The capital of France?")
+        assert (result.output, result.cascaded) == ("Paris.", True)
+        ```
+    """
 
     def __init__(self, models: Sequence[ModelLike] = ("default",), **options: Any) -> None:
         super().__init__(model=models, **options)

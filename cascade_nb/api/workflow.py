@@ -17,6 +17,18 @@ from cascade_nb.runtime.bridge import run_blocking
 
 @dataclass(frozen=True)
 class WorkflowResult:
+    """What a workflow leaves: its last answer, and the `RunResult` of each step in `steps`.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, ScriptedModel, Workflow
+
+        flow = Workflow().step(Agent(model=ScriptedModel(["A draft."])))
+        result = flow.run("Write.")
+        assert (result.output, result.step_count) == ("A draft.", 1)
+        ```
+    """
+
     run_id: str = field(repr=False)
     steps: list[RunResult]
 
@@ -50,7 +62,21 @@ class WorkflowResult:
 
 
 class Workflow:
-    """With `on_tool_error="report"`, a tool's failure goes to the model and is not raised."""
+    """Agents in a row, each of which sees the input and the earlier answers.
+
+    Args:
+        name: Names it in errors.
+        on_tool_error: "raise" ends it when a tool fails. "report" tells the model.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, ScriptedModel, Workflow
+
+        flow = Workflow().step(Agent(model=ScriptedModel(["A draft."])))
+        flow.step(Agent(model=ScriptedModel(["A better draft."])))
+        assert flow.run("Write.").output == "A better draft."
+        ```
+    """
 
     def __init__(self, name: str = "workflow", on_tool_error: str = "raise") -> None:
         require(isinstance(name, str) and name.strip(), "A workflow's name cannot be blank.")
@@ -63,15 +89,55 @@ class Workflow:
         self.agents: list[Agent] = []
 
     def step(self, agent: Agent) -> "Workflow":
+        """Add a step at the end, and return the workflow.
+
+        Args:
+            agent: The agent that takes the step.
+
+        Example:
+            ```python
+            from cascade_nb import Agent, ScriptedModel, Workflow
+
+            flow = Workflow().step(Agent(model=ScriptedModel(["A draft."])))
+            assert len(flow.agents) == 1
+            ```
+        """
         require(isinstance(agent, Agent), f"A step is an Agent, not a {type(agent).__name__}.")
         self.agents.append(agent)
         return self
 
     def run(self, text: str) -> WorkflowResult:
+        """Run the steps in order, until the last or until one gives no answer.
+
+        An error has the failed step's work as `partial`, and the earlier steps' as `steps`.
+
+        Args:
+            text: The input, which every step sees.
+
+        Example:
+            ```python
+            from cascade_nb import Agent, ScriptedModel, Workflow
+
+            flow = Workflow().step(Agent(model=ScriptedModel(["A draft."])))
+            assert flow.run("Write.").status == "completed"
+            ```
+        """
         return run_blocking(functools.partial(self.run_async, text))
 
     async def run_async(self, text: str) -> WorkflowResult:
-        """An error has the failed step's work as `.partial`, and the earlier steps' as `.steps`."""
+        """Do as `run` does, from async code.
+
+        Args:
+            text: The input, which every step sees.
+
+        Example:
+            ```python
+            from cascade_nb import Agent, ScriptedModel, Workflow
+
+            flow = Workflow().step(Agent(model=ScriptedModel(["A draft."])))
+            assert (await flow.run_async("Write.")).output == "A draft."
+            ```
+        """
         require(self.agents, f"Workflow {self.name!r} has no steps. Add one with .step(agent).")
         raises = self.on_tool_error == "raise"
         plans = [replace(agent.plan(), raise_tool_errors=raises) for agent in self.agents]

@@ -108,7 +108,27 @@ def _read_arguments(raw: object) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class ToolResult:
-    """The outcome of one call: the very object returned, and the text that the model got."""
+    """The outcome of one call: the very object returned, and the text that the model got.
+
+    Attributes:
+        result: What the tool returned.
+        seen: The text that the model got.
+        error: None, or the problem as it is worded for the model.
+        state: "ok", "error", "timeout", "invalid", "denied", "capped", "stopped" or "pending".
+
+    Example:
+        ```python
+        from cascade_nb import ToolCall, ToolExecutor
+
+
+        def double(n: int) -> int:
+            return 2 * n
+
+
+        outcome = await ToolExecutor([double]).execute(ToolCall("1", "double", {"n": 2}))
+        assert (outcome.result, outcome.seen, outcome.state) == (4, "4", "ok")
+        ```
+    """
 
     tool_name: str
     result: Any = None

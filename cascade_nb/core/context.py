@@ -54,6 +54,8 @@ class RunContext(NamedTuple):
 
 
         class Echo(Model):
+            label = "echo"
+
             async def complete(self, request, context):
                 context.emit(events.TextDelta("Hello."))
                 return Reply("Hello.")

@@ -16,6 +16,17 @@ WRAP_UP_NOTE = "No more tools can be used. Answer now from what you have, and sa
 
 
 class Status(StrEnum):
+    """How a run ended. Each value is also text, such as `"completed"`.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, ScriptedModel, Status
+
+        result = Agent(model=ScriptedModel(["Hello."])).run_sync("Hi.")
+        assert result.status == Status.COMPLETED == "completed"
+        ```
+    """
+
     COMPLETED = "completed"
     MAX_ITERATIONS = "max_iterations"
     MAX_TOOL_CALLS = "max_tool_calls"
@@ -31,7 +42,22 @@ class Status(StrEnum):
 
 
 class Usage(NamedTuple):
-    """Tokens as billed. `input_tokens` includes the cached ones."""
+    """The tokens of one request, as they are billed.
+
+    Args:
+        input_tokens: All of the input, the cached tokens included.
+        output_tokens: The reply, with any thinking.
+        cache_read_tokens: The input that was read from the provider's cache.
+        cache_write_tokens: The input that was written to it.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, Reply, ScriptedModel, Usage
+
+        scripted = ScriptedModel([Reply("Hello.", usage=Usage(1000, 100))], price=(2, 10))
+        assert Agent(model=scripted).run_sync("Hi.").total_cost == 0.003
+        ```
+    """
 
     input_tokens: int
     output_tokens: int
@@ -67,6 +93,24 @@ def text_of(parts: Sequence[Part]) -> str:
 
 @dataclass(frozen=True)
 class Message:
+    """One entry of a conversation: a question, a reply, or a tool's result.
+
+    Attributes:
+        role: "user", "assistant" or "tool".
+        content: Its text.
+        tool_calls: The calls that a reply makes.
+        call_id: The call that a tool's result answers.
+        is_error: Whether that call failed.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, ScriptedModel
+
+        result = Agent(model=ScriptedModel(["Hello."])).run_sync("Hi.")
+        assert [message.role for message in result.messages] == ["user", "assistant"]
+        ```
+    """
+
     role: Role
     content: str
     tool_calls: tuple[ToolCall, ...] = ()
@@ -121,6 +165,24 @@ class Message:
 
 @dataclass(frozen=True)
 class Request:
+    """What a model is asked, as a `Model` or a script gets it.
+
+    Attributes:
+        messages: The conversation so far.
+        instructions: The system prompt.
+        tools: Each tool's `name`, `description` and `parameters`.
+        may_call_tools: False when the reply must be an answer.
+        output_schema: The JSON Schema that the answer must follow, if any.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, ScriptedModel
+
+        echo = ScriptedModel(lambda request: request.messages[-1].content)
+        assert Agent(model=echo).run_sync("Hi.").output == "Hi."
+        ```
+    """
+
     messages: tuple[Message, ...]
     system: str = ""
     tools: tuple[ToolSpec, ...] = ()
@@ -162,6 +224,24 @@ class Request:
 
 @dataclass(frozen=True)
 class Reply:
+    """What a model answers: text, calls, or both.
+
+    Attributes:
+        content: Its text.
+        tool_calls: The calls that it makes.
+        finish: "stop" if it is whole, "length" at the output limit, "refusal", or "cut".
+        usage: Its tokens, from which its cost is worked out.
+        confidence: From 0 to 1, for a cascade's `min_confidence`.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, Reply, ScriptedModel
+
+        scripted = ScriptedModel([Reply("Once upon a", finish="length")])
+        assert Agent(model=scripted).run_sync("A story, please.").status == "truncated"
+        ```
+    """
+
     content: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     finish: Finish = "stop"

@@ -154,10 +154,18 @@ class RunResult:
 
     @staticmethod
     def from_json(text: str | bytes) -> "RunResult":
-        """The run that `to_json` wrote. A typed answer comes back as its JSON value.
+        """Read the run that `to_json` wrote. A typed answer comes back as its JSON value.
 
         Args:
             text: What `to_json` gave. If it was damaged or edited, it is refused.
+
+        Example:
+            ```python
+            from cascade_nb import Agent, RunResult, ScriptedModel
+
+            text = Agent(model=ScriptedModel(["4"])).run_sync("2 + 2?", output=int).to_json()
+            assert RunResult.from_json(text).output == 4
+            ```
         """
         result: RunResult = from_above["from_json"](text)
         return result

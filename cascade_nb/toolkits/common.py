@@ -7,6 +7,16 @@ from cascade_nb.tools.definition import Tool
 
 
 class CommonTools:
+    """Ready tools for arithmetic, documents and the web, which `bundle()` gives.
+
+    Example:
+        ```python
+        from cascade_nb import CommonTools
+
+        assert "calculator" in [tool.name for tool in CommonTools.bundle()]
+        ```
+    """
+
     @staticmethod
     def bundle(
         root: str | os.PathLike[str] = ".",

@@ -16,7 +16,15 @@ from cascade_nb.models.config import PRESETS, ModelConfig, parse_model, public_u
 from cascade_nb.models.credentials import find_key
 from cascade_nb.notebook.magic.budgets import budget_command, spend_command, spend_so_far
 from cascade_nb.notebook.magic.defaults import Defaults
-from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options, merged, read_flags, spelled
+from cascade_nb.notebook.magic.flags import (
+    FLAGS,
+    GROUPS,
+    MagicError,
+    Options,
+    merged,
+    read_flags,
+    spelled,
+)
 from cascade_nb.notebook.magic.kept_code import keep_code
 from cascade_nb.notebook.magic.replay_command import replay_command
 from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS, usage_error
@@ -39,7 +47,9 @@ def only_flags(text: str, namespace: Mapping[str, Any]) -> Options:
 
 
 def _table(rows: list[tuple[str, str]]) -> str:
-    return "\n".join(f"  {left:<24} {right}" for left, right in rows)
+    """A long entry gets a line to itself, so that the descriptions stay in one column."""
+    lefts = [left if len(left) <= 24 else f"{left}\n{'':26}" for left, _ in rows]
+    return "\n".join(f"  {left:<24} {right}" for left, (_, right) in zip(lefts, rows, strict=True))
 
 
 def _words(name: str, text: str) -> list[str]:
@@ -179,15 +189,15 @@ class Commands:
         return "The defaults, the budget, the chats and the last run are forgotten."
 
     def help(self, text: str) -> str:
-        flags = [
-            (f"{flag.spelling} {flag.kind.placeholder if flag.kind else ''}", flag.help)
-            for flag in FLAGS.values()
-        ]
+        flags = "".join(
+            f"{job}:\n{_table([(flag.usage, flag.help) for flag in group])}\n\n"
+            for job, group in GROUPS.items()
+        )
         commands = [(f"{name} {one.usage}", one.help) for name, one in SUBCOMMANDS.items()]
         return (
             "%%cascade [flags]          the cell is the prompt; {name} is filled from a variable\n"
             "%cascade [flags] question  one line; r = %cascade question returns the result\n\n"
-            f"Flags:\n{_table(flags)}\n\nSubcommands:\n{_table(commands)}"
+            f"{flags}Subcommands:\n{_table(commands)}"
         )
 
     def version(self, text: str) -> str:

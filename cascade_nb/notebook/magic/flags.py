@@ -85,6 +85,10 @@ class Flag:
     def spelling(self) -> str:
         return "--" + self.name.replace("_", "-")
 
+    @property
+    def usage(self) -> str:
+        return f"{self.spelling} {self.kind.placeholder}" if self.kind else self.spelling
+
     def read(self, text: str) -> Any:
         if self.kind is None:
             if text.lower() not in ("true", "false"):
@@ -99,9 +103,9 @@ class Flag:
             raise MagicError(f"{self.spelling} takes {self.kind.wanted}, not {shown!r}.") from None
 
 
-FLAGS = {
-    flag.name: flag
-    for flag in [
+#: The flags under the job that each does, as `%cascade help` lists them.
+GROUPS = {
+    "Choose the model": [
         Flag("model", _text("M"), "provider/name, local, or a variable; A,B is a cascade"),
         Flag("api_base", _text("URL"), "the model's server"),
         Flag("api_key_name", _text("VAR"), "the environment variable that holds the key"),
@@ -113,6 +117,10 @@ FLAGS = {
         Flag("max_tokens", _count(1), "the output limit of one reply"),
         Flag("temperature", Kind("T", "a number of at least 0", _number), "sampling temperature"),
         Flag("effort", _EFFORT, "how much a model thinks: none, low, medium or high"),
+        Flag("agent", _VARIABLE, "start from this Agent"),
+        Flag("system", _text("TEXT"), "instructions"),
+    ],
+    "Give it tools": [
         Flag("tools", _text("a,b"), "variables or MCP servers to offer (default: every tool)"),
         Flag("no_tools", None, "offer no tools"),
         Flag("data", _text("a,b"), "let the model describe, query and plot these tables"),
@@ -120,17 +128,17 @@ FLAGS = {
         Flag("python", None, "let the model run Python on your variables, with your approval"),
         Flag("trust", None, "run the model's Python without asking"),
         Flag("vision", None, "send tools' figures and images to the model"),
-        Flag("cells", _count(1, 100), "send the source of the last N cells too"),
-        Flag("agent", _VARIABLE, "start from this Agent"),
-        Flag("system", _text("TEXT"), "instructions"),
         Flag("mode", _MODE, _MODE.wanted),
+        Flag("step", None, "ask before every tool call"),
+    ],
+    "Set limits": [
+        Flag("budget", DOLLARS, "the most that the cell may spend"),
         Flag(
             "max_iterations",
             _count(1, MAX_ITERATIONS, " (--max-steps goes higher)"),
             "rounds of tool calls, up to 20 (default 5)",
         ),
         Flag("max_steps", _count(1, MAX_STEPS), "the same, up to 1,000"),
-        Flag("budget", DOLLARS, "the most that the cell may spend"),
         Flag("max_tool_calls", _count(0), "the most tool calls that may run"),
         Flag(
             "max_seconds",
@@ -140,19 +148,26 @@ FLAGS = {
         Flag(
             "max_result_chars", _count(100, 10**8), "the longest result or {value} (default 20,000)"
         ),
-        Flag("step", None, "ask before every tool call"),
         Flag("strict", None, "make it an error if any of the work is left undone"),
-        Flag("result", _text("TOOL=VAR"), "in a fork, replace this tool's result", lasting=False),
-        Flag("out", _VARIABLE, "keep the result in this variable", lasting=False),
+    ],
+    "Shape the question and the answer": [
         Flag("chat", _text("NAME"), "a conversation across cells"),
+        Flag("cells", _count(1, 100), "send the source of the last N cells too"),
+        Flag("raw", None, "do not fill {names} in the prompt"),
         Flag("output", _text("TYPE"), "answer as this type", lasting=False),
+        Flag("out", _VARIABLE, "keep the result in this variable", lasting=False),
+        Flag("quiet", None, "show the answer alone"),
+        Flag("result", _text("TOOL=VAR"), "in a fork, replace this tool's result", lasting=False),
+    ],
+    "Ask about many rows, and score the answers": [
         *(Flag(name, _kind(takes), help, lasting) for name, takes, help, lasting in TABLE_FLAGS),
+    ],
+    "Ask again": [
         Flag("fresh", None, "ask again, and overwrite the stored replies"),
         Flag("no_replay", None, "neither read nor write the replay store"),
-        Flag("raw", None, "do not fill {names} in the prompt"),
-        Flag("quiet", None, "show the answer alone"),
-    ]
+    ],
 }
+FLAGS = {flag.name: flag for group in GROUPS.values() for flag in group}
 
 _ENDPOINT = ["api_base", "api_key_name", "price"]
 # Giving a flag also sets these earlier ones aside. A key or a price must not pass to another model.
