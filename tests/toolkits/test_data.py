@@ -89,6 +89,8 @@ async def test_spaces_a_named_index_categories_and_dates(tools, call):
          [Decimal("0.30")]),
         (pd.DataFrame({"a": [1] * 5001 + [1.5] + [1] * 5000}, dtype=object),
          "SELECT sum(a) FROM t", [10002.5]),
+        (pd.DataFrame({"a": pd.Series([np.int64(9), np.int64(10), None], dtype=object)}),
+         "SELECT max(a) FROM t", [10]),
         (make_sales(), "SELECT age(min(day), DATE '2024-12-05') FROM t", ["1 year 1 month"]),
         (pd.DataFrame({"a": []}), "SELECT count(*), 1 AS a, 2 AS a, [1] FROM t", [0, 1, 2, "[1]"]),
     ],

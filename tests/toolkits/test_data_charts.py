@@ -85,8 +85,9 @@ async def test_the_code_draws_the_same_picture(plot, sql, kind):
 
 async def test_long_names_keep_what_tells_them_apart_and_millions_are_written_out(plot):
     start = "Department of Environmental Protection, "
-    axes = await plot([(f"{start}North", 2.5e6), (f"{start}South", 1e6)], "name total", "bar")
-    assert texts(axes.get_xticklabels()) == ["Department…North", "Department…South"]
+    ends = ["North", "South Region", "South Annex"]
+    axes = await plot([(start + end, 2.6e6) for end in ends], "name total", "bar")
+    assert texts(axes.get_xticklabels()) == [f"Department…{end}" for end in ends]
     assert "2,500,000" in texts(axes.get_yticklabels()) and not axes.yaxis.offsetText.get_text()
 
 

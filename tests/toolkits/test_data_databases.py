@@ -77,6 +77,7 @@ def test_an_engine_around_one_connection_to_a_server_is_refused(postgres_url):
         ("SELECT sum(a)/count(*) FROM t", 3.5, True),
         ("SELECT 10 - CASE WHEN a > 0 THEN a END / (SELECT count(*) FROM t) FROM t", 9.5, True),
         ("SELECT -a / sum(a) OVER (ROWS UNBOUNDED PRECEDING) / 2 FROM t LIMIT 1", -0.5, True),
+        ("SELECT count(*) / sum(count(*)) OVER () FROM t GROUP BY a", 0.5, True),
         ("SELECT sum(a) / 7 FROM t", 1, False),
         ("SELECT a FROM t ORDER BY a LIMIT 1 OFFSET (SELECT (count(*) - 1) / 2 FROM t)", 1, False),
     ],

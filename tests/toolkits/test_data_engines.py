@@ -213,6 +213,7 @@ def test_no_password_shows(server):
     ("sql", "hint"),
     [
         ("SELECT regon FROM sales", "regon"),
+        ('SELECT sum("regon") FROM sales', "regon"),
         ("SELECT * FROM df", "The tables are: sales"),
         ("SELECT sum(units FROM sales", "syntax error near"),
     ],

@@ -21,7 +21,7 @@ FRAME = pd.DataFrame(
     {
         "size": pd.Categorical(["low", "medium", "high", "high"], SIZES, ordered=True),
         "rank": pd.Categorical([3, 2, 1, 1], [3, 2, 1], ordered=True),
-        "name": ["a", "z", "n", "b"],
+        "name": pd.Categorical(["a", "z", "n", "c"]),
         "x": [0, 8, 2, 1],
         "y": [0, 2, 2, 0],
         "tokyo": pd.Timestamp("2026-01-01 01:00", tz="Asia/Tokyo"),

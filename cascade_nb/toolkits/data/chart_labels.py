@@ -19,14 +19,21 @@ _HEAD_CHARS = 10
 def short_labels(names: list[str]) -> list[str]:
     """A long name loses its end, or its middle if the end is what tells it from another."""
     labels = [one_line(name, MAX_LABEL_CHARS) for name in names]
-    counts, seen, distinct = Counter(labels), Counter[str](), []
-    for name, label in zip(names, labels, strict=True):
-        if counts[label] > 1 and label.endswith("…"):
-            shared = [len(os.path.commonprefix([name, other])) for other in names if other != name]
-            differs = max(shared, default=0)
-            start = max(name.rfind(" ", 0, differs) + 1, differs - _HEAD_CHARS)
-            end = one_line(name[start:], MAX_LABEL_CHARS - _HEAD_CHARS - 1)
-            label = f"{label[:_HEAD_CHARS]}…{end}"
+    shortened = dict(zip(names, labels, strict=True))
+    # The first difference is tried first, and then the last one.
+    for pick in (min, max):
+        counts = Counter(shortened.values())
+        for name, label in zip(names, labels, strict=True):
+            twins = [other for other, cut in zip(names, labels, strict=True) if cut == label]
+            if counts[shortened[name]] > 1 and label.endswith("…"):
+                differs = pick(
+                    len(os.path.commonprefix([name, one])) for one in twins if one != name
+                )
+                start = max(name.rfind(" ", 0, differs) + 1, differs - _HEAD_CHARS)
+                end = one_line(name[start:], MAX_LABEL_CHARS - _HEAD_CHARS - 1)
+                shortened[name] = f"{label[:_HEAD_CHARS]}…{end}"
+    seen, distinct = Counter[str](), []
+    for label in map(shortened.__getitem__, names):
         seen[label] += 1
         distinct.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
     return distinct
@@ -39,7 +46,9 @@ def number_ticks(axes: Axes) -> str:
         if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
             formatter.set_locs(list(axis.get_majorticklocs()))
             if formatter.get_offset():
-                lines.append(f'ax.{letter}axis.set_major_formatter("{{x:,.15g}}")')
+                low, high = axis.get_view_interval()
+                comma = "," * bool(abs(high - low) > 1000)  # 202501 is more likely a month.
+                lines.append(f'ax.{letter}axis.set_major_formatter("{{x:{comma}.15g}}")')
                 lines += ['ax.tick_params("x", labelrotation=30)'] * (letter == "x")
     return program(*lines)
 

@@ -92,8 +92,10 @@ def _comparisons(query: Node) -> list[list[Node]]:
 def _compare_categories(connection: Connection, query: Node) -> Node:
     """DuckDB compares an enum with text by the alphabet, so the text is cast to the enum."""
     cast = _expression(connection, "cast_to_type(x, y)")
-    # This has its argument's type, and binds only for an enum.
-    probe = _expression(connection, "if(enum_code(x) >= 0, x, NULL)")
+    # This is x, and binds only if x is an enum whose order is not that of the alphabet.
+    labels = "enum_range(cast_to_type(NULL, x))"
+    key = f"CASE WHEN {labels} <> list_sort({labels}) THEN 'value' ELSE 'no such key' END"
+    probe = _expression(connection, f"struct_extract(struct_pack(value := x), {key})")
     casts = {}
     for place, operands in enumerate(_comparisons(query)):
         for position, operand in enumerate(operands):

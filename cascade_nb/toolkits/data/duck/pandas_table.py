@@ -188,8 +188,10 @@ def _object_conversion(column: "pd.Series[Any]") -> str:
     kind = infer_dtype(column)
     if kind == "period":
         return '.map(lambda x: x.start_time, na_action="ignore").astype("datetime64[us]")'
-    # DuckDB reads numpy's floats as text, fails on True among numbers, and reads decimals as
+    # DuckDB reads numpy's numbers as text, fails on True among numbers, and reads decimals as
     # float32 if one is infinite.
+    if kind in ("integer", "boolean") and any(isinstance(one, np.generic) for one in column):
+        return '.astype("Int64")' if kind == "integer" else '.astype("boolean")'
     is_mixed = kind.startswith("mixed") and all(isinstance(one, Real) for one in column.dropna())
     if (
         is_mixed

@@ -107,7 +107,7 @@ class _Text:
                 first, last = inside[0] - before, inside[-1] + more - before
                 if first >= 0 and last < len(self._tokens) and self._is_balanced(first, last):
                     start, end = self._tokens[first].start, self._tokens[last].end + 1
-                    if self._is(start, end, node):
+                    if self._is(start, end, node) and self._is_whole(start, end):
                         return start, end
         raise ValueError(_UNPLACED)
 
@@ -122,6 +122,20 @@ class _Text:
 
     def _is_balanced(self, first: int, last: int) -> bool:
         return self._depths[first] == self._depths[last + 1] == min(self._depths[first : last + 2])
+
+    def _is_whole(self, start: int, end: int) -> bool:
+        """Whether brackets there change nothing. sqlglot also takes `OVER` for `OVER ()`."""
+        bracketed = _edited(self._sql, [(start, start, "("), (end, end, ")")])
+        try:
+            return self._bare(bracketed) == self._bare(self._sql)
+        except sqlglot.errors.SqlglotError:
+            return False
+
+    def _bare(self, sql: str) -> exp.Expr:
+        tree = sqlglot.parse_one(sql, self._dialect)
+        for brackets in list(tree.find_all(exp.Paren)):
+            brackets.replace(brackets.this)
+        return tree
 
     def _is(self, start: int, end: int, node: exp.Expr) -> bool:
         try:
@@ -200,6 +214,22 @@ def with_whole_times(sql: str, dialect: str, stored_time: Lookup) -> str:
                 whole = whole[: len(stored)]
             text = whole.replace(" ", stored[10:11] or " ")
             edits.append((time.meta["start"], time.meta["end"] + 1, f"'{text}'"))
+    return _edited(sql, edits)
+
+
+def with_strict_names(sql: str) -> str:
+    """SQLite takes "nope" for text if there is no such column, so that sum("nope") is 0.
+
+    This form of the query fails instead. It leaves alone the places where text is usual.
+    """
+    edits = []
+    for column in sqlglot.parse_one(sql, "sqlite").find_all(exp.Column):
+        parent, name = column.parent, column.this
+        is_subject = column.arg_key == "this" and isinstance(parent, exp.Predicate | exp.AggFunc)
+        is_value = isinstance(parent, (*_OPERATORS, exp.Select, exp.Group, exp.Ordered, exp.Cast))
+        if (is_subject or is_value) and name.args.get("quoted"):
+            strict = "`" + name.name.replace("`", "``") + "`"
+            edits.append((name.meta["start"], name.meta["end"] + 1, strict))
     return _edited(sql, edits)
 
 

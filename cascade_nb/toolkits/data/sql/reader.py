@@ -21,6 +21,7 @@ from cascade_nb.toolkits.data.sql.as_pandas import (
     limited,
     true_divisions,
     with_missing_last,
+    with_strict_names,
     with_whole_times,
 )
 from cascade_nb.toolkits.data.sql.check import checked_select
@@ -137,6 +138,8 @@ class SqlReader(Reader):
     def select(self, sql: str, max_rows: int) -> Selection:
         sql = self._checked(sql)
         dialect = self._connections.sqlglot_dialect
+        if dialect == "sqlite" and (strict := with_strict_names(sql)) != sql:
+            self._connection.exec_driver_sql(f"EXPLAIN {strict}").close()
         plain = with_whole_times(sql, dialect, self._stored_time)
         plain = with_missing_last(plain, dialect, self._is_required)
         ran, rows, note = self._divided(plain, max_rows)
