@@ -150,6 +150,7 @@ def files_for(profiles):
 
 EAGER_TOOLS = [quick, large, raises, slow, hangs, commits, wrapped, guarded, draws]
 TOOLS = [*EAGER_TOOLS, cached, delegates]
+AGENTS = ("manager", "clerk")
 INNER_TOOLS = [quick, slow, guarded]
 
 
@@ -168,8 +169,8 @@ FAILURES = {"429", "500", "400", "overflow", "dropped stream", "ended stream", "
 class Model:
     """A server's script. `trouble` is the chance of a fault in each reply."""
 
-    def __init__(self, random, seed):
-        self.random = random
+    def __init__(self, random, seed, most_calls=9):
+        self.random, self.most_calls = random, most_calls
         self.trouble = random.choice([0, 0.1, 0.4])
         self.persistence = random.choice([0.5, 0.8, 1])
         self.fills = random.random() < 0.3
@@ -214,5 +215,6 @@ class Model:
         return fault() if callable(fault) else Say(**vars(say) | fault)
 
     def _calls(self, asked):
-        names = self.random.choices(asked.tools or ["quick"], k=self.random.choice([1, 1, 2, 3, 9]))
-        return [(name, {"ticket": next(self._tickets)}) for name in names]
+        count = min(self.most_calls, self.random.choice([1, 1, 2, 3, 9]))
+        names = self.random.choices(asked.tools or ["quick"], k=count)
+        return [(n, {"task" if n in AGENTS else "ticket": next(self._tickets)}) for n in names]

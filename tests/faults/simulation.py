@@ -2,11 +2,13 @@
 
 A scenario mixes limits, a cascade, replay, approval, typed output, files and concurrent runs, under
 each hosted service's rules and charges. The model fails and errs, tools hang, and runs are
-cancelled at any await, some twice. Each scenario ends with a run under a budget with any settings.
+cancelled at any await, some twice. Each scenario ends with a run under a budget with any settings,
+and a quarter of them with agents that call agents.
 """
 
 import asyncio
 import itertools
+import re
 import sys
 import tempfile
 import time
@@ -19,15 +21,14 @@ from random import Random
 
 import cascade_nb
 from cascade_nb import Agent, CascadeError, ToolExecutionConfig, events
-from tests.faults import cast, settings, virtual
+from tests.faults import cast, nested, settings, virtual
 from tests.support.server import Service
 
 PRICES = [(0.1, 0.4), (2, 10), (5, 25)]
 #: What the faults should make the user hear. Any other warning fails the scenario.
-DUE_WARNINGS = (
-    "The rate limit still holds",
-    "The answer holds a tool call written as text",
-    "The reply was cut at",
+DUE_WARNINGS = re.compile(
+    r"(Agent '\w+': )*(The answer holds a tool call written as text|The reply was cut at"
+    r"|The rate limit still holds|Agent '\w+' met )"
 )
 
 
@@ -89,7 +90,7 @@ class Run:
 class Scenario:
     def __init__(self, seed, store):
         random = self.random = Random(seed)
-        self.seed = seed
+        self.seed, self.store = seed, store
         self.model = cast.Model(random, seed)
         self.server = Service(self.model)
         self.server.bytes_per_token = random.choice([1, 4])
@@ -154,6 +155,8 @@ class Scenario:
         for run in runs:
             await self._resume(run)
         self.seen[f"settings {await settings.one_run_under_a_budget(self.random)}"] += 1
+        if self.random.random() < 0.25:
+            self.seen += await nested.play(self.random, self.seed, self.store)
         assert self.server.invalid == [], f"one result: refused as {self.server.invalid}"
 
     async def _under_limits(self, stops):
@@ -236,9 +239,7 @@ def simulate(seeds, folder):
             try:
                 loop.run(scenario.play())
                 said = [str(w.message) for w in warned if w.category is RuntimeWarning]
-                left = loop.complaints + [
-                    text for text in said if not text.startswith(DUE_WARNINGS)
-                ]
+                left = loop.complaints + [text for text in said if not DUE_WARNINGS.match(text)]
                 assert not left, f"left running: {left[0]}"
             except Exception:
                 failures[seed] = traceback.format_exc()

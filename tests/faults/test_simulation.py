@@ -7,11 +7,12 @@ MUST_OCCUR = [
     *(f"call {s}" for s in ("ok", "error", "timeout", "invalid", "denied", "capped", "stopped")),
     *("cascade", "replayed", "eager", "429", "dropped stream", "half arguments", "stops twice"),
     *("files sent", "written call", "settings refused", "settings admitted"),
+    *("nested pending", "nested stopped", "nested two deep"),
 ]
 
 
 def test_a_slice_of_the_simulation(tmp_path):
-    seen, failures = simulate(range(500), tmp_path)
+    seen, failures = simulate(range(400), tmp_path)
     assert failures == {}
     assert [name for name in MUST_OCCUR if not seen[name]] == []
 

@@ -1,10 +1,11 @@
 """A world without threads, sockets or waiting, so that a seed decides every step of a run."""
 
 import asyncio
+import functools
 import importlib
 import json
 import selectors
-from collections import defaultdict
+from collections import defaultdict, deque
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -22,6 +23,7 @@ from tests.support.server import CLOSING_EVENTS, Raw
 
 #: The `Service` that requests go to.
 service = ContextVar("service")
+_jobs = deque()
 MOST_TURNS = 200_000
 #: Ollama is also asked for its window, which takes a socket.
 PROFILES = [rules for rules in services.PROFILES if rules.provider != "ollama"]
@@ -104,17 +106,30 @@ async def _no_client(*_):
     return SimpleNamespace()
 
 
-def _next_turn(job):
-    def run():
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(job())
-            except Exception as error:
-                future.set_exception(error)
+class _Job(Future):
+    """Work for a thread. It is done in the loop's next turn, or as soon as it is waited for."""
 
-    future = Future()
-    asyncio.get_running_loop().call_soon(run)
-    return future
+    def __init__(self, job, *arguments):
+        super().__init__()
+        self._work = functools.partial(job, *arguments)
+        _jobs.append(self)
+        asyncio.get_running_loop().call_soon(self._run_up_to_here)
+
+    def result(self, timeout=None):
+        self._run_up_to_here()
+        return super().result(0)
+
+    def _run_up_to_here(self):
+        while self in _jobs:
+            if (job := _jobs.popleft()).set_running_or_notify_cancel():
+                try:
+                    job.set_result(job._work())
+                except Exception as error:
+                    job.set_exception(error)
+
+
+async def _to_thread(job, *arguments):
+    return await asyncio.wrap_future(_Job(job, *arguments))
 
 
 @contextmanager
@@ -124,12 +139,15 @@ def in_process(store_path):
     store._connect().executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
     with ExitStack() as stack:
         stack.callback(store._disconnect)
+        spend = {"CASCADE_SPEND": str(store_path.with_name("spend.sqlite"))}
+        stack.enter_context(mock.patch.dict("os.environ", spend))
         for owner, name, value in [
             (http.HttpProvider, "_exchange", _exchange),
             (http, "client_for", _no_client),
             (retry, "_jitter", SimpleNamespace(uniform=max)),
             (retry, "FIRST_DELAY_SECONDS", 0.5),
-            (store, "_thread", SimpleNamespace(submit=_next_turn)),
+            (store, "_thread", SimpleNamespace(submit=_Job)),
+            (asyncio, "to_thread", _to_thread),
         ]:
             stack.enter_context(mock.patch.object(owner, name, value))
         yield

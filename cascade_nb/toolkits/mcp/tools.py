@@ -47,6 +47,19 @@ async def mcp_tools(
         headers: For a URL, such as `Authorization`.
         prefix: Put before each tool's name, to keep two servers apart.
         connect_seconds: How long the server may take to start and list its tools.
+
+    Example:
+        ```python
+        import asyncio
+
+        from cascade_nb import mcp_tools
+
+        async def names():
+            async with mcp_tools(["mcp-server-time"]) as tools:  # pip install mcp-server-time
+                return [tool.name for tool in tools]
+
+        assert "get_current_time" in asyncio.run(names())
+        ```
     """
     # Bad options are the caller's mistake, and must not pass for a server's bad schema.
     Tool("mcp_tools", "", {}, print, timeout_seconds, approval=approval)
