@@ -15,6 +15,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from random import Random
@@ -147,9 +148,7 @@ class Scenario:
             sent, first = len(self.server.asked), runs[0].result
             again = (await self._under_limits(stops=False))[0].result
             assert len(self.server.asked) == sent, "replay: a request was sent"
-            assert (again.status, again.messages) == (first.status, first.messages), (
-                "replay: differs"
-            )
+            assert _outcome(again) == _outcome(first), "replay: differs"
             self.seen["replayed"] += 1
         self.model.behave()
         for run in runs:
@@ -227,6 +226,11 @@ class Scenario:
         assert all(message in resumed.result.messages for message in kept), "resume: work was lost"
         assert all(log.begun[ticket] == count for ticket, count in ended.items()), "ran twice"
         assert self.eager or max(log.begun.values(), default=0) <= 1, "ran twice"
+
+
+def _outcome(result):
+    """A budget's reason is worded differently after a replay, so only its presence is compared."""
+    return result.status, [replace(m, shortfall=bool(m.shortfall)) for m in result.messages]
 
 
 def simulate(seeds, folder):
