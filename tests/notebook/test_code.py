@@ -1,10 +1,13 @@
 """`--python`, `%cascade code`, `%cascade fix` and `--cells` in a real kernel."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
-from tests.support.kernel import Kernel
+from tests.support.kernel import PYTHONPATH, Kernel
 from tests.support.server import Say, call_then_echo, calls, in_turn
 
 DATA = """
@@ -51,6 +54,14 @@ def sent(server):
     return json.dumps(server.asked[-1].body)
 
 
+def replaced(notebook, cell):
+    """The cell's text after it has run, as a front end would have it."""
+    reply = notebook.client.execute_interactive(cell, output_hook=lambda message: None)["content"]
+    assert reply["status"] == "ok", reply.get("evalue")
+    assert all(one["replace"] for one in reply["payload"])
+    return reply["payload"][0]["text"] if reply["payload"] else cell
+
+
 def test_the_code_gives_the_same_numbers_and_figures_in_a_fresh_kernel(notebook, server, tmp_path):
     where = {"least": 2, "size": "big"}
     server.script = in_turn(
@@ -74,8 +85,7 @@ def test_the_code_gives_the_same_numbers_and_figures_in_a_fresh_kernel(notebook,
     assert sum("image/png" in one["data"] for one in again.contents("display_data")) == 2
     assert code.startswith("# This needs your own sales.\n")
 
-    reply = notebook.client.execute("%cascade code", reply=True)["content"]
-    assert [one["text"] for one in reply["payload"]] == [code]
+    assert replaced(notebook, "%cascade code") == f"# %cascade code\n{code}"
     notebook.run(code)
     assert "average(" in notebook.run("%cascade tools").text
 
@@ -160,3 +170,81 @@ def test_data_takes_a_parquet_path(notebook, server):
     server.script = call_then_echo("query_sql", sql="SELECT max(total) FROM sales_2026")
     notebook.run(DATA + "sales.to_parquet('sales-2026.parquet')")
     assert "987" in notebook.run("%cascade --data sales-2026.parquet Go").text
+
+
+def test_run_all_leaves_one_kept_cell_and_the_same_totals(notebook, server):
+    server.script = call_then_echo("run_python", code="sales['total'] /= 100")
+    kept, totals = "x = 1\n%cascade code", []
+    for number in range(3):
+        notebook.run(f"{DATA}other = pd.DataFrame({{'column {number}': [1]}})")
+        asked = notebook.run("%cascade --python --trust --out r Use dollars.")
+        assert "changed a copy of sales" in asked.text and "changed a copy of sales" in asked.html
+        kept = replaced(notebook, kept)
+        totals.append(notebook.value("sales.total.max()"))
+    assert kept == "x = 1\n# %cascade code\n# This needs your own sales.\n\nsales['total'] /= 100"
+    assert totals == ["987.0", "9.87", "9.87"]  # The first pass only wrote the cell.
+    assert len(server.asked) == 2  # The frame whose column changed was never used.
+
+    notebook.run(DATA)
+    notebook.run(asked.text.split("`")[1])
+    assert notebook.value("sales.total.max()") == "9.87"
+    notebook.run(f"{DATA}sales['tax'] = 0")
+    notebook.run("%cascade --python --trust --out r Use dollars.")
+    assert len(server.asked) == 4
+
+
+def test_fix_hides_keys_gives_the_mended_cell_and_knows_when_it_is_mended(notebook, server):
+    key, other = "sk-" + "a1B2c3D4" * 4, "Zq7" + "x9Y8w7V6" * 3
+    notebook.run(f"earlier = '{other}'")
+    cell = f'OPENAI_KEY = "{key}"\nsorted([], key="price")\nint(OPENAI_KEY + " " + earlier)'
+    notebook.run(cell, fails=True, cell_id="broken")
+    server.script = in_turn('Text.\n```python\nOPENAI_KEY = "[hidden]"\nlen(OPENAI_KEY)\n```')
+    notebook.run("%cascade fix")
+    assert key not in sent(server) and other not in sent(server) and "price" in sent(server)
+    mended = replaced(notebook, "%cascade code")
+    assert mended == f'# %cascade code\nOPENAI_KEY = "{key}"\nlen(OPENAI_KEY)'
+    notebook.run("1", cell_id="broken")
+    assert "nothing to mend" in notebook.run("%cascade fix").text
+
+    notebook.run("1 / 0", fails=True)
+    notebook.run("%%cascade --tools nothing\nGo.", fails=True)
+    assert "last failure was a question" in notebook.run("%cascade fix", fails=True).error
+    assert len(server.asked) == 1
+
+
+SHOP = """
+import os
+os.environ["SHOP_TOKEN"] = "t0K3n" * 5
+TOKEN = "t0K3nt0K3nt0K3nt0K3nt0K3n"
+STOCK = {"tent": 3}
+STOCK["stove"] = 8
+sales["tax"] = sales.total / 10
+
+@tool(timeout_seconds=9, approval=lambda count: count > 5)
+def take(item: str, count: int) -> str:
+    "Take some from the stock."
+    STOCK[item] -= count
+    return f"{STOCK[item]} left, {len(TOKEN)}"
+"""
+
+
+def test_the_kept_agent_runs_in_a_fresh_process_and_replays(notebook, server, tmp_path):
+    server.script = in_turn(
+        calls("take", item="stove", count=2),
+        calls("query_sql", sql="SELECT sum(tax) FROM sales"),
+        calls("run_python", code="len(sales) + len(STOCK)"),
+        "Six are left.",
+        "Yes.",
+    )
+    notebook.run(DATA + SHOP)
+    flags = "--chat c --tools take --data sales --python --trust --budget 0.5 --temperature 0.3"
+    notebook.run(f"%%cascade {flags} --system 'Serve the {{region}}.'\nTake two stoves.")
+    notebook.run(f"%%cascade {flags} --system 'Serve the {{region}}.'\nSure?")
+    module = replaced(notebook, "%cascade code --agent")
+    assert "t0K3n" not in module and 'os.environ["SHOP_TOKEN"]' in module
+    assert "cascade_nb.run(budget=0.5)" in module
+    (tmp_path / "kept.py").write_text(module)
+    env = {"PYTHONPATH": PYTHONPATH, "CASCADE_REPLAY": "only", "SHOP_TOKEN": "t0K3n" * 5}
+    script = [sys.executable, tmp_path / "kept.py"]
+    done = subprocess.run(script, env=os.environ | env, capture_output=True, text=True)
+    assert (done.stdout, len(server.asked)) == ("Yes.\n", 5), done.stderr + module

@@ -9,7 +9,7 @@ from typing import Any
 from markdown_it import MarkdownIt
 
 from cascade_nb.core.result import RunResult
-from cascade_nb.core.secrets import HIDDEN, _secrets_of, hide_secrets
+from cascade_nb.core.secrets import HIDDEN, hide_secrets, secrets_in
 from cascade_nb.core.text import cut_middle
 from cascade_nb.exceptions import CascadeError
 from cascade_nb.notebook.magic.flags import MagicError
@@ -80,7 +80,7 @@ class FailedCells:
         secrets = _secrets_written_in(self._cell, self._traceback)
         for name, value in variables.items():  # The error may quote a key from an earlier cell.
             if type(value) is str and len(value) < _LONGEST_SECRET:
-                secrets.update(_secrets_of(name, value))
+                secrets.update(secrets_in(name, value))
         parts = [
             f"This cell failed:\n{_fenced(self._cell, secrets, 'python')}",
             f"The error:\n{_fenced(self._traceback, secrets)}",
@@ -124,7 +124,7 @@ def _secrets_written_in(*texts: str) -> set[str]:
     # In pandas and in `sorted`, a key is a column.
     named = [(name, value) for name, value in named if not _NAMES_A_COLUMN.fullmatch(name)]
     words = [("", word) for text in texts for word in _LONG_WORD.findall(text)]
-    return {secret for name, value in named + words for secret in _secrets_of(name, value)}
+    return {secret for name, value in named + words for secret in secrets_in(name, value)}
 
 
 def _hidden(text: str, secrets: set[str]) -> str:

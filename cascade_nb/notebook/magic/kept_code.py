@@ -6,6 +6,7 @@ from typing import Any
 
 from cascade_nb.core.result import RunResult
 from cascade_nb.notebook.magic.flags import MagicError
+from cascade_nb.notebook.magic.kept_agent import agent_module
 from cascade_nb.notebook.magic.workspace import Workspace
 
 _COMMAND = re.compile(r"(?m)^([ \t]*)(%cascade[ \t]+code\b.*)$")
@@ -15,6 +16,9 @@ def keep_code(space: Workspace, flags: str) -> str:
     """Put the last run's code, or the cell that `%cascade fix` mended, in the running cell."""
     if not isinstance(result := space.last_outcome, RunResult):
         raise MagicError("There is no run to write as code. Ask a question without --map.")
+    if flags and space.last_run:
+        module, lacks = agent_module(space, space.last_run, result)
+        return _put_in_cell(space.shell, module.rstrip()) + lacks
     if not (code := space.failed_cells.mended_by(result) or result.code):
         raise MagicError("No tool call succeeded in the last run, so it has no code.")
     return _put_in_cell(space.shell, code.rstrip())

@@ -10,7 +10,7 @@ from datetime import date
 from enum import Enum
 from numbers import Number
 from pathlib import PurePath
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import Any
 
 from cascade_nb.core import keys
@@ -145,7 +145,3 @@ def _hashed(hasher: Hasher, name: str, value: object) -> str:
         raise Unkeyable(f"`{name}` holds {error}") from None
     except RecursionError:
         raise Unkeyable(f"`{name}` is nested too deeply") from None
-
-
-def keys_of_call(*arguments: Any) -> Any:
-    return SimpleNamespace(key=key_of_call(*arguments))

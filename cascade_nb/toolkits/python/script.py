@@ -3,6 +3,7 @@
 import ast
 import inspect
 import keyword
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.history import describe_call
 from cascade_nb.core.text import one_line
 from cascade_nb.toolkits.python.definitions import Definitions, NoSource
+from cascade_nb.toolkits.python.ownership import names_used_by
+from cascade_nb.toolkits.python.variables import CopiesChanged
 from cascade_nb.tools.definition import Tool
 from cascade_nb.values.render import figure_of
 
@@ -25,29 +28,58 @@ _WAIT_FOR = """def wait_for(coroutine):
     with ThreadPoolExecutor(1) as thread:  # A kernel's own event loop is already running.
         return thread.submit(asyncio.run, coroutine).result()"""
 
+_SAW_ORIGINAL = "# Warning: in the run, this read your own {}, without the changes above.\n"
+
 Turn = tuple[Mapping[str, Tool], Sequence[ev.Event]]
 
 
 def write_script(turns: Sequence[Turn]) -> str:
-    definitions = Definitions()
-    steps = [step for tools, events in turns for step in _steps(tools, events, definitions)]
+    definitions, changed = Definitions(), set[str]()
+    steps = [
+        step for tools, events in turns for step in _steps(tools, events, definitions, changed)
+    ]
     return definitions.before(steps)
 
 
 def _steps(
-    tools: Mapping[str, Tool], events: Sequence[ev.Event], definitions: Definitions
+    tools: Mapping[str, Tool],
+    events: Sequence[ev.Event],
+    definitions: Definitions,
+    changed: set[str],
 ) -> Iterator[str]:
+    """`changed` gathers the user's variables whose copies the model's Python has changed."""
     drew: set[str] = set()
     for event in events:
         if isinstance(event, ev.ToolOutput) and "image/png" in event.data:
             drew.add(event.call_id)
+        elif isinstance(event, CopiesChanged):
+            changed.update(event.names)
         elif isinstance(event, ev.CodePartlyRan):
             namespace = getattr(tools.get("run_python"), "namespace", {})
             definitions.cover(event.source, namespace)
             yield f"# The lines that ran before an error\n{event.source}"
         elif isinstance(event, ev.ToolFinished) and event.result.state == "ok":
             result = event.result
-            yield _step(tools[result.tool_name], result, result.call_id in drew, definitions)
+            tool = tools[result.tool_name]
+            step = _step(tool, result, result.call_id in drew, definitions)
+            if tool.name != "run_python" and (differ := changed & _names_behind(tool, step)):
+                step = _SAW_ORIGINAL.format(", ".join(sorted(differ))) + step
+            yield step
+
+
+def _names_behind(tool: Tool, step: str) -> set[str]:
+    """The variables that a step may read, with those of the functions that its tool calls."""
+    names = set(re.findall(r"\w+", step))
+    functions = [inspect.unwrap(tool.handler)]
+    for function in functions:
+        if code := getattr(function, "__code__", None):
+            new = set(names_used_by(code, function.__doc__)) - names
+            names |= new
+            found = (function.__globals__.get(name) for name in new)
+            functions += [
+                one for one in found if getattr(one, "__globals__", 0) is function.__globals__
+            ]
+    return names
 
 
 def _step(tool: Tool, result: ToolResult, drew: bool, definitions: Definitions) -> str:

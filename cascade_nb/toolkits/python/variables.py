@@ -1,9 +1,19 @@
 """`result.variables`, and what the user is told of the copies among them."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+
+from cascade_nb.core.events import Event
 
 if TYPE_CHECKING:
     from cascade_nb.toolkits.python.scratch import Scratch
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CopiesChanged(Event):
+    """A call of the model's Python changed its copies of these variables."""
+
+    names: tuple[str, ...]
 
 
 class Variables(dict[str, Any]):

@@ -331,3 +331,11 @@ def test_a_daemon_thread_does_not_keep_the_runs_variables():
     is_freed = big() is None
     done.set()
     assert is_freed
+
+
+def test_the_code_warns_where_a_tool_read_the_original_of_a_changed_copy():
+    namespace = made_by(FRAME + TOTAL)
+    steps = [call("total"), call("run_python", code="df['a'] = 0"), call("total"), "Done."]
+    tools = [python_tool(namespace, approval=False), namespace["total"]]
+    result = Agent(model=ScriptedModel(steps), tools=tools).run_sync("Go")
+    assert result.code.count("this read your own df") == 1

@@ -1,10 +1,12 @@
 import pickle
+from multiprocessing.pool import ThreadPool
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
+import cascade_nb
 from cascade_nb import Agent, ScriptedModel, python_tool
 from cascade_nb.testing import call
 
@@ -131,3 +133,23 @@ def test_the_code_holds_what_later_calls_rest_on_and_nothing_that_failed(namespa
 def test_a_result_can_still_be_pickled(namespace):
     result = run(namespace, "1 + 1")
     assert "1 + 1" in pickle.loads(pickle.dumps(result)).code
+
+
+def test_a_pool_made_inside_a_tool_is_free_of_that_session_afterwards():
+    pools = []
+
+    def ask():
+        return Agent(model=ScriptedModel(["Hello."], price=(2, 10))).run_sync("Hi").output
+
+    with cascade_nb.run(budget=1) as session:
+        first = ScriptedModel([call("spread"), "Done."], price=(2, 10))
+
+        def spread():
+            pools.append(ThreadPool(1))
+            return pools[0].apply(ask)
+
+        Agent(model=first, tools=[spread]).run_sync("Go")
+    requests = session.summary()["requests"]
+    with pools[0] as pool:
+        assert pool.apply(ask) == "Hello."
+    assert session.summary()["requests"] == requests == 3
