@@ -64,8 +64,11 @@ def measure(work):
 
 
 def main():
-    size, start, whole, growth = map(float, in_new_process("-m", __spec__.name, "run").split()[-4:])
-    _, copying, _, copied = map(float, in_new_process("-m", __spec__.name, "copy").split())
+    def figures(work):
+        return map(float, in_new_process("-m", __spec__.name, work).split()[-4:])
+
+    size, start, whole, growth = figures("run")
+    _, copying, _, copied = figures("copy")
     print(f"Python beside a frame of {size / 1e9:.2f} GB; the whole run takes {whole:.2f} s")
     print(f"  df.copy(), for comparison: {copying:.2f} s, and {copied:.0%} more memory")
     judge("seconds until the code starts", start, most=0.5)

@@ -112,16 +112,38 @@ def attributes_of(kind: type) -> dict[str, Any]:
 
 
 def names_read(tree: ast.AST) -> set[str]:
-    """With the words in its strings, as in `df.query("x > @least")` or a formula's `np.log(x)`."""
-    names = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Store):
-            names.add(node.id)
-        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-            names.add(node.target.id)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            names.update(_WORD.findall(node.value))
+    """With the words in its strings, as in `df.query("x > @least")` or a formula's `np.log(x)`.
+
+    A loop's own variable and a function's parameter are not read from outside.
+    """
+    names: set[str] = set()
+    queue: list[tuple[ast.AST, set[str]]] = [(tree, set())]
+    for node, local in queue:
+        found: list[str] = []
+        outer: list[Any] = []
+        own: set[str] = set()
+        match node:
+            case ast.Name(name, ast.Load() | ast.Del()) | ast.AugAssign(ast.Name(name)):
+                found = [name]
+            case ast.Constant(str(text)):
+                found = _WORD.findall(text)
+            case ast.For():
+                own, outer = names_set(node.target), [node.iter, *node.orelse]
+            case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+                own = names_set(*(one.target for one in node.generators))
+                queue.append((node.generators[0].iter, local))
+            case ast.FunctionDef() | ast.Lambda():
+                own = {one.arg for one in [*node.args.args, *node.args.kwonlyargs]}
+                outer = [node.args, *getattr(node, "decorator_list", ())]
+        names.update(set(found) - local)
+        inner = local | own
+        queue += [(one, local if one in outer else inner) for one in ast.iter_child_nodes(node)]
     return names
+
+
+def names_set(*trees: ast.AST) -> set[str]:
+    names = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 @functools.lru_cache(1024)

@@ -76,6 +76,12 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self._reducers: dict[type, Callable[[Any], Recipe]] = {}
         self._of_modules: dict[str, set[int]] = {}
 
+    def dump(self, value: Any) -> None:
+        try:
+            super().dump(value)
+        finally:  # They refer to this pickler, and a cycle would keep large copies alive.
+            self._reducers.clear()
+
     def reducer_override(self, value: Any) -> Recipe:
         if value is pointed_to:
             return NotImplemented
@@ -137,7 +143,14 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             recipe = reduce(value) if reduce else value.__reduce_ex__(5)
         except Exception:
             return self._share(value)
-        return self._point(value) if isinstance(recipe, str) else recipe
+        if isinstance(recipe, str):
+            return self._point(value)
+        has_cache = str(type(value).__module__).startswith(("pandas.", "statsmodels."))
+        if has_cache and not self._spend and len(recipe) > 2 and type(state := recipe[2]) is dict:
+            # What pandas or statsmodels works out when an object is read is no change to it.
+            state = {name: part for name, part in state.items() if name != "_cache"}
+            return *recipe[:2], state, *recipe[3:]
+        return recipe
 
     def is_state_of_module(self, value: Any) -> bool:
         """Such as the generator behind `random.seed`, which must stay the one that it seeds."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from cascade_nb.toolkits.python.ownership import Home, attributes_of, names_read
+from cascade_nb.toolkits.python.ownership import Home, attributes_of, names_read, names_set
 from cascade_nb.toolkits.python.pickling import LOCKS
 from cascade_nb.toolkits.python.snapshot import (
     Copies,
@@ -110,7 +110,7 @@ class Scratch:
         for statement in tree.body:
             read |= names_read(statement) - bound
             if isinstance(statement, ast.Assign):
-                bound |= _assigned(*statement.targets)
+                bound |= names_set(*statement.targets)
         return self._needed | (read & users_variables(home.namespace).keys())
 
     def _borrow(self, tree: ast.Module, namespace: Mapping[str, Any]) -> None:
@@ -135,9 +135,9 @@ class Scratch:
         self._borrowed = {key: self._alone(key).fingerprint() for key in values}
 
     def _give_back(self, tree: ast.Module) -> None:
-        assigned = _assigned(*(one for one in tree.body if not isinstance(one, _DEFINITIONS)))
+        assigned = names_set(*(one for one in tree.body if not isinstance(one, _DEFINITIONS)))
         loops = (one for one in ast.walk(tree) if isinstance(one, ast.For))
-        counters = _assigned(*(loop.target for loop in loops))
+        counters = names_set(*(loop.target for loop in loops))
         unchanged: dict[Key, Snapshot] = {}
         for key, before in list(self._borrowed.items()):
             now = self._alone(key)
@@ -272,11 +272,6 @@ class _AllBut:
 
     def __contains__(self, key: object) -> bool:
         return key != self._key
-
-
-def _assigned(*trees: ast.AST) -> set[str]:
-    names = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
 
 
 def _set_attributes(kind: type, attributes: dict[str, Any]) -> None:

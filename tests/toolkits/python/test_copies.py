@@ -220,6 +220,7 @@ TOTAL = "def total(): return int(df.a.sum())\n"
         ("df.note = 'kept'", ["print(df.note)"], "kept"),
         ("n = 1\ndef bump():\n  global n\n  n += 1", ["bump()", "bump()", "print(n)"], "3"),
         ("from random import random, seed", ["seed(1)", "print(round(random(), 2))"], "0.13"),
+        ("", ["print([df * 2 for df in df.a][0])"], "2"),
         ("", ["del df", "print('df' in globals())"], "False"),
         (
             "def stream(): yield from range(5)\nrows = stream()",
@@ -269,7 +270,7 @@ def test_what_cannot_be_copied_is_shared_and_the_approval_names_it():
     con, file, odd = sqlite3.connect(":memory:"), tempfile.NamedTemporaryFile(), Unloadable(1, 2)  # noqa: SIM115
     vars(namespace["shop"]).update(lock=threading.Lock(), rows=[1])
     namespace |= {"con": con, "file": file, "odd": odd, "unused": (n for n in [1])}
-    codes = ["1 + 1", "count()", "shop.rows.append(2); file.name, odd", "con"]
+    codes = ["[unused for unused in [1]]", "count()", "shop.rows.append(2); file.name, odd", "con"]
     steps, notes = iter([*(call("run_python", code=code) for code in codes), "Done."]), []
     agent = Agent(
         model=ScriptedModel(lambda request: next(steps)),
@@ -339,3 +340,4 @@ def test_the_code_warns_where_a_tool_read_the_original_of_a_changed_copy():
     tools = [python_tool(namespace, approval=False), namespace["total"]]
     result = Agent(model=ScriptedModel(steps), tools=tools).run_sync("Go")
     assert result.code.count("this read your own df") == 1
+    assert type(result).from_json(result.to_json()).code == result.code
