@@ -59,7 +59,7 @@ class Retrying:
                         error.args = (f"{error} It failed {failures + 1} times; try again later.",)
                     raise
                 if is_limited and failures == self.retries:
-                    text = "The rate limit still holds, so the run waits for up to a minute."
+                    text = "A rate limit was met. A run waits for up to a minute for one to pass."
                     context.emit(Notice(text, warning=True))
                 context.emit(Notice(f"{error} Trying again in {delay:.1f} s."))
             failures, waited = failures + 1, waited + delay

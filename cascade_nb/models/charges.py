@@ -83,6 +83,9 @@ _FREE_BETA = re.compile(
     r"|token-efficient-tools|fine-grained-tool-streaming|model-context-window-exceeded|effort"
     r"|fast-mode|oauth)-[\d-]+"
 )
+#: What a cache write costs, as a multiple of the input rate, by how long it is kept.
+_CACHE_WRITES = dict.fromkeys(("ephemeral", "5m", "30m"), Fraction(5, 4))
+_CACHE_WRITES |= dict.fromkeys(("1h", "12h"), Fraction(2))
 _REGIONAL_RATE = Fraction(11, 10)
 #: OpenRouter's guide to PDFs: $2 for 1,000 pages, and a tenth more in a data region.
 _OCR_PAGE = from_dollars("0.0022")
@@ -93,8 +96,8 @@ class Surcharges(NamedTuple):
 
     #: It multiplies every rate.
     factor: Fraction
-    #: A cache write costs twice the input rate.
-    long_cache: bool
+    #: A cache write costs at least so many times the input rate.
+    cache_write: Fraction
     is_fast: bool
     per_request: int
     per_pdf_page: int
@@ -111,10 +114,13 @@ def surcharges(config: ModelConfig) -> Surcharges:
     plugins = extra.get("plugins")
     engines = [_at(one, "pdf", "engine") for one in plugins] if isinstance(plugins, list) else []
     reads_free = "mistral-ocr" not in engines and any(e in _FREE_PDF_ENGINES for e in engines)
+    lives = [
+        _at(extra, "cache_control", "ttl") or _at(extra, "cache_control", "type"),
+        _at(extra, "prompt_cache_options", "ttl"),
+    ]
     return Surcharges(
         factor=_REGIONAL_RATE if is_regional or extra.get("inference_geo") == "us" else Fraction(1),
-        long_cache=_at(extra, "cache_control", "ttl") == "1h"
-        or _at(extra, "prompt_cache_options", "ttl") == "12h",
+        cache_write=max(_CACHE_WRITES.get(str(life), Fraction(0)) for life in lives),
         is_fast=extra.get("speed") == "fast",
         per_request=from_dollars(fee) if is_number(fee) else 0,
         per_pdf_page=_OCR_PAGE if (profile.reads_pdfs_by_ocr or engines) and not reads_free else 0,

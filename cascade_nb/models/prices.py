@@ -10,13 +10,12 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from cascade_nb.core.money import Price, Rates, per_token
-from cascade_nb.models.charges import surcharges, unpriced_settings
+from cascade_nb.models.charges import Surcharges, surcharges, unpriced_settings
 from cascade_nb.models.config import ModelConfig, public_url
 
 _PERIOD_SECONDS = 600
-_LONG_CACHE_WRITE = 2
 _OUTPUTS = ("output_mtok", "output_reasoning_mtok")
-_WRITES = ("cache_write_mtok", "cache_write_5m_mtok", "cache_write_1h_mtok")
+_WRITES = ("cache_write_mtok", "cache_write_5m_mtok")
 _KEYS = ("input_mtok", "cache_read_mtok", "requests_kcount", *_OUTPUTS, *_WRITES)
 
 
@@ -48,20 +47,21 @@ def price_of(config: ModelConfig, period: int | None = None) -> Price | None:
     added = surcharges(config)
     price: Price | None
     if config.price is not None:
-        read, write = config.profile.cache_rates
-        price = _given(tuple(config.price), read, _LONG_CACHE_WRITE if added.long_cache else write)
+        price = _given(tuple(config.price), *config.profile.cache_rates)
     else:
-        price = _listed(_entry(config), added.long_cache, added.is_fast, period or current_period())
+        price = _listed(_entry(config), added.is_fast, period or current_period())
     if price is None:
         return None
-    tiers = tuple(
-        (threshold, Rates(*(math.ceil(rate * added.factor) for rate in rates)))
-        for threshold, rates in price.tiers
-    )
+    tiers = tuple((threshold, _raised(rates, added)) for threshold, rates in price.tiers)
     fee = max(price.per_request, added.per_request)
     if tokens := _extra_thinking(config):
         return _PriceWithThinking(tiers, fee, price.assumed, extra_tokens=tokens)
     return Price(tiers, fee, price.assumed)
+
+
+def _raised(rates: Rates, added: Surcharges) -> Rates:
+    write = max(rates.cache_write, math.ceil(rates.input * added.cache_write))
+    return Rates(*(math.ceil(rate * added.factor) for rate in rates._replace(cache_write=write)))
 
 
 def _extra_thinking(config: ModelConfig) -> int | None:
@@ -149,7 +149,7 @@ def _relatives(entry: _Entry) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _listed(entry: _Entry, long_cache: bool, is_fast: bool, period: int) -> Price | None:
+def _listed(entry: _Entry, is_fast: bool, period: int) -> Price | None:
     listings = [listing] if (listing := _listing(entry)) else _relatives(entry)
     context = {"speed": "fast"} if is_fast else None
     if context:
@@ -172,9 +172,7 @@ def _listed(entry: _Entry, long_cache: bool, is_fast: bool, period: int) -> Pric
             plain,
             rate(threshold, *_OUTPUTS),
             rate(threshold, "cache_read_mtok") or plain,
-            max(rate(threshold, *_WRITES), _LONG_CACHE_WRITE * plain)
-            if long_cache
-            else rate(threshold, *_WRITES[:-1]) or plain,
+            rate(threshold, *_WRITES) or plain,
         )
 
     starts = {t.start for p in lists for price in p.values() for t in getattr(price, "tiers", ())}

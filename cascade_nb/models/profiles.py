@@ -213,7 +213,7 @@ RULES = (
         names=r"gpt-(5\.[6-9]|[6-9])",
         marks_cache=True,
     ),
-    Rule("openai-python#3271", provider="azure", names_deployments=True),
+    Rule("openai-python#3271", provider="azure", host=r"azure\.com", names_deployments=True),
     Rule(
         "pai/profiles/openai.py: these put `instructions` after the input, and never cache it",
         names=r"gpt-6\.[2-9]",
@@ -453,7 +453,10 @@ LESSONS: tuple[tuple[str, dict[str, Any]], ...] = (
     (r"encrypted[ _]content is not supported", {"encrypts_reasoning": False}),
     (r"unsupported parameter: .reasoning[._]effort", {"efforts": {}}),
     (r"unsupported (parameter|value): .temperature", {"temperature": "never"}),
-    (r"(unsupported|unknown|unrecognized) [\w ]+: .?service_tier", {"service_tier": None}),
+    (
+        r"(unsupported|unknown|unrecognized|extra) [\w ]*(parameter|argument).{0,20}service_tier",
+        {"service_tier": None},
+    ),
     (r"prompt_cache_(options|breakpoint)", {"marks_cache": False}),
     (r"schema is too complex|compiled grammar is too large", {"output_format": None}),
 )

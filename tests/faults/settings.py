@@ -16,6 +16,7 @@ PRICED = {
         {"cache_control": {"type": "ephemeral", "ttl": "1h"}},
         {"inference_geo": "us", "cache_control": {"type": "ephemeral"}},
     ],
+    "compatible": [{"cache_control": {"type": "ephemeral"}}],  # As for Claude behind LiteLLM.
     "openai": [{"prompt_cache_options": {"ttl": "12h"}}],
     "openrouter": [
         {"plugins": [{"id": "file-parser", "pdf": {"engine": engine}}]}

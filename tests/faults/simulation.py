@@ -29,7 +29,7 @@ PRICES = [(0.1, 0.4), (2, 10), (5, 25)]
 #: What the faults should make the user hear. Any other warning fails the scenario.
 DUE_WARNINGS = re.compile(
     r"(Agent '\w+': )*(The answer holds a tool call written as text|The reply was cut at"
-    r"|The rate limit still holds|Agent '\w+' met )"
+    r"|A rate limit was met|Agent '\w+' met )"
 )
 
 

@@ -44,6 +44,13 @@ async def test_a_setting_of_unknown_cost_is_refused_and_each_remedy_works(
         assert (await Agent(model=vouched).run("Hi")).status == "completed"
 
 
+async def test_a_cascade_is_refused_before_its_first_model_is_asked(server):
+    models = [server.model(), server.model(name="next", extra_body={"best_of": 5})]
+    with cascade_nb.run(budget=1), pytest.raises(ProviderConfigurationError, match="best_of"):
+        await Agent(model=models).run("Hi")
+    assert not server.asked
+
+
 async def test_a_fee_that_a_budget_rules_out_names_the_setting_that_allows_it(server):
     model = server.hosted(rules_for("openrouter", "chat", "maker/with-a-fee"))
     with cascade_nb.run(budget=0.1):
@@ -81,7 +88,7 @@ def without(name, value):
     [
         (prices, "unpriced_settings", lambda config: ()),
         (prices, "surcharges", without("factor", 1)),
-        (prices, "surcharges", without("long_cache", False)),
+        (prices, "surcharges", without("cache_write", 0)),
         (prices, "surcharges", without("extra_thinking", 0)),
         (http, "surcharges", without("per_pdf_page", 0)),
         (http.HttpProvider, "price_is_unconfirmed", False),
