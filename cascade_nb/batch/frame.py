@@ -129,7 +129,9 @@ def _exploded(
             *[dataclasses.replace(row, input_tokens=0, output_tokens=0)] * (len(found) - 1),
         ]
         line_costs += [cost, *[0 * cost] * (len(found) - 1)]
-    others = [one for one in output_fields(layout.kind, flatten=True) if one.path != listed.path]
+    is_on_top = listed.path in [one.path for one in output_fields(layout.kind, flatten=False)]
+    outer = output_fields(layout.kind, layout.flatten or not is_on_top)
+    others = [one for one in outer if one.path != listed.path]
     answers = dict(_answers([row.output for row in lines], others, layout))
     fields = output_fields(item_type(listed.kind), layout.flatten)
     for name, values in _answers(items, fields, layout):
@@ -140,7 +142,7 @@ def _exploded(
 
 def _cell(row: Row, name: str) -> Any:
     if name == "source":
-        return row.author if row.output is not None or row.status == "completed" else None
+        return row.author if row.has_answer else None
     return getattr(row, name) if name in Row.__slots__ else (row.kept or {}).get(name)
 
 

@@ -65,6 +65,8 @@ class Job:
         self.result: Callable[[], JobResult]
         #: What the view shows above the latest rows while the job runs.
         self.panel: Sequence[Block] = ()
+        #: How many more passes over the rows the operation will add. Advice leaves room for them.
+        self.later_passes = 0
         self.log = Log()
         #: For each stage that has begun, the store through which `retry_failed` asks again.
         self._begun: dict[Stage, StoreAccess | None] = {}
@@ -75,7 +77,7 @@ class Job:
 
     def add(self, stage: Stage, is_helper: bool = False) -> Stage:
         require(
-            stage.resumable or not self.settings["retry_failed"],
+            stage.resumable or self._begun or not self.settings["retry_failed"],
             "retry_failed (--retry-failed) finds the finished rows in the replay store, and these "
             "replies are not stored. Use Agent(replay=True) with a model that replays, or map "
             "only the rows that failed.",
@@ -244,7 +246,10 @@ class Job:
             earlier.remember(stage)
         if (now := self._summary()).ended_by == "budget":
             paid, then = now.cost_of_all - now.cost_to_finish, None if now.resumable else NOT_STORED
-            self.log.advice = advice(self._context.sessions, now.cost_to_finish, paid, then)
+            rest = now.cost_to_finish + self.later_passes * now.cost_of_all
+            loops = self.settings["concurrency"] * any(one.plan.tools for one in self.stages)
+            left = now.total - now.done
+            self.log.advice = advice(self._context.sessions, rest, paid, then, left, loops)
         result, summary = self.result(), self._summary()
         blocks = [*result.blocks, *exhibits.causes(self.stages)]
         self.emit(BatchProgress(summary, blocks, result.preview, is_last=True))

@@ -174,7 +174,7 @@ class Prompts:
         previews = [Cell("")] * len(self.fields)
         for index, field in enumerate(self.fields):
             with suppress(Exception):  # The row's own error says what is wrong with it.
-                previews[index] = _preview(self._value(field, row), limit)
+                previews[index] = preview(self._value(field, row), limit)
         return previews
 
 
@@ -217,7 +217,7 @@ def _is_text(data: bytes | bytearray) -> bool:
         return False
 
 
-def _preview(value: Any, limit: int) -> Cell:
+def preview(value: Any, limit: int) -> Cell:
     if file := as_file(_sendable(value)):
         return Cell(file.name or ("[PDF]" if file.is_pdf else "[image]"), file=file)
     return Cell(one_line(value if isinstance(value, str) else render(value, 1200).text, limit))

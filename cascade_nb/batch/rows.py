@@ -184,6 +184,10 @@ class _PolarsColumn:
         return value.to_list() if is_instance(value, "polars", "Series") else value
 
 
+def is_bool(value: Any) -> bool:
+    return isinstance(value, bool) or is_instance(value, "numpy", "bool_")
+
+
 def _is_null(value: Any) -> bool:
     is_float = isinstance(value, float) or is_instance(value, "numpy", "floating")
     return value is None or (is_float and value != value)

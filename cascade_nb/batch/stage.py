@@ -60,8 +60,20 @@ class Row:
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    #: The job ended first, and the status and the error are the job's.
+    is_unreached: bool = False
     #: What the stage's `keep` made of its run.
     kept: Any = None
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it ran to an end of its own, good or bad."""
+        return self.status not in UNFINISHED and not self.is_unreached
+
+    @property
+    def has_answer(self) -> bool:
+        """A wrap-up gives an answer too, and a completed row may have answered None."""
+        return self.output is not None or self.status == "completed"
 
 
 @dataclass
@@ -115,6 +127,10 @@ class Stage:
         self._causes: dict[tuple[str, str], Cause] = {}
         self._questions: set[int] = set()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A result that holds its stages can be pickled, without what ran them."""
+        return {k: v for k, v in vars(self).items() if k not in ("plan", "keep", "projection")}
+
     def __len__(self) -> int:
         return len(self.table) * self.draws
 
@@ -130,7 +146,12 @@ class Stage:
         status, error = self.ending
         return [
             self.rows.get(index)
-            or replace(self.interrupted.get(index) or Row(index), status=status, error=error)
+            or replace(
+                self.interrupted.get(index) or Row(index),
+                status=status,
+                error=error,
+                is_unreached=True,
+            )
             for index in self.indices()
         ]
 

@@ -1,7 +1,10 @@
+import datetime
 import enum
 import json
 import math
+import pickle
 import random
+import threading
 from typing import Literal
 
 import numpy as np
@@ -17,7 +20,7 @@ from cascade_nb import ScriptedModel, WorkflowConfigurationError, evaluate, eval
 from cascade_nb.operations.evaluate import scores
 from tests.support.server import fail
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*count as wrong")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 LABELS = ("negative", "neutral", "positive")
 Mood = Literal[LABELS]
 ECHO = ScriptedModel(lambda request: request.messages[0].content)
@@ -100,6 +103,22 @@ class Colour(enum.Enum):
         (bool, ["true", "false", "true"], ["Yes", 0.0, np.True_]),
         (Colour, ['"r"', '"b"'], ["dark_red", "B"]),
         (Literal["a", "A"], ['"a"', '"A"'], ["a", "A"]),
+        (
+            datetime.date,
+            ['"2024-03-01"', '"2024-03-02"'],
+            [pd.Timestamp("2024-03-01"), "2024-03-02 "],
+        ),
+        (
+            datetime.datetime,
+            ['"2024-03-01T09:00Z"', '"2024-03-01T09:00"'],
+            [pd.Timestamp("2024-03-01T10:00+01:00"), np.datetime64("2024-03-01T09:00")],
+        ),
+        (
+            list[Mood],
+            ['["neutral", "positive"]', "[]", '["neutral"]'],
+            ["Positive, neutral", "none", np.array(["neutral"])],
+        ),
+        (set[str], ['["a, b", "c"]', '["c"]', '["c", "d"]'], ["c; a, b", "['c']", "D|c"]),
         (None, ["**Spam.**", "not  spam", "3"], ["spam", "Not Spam", 3.0]),
     ],
 )
@@ -132,7 +151,9 @@ class Two(pydantic.BaseModel):
         ({"prompt": "{row}"}, "holds the right answer"),
         ({"prompt": {"fine": "{t}", "typo": "{tt}"}}, "no column or variable"),
         ({"output": Two}, "Give field="),
-        ({"output": list[Mood]}, "holds several"),
+        ({"output": dict[str, Mood]}, "is neither"),
+        ({"rows": [{"t": "x", "gold": ["neutral"]}]}, "make output= a list"),
+        ({"truth": None}, "nothing to score"),
         ({"models": []}, "is empty"),
     ],
 )
@@ -188,4 +209,59 @@ async def test_replies_of_an_earlier_model_are_scored_under_its_name(server):
     provider.earlier_identities = [earlier.identity]
     (trial,) = (await evaluate_async(rows, "{n}", "gold", provider, Mood)).trials
     assert trial.name == f"{provider.label} (replies of {earlier.label})"
-    assert all(trial.right)
+    assert trial.scores.accuracy == 1
+
+
+def test_a_list_of_labels_agrees_with_scikit_learn():
+    chance = random.Random(0)
+    truth, given = ([chance.sample(LABELS, chance.randrange(3)) for _ in range(40)] for _ in "ab")
+    rows = pd.DataFrame({"n": range(40), "gold": truth})
+    line = evaluate(rows, "{n}", "gold", saying(given, "m"), list[Mood]).table.iloc[0]
+    pair = [[[label in one for label in LABELS] for one in lists] for lists in (truth, given)]
+    assert line.accuracy == metrics.accuracy_score(*pair)
+    assert [line[f"f1_{one}"] for one in LABELS] == pytest.approx(
+        metrics.f1_score(*pair, average=None)
+    )
+
+
+def test_a_row_with_no_text_is_skipped_for_every_prompt_and_counted():
+    rows = [{"a": "x", "b": "x", "gold": "x"}, {"a": "x", "b": None, "gold": "y"}]
+    result = evaluate(rows, ["{a}", "{b}"], "gold", ECHO)
+    assert (list(result.table.accuracy), result.skipped) == ([1, 1], 1)
+    assert list(result.table.prompt) == ["prompt 1", "prompt 2"] and "Skipped for" in repr(result)
+
+
+def test_an_answer_after_a_wrap_up_is_scored(ping):
+    model = ScriptedModel([*[cascade_nb.testing.call("ping")] * 3, "yes"])
+    agent = cascade_nb.Agent(model=model, tools=[ping])
+    result = evaluate([{"n": 1, "gold": "yes"}], "{n}", "gold", agent, max_steps=1)
+    assert (result.runs.status[0], result.table.accuracy[0]) == ("max_iterations", 1)
+
+
+class Explained(pydantic.BaseModel):
+    mood: Mood
+    reason: str
+
+
+def test_disagreements_keep_the_other_fields_show_and_can_be_pickled():
+    rows = [{"says": '{"mood": "neutral", "reason": "It is flat."}', "gold": "positive"}]
+    result = evaluate(rows, "{says}", "gold", {"m": ECHO}, Explained)
+    assert list(result.disagreements["m.reason"]) == ["It is flat."]
+    assert "Disagreements" in result._repr_mimebundle_()["text/html"]
+    result = evaluate(rows, "{says}", "gold", ECHO, check=lambda row, result: True)
+    assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+class Locked(cascade_nb.Model):
+    label, version = "mine", "1"
+
+    def __init__(self):
+        self.client = threading.Lock()
+
+    async def complete(self, request, context):
+        return cascade_nb.Reply("x")
+
+
+def test_two_models_that_would_share_their_replies_are_refused():
+    with pytest.raises(WorkflowConfigurationError, match="its own label or version"):
+        evaluate([{"n": 1, "gold": "x"}], "{n}", "gold", [Locked(), Locked()])

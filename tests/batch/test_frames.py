@@ -5,8 +5,8 @@ import os
 import pty
 import subprocess
 import sys
-import time
 import termios
+import time
 from pathlib import Path
 
 import pandas as pd

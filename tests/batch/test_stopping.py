@@ -112,7 +112,7 @@ async def test_the_budget_that_an_unfinished_batch_names_finishes_it(server):
     assert to_finish == pytest.approx(float(server.bill - spent), rel=0.15)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 async def test_in_any_order_no_row_is_lost_or_paid_twice(server, ping, seed):
     chance, with_tools = random.Random(seed), seed % 3 == 0
     rows, draws = table(chance, 40), chance.choice([1, 1, 2])

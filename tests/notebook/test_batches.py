@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from tests.support.kernel import wait_for
-from tests.support.server import Say, fail
+from tests.support.server import Say, calls, fail
 
 ROWS = """
 import pandas as pd
@@ -123,3 +123,87 @@ def test_truth_scores_the_models(notebook, server):
     assert notebook.value("labels.table.accuracy.tolist()") == "[1.0, 0.0]"
     assert "| replayed |" in notebook.run(line).text and len(server.asked) == 46
     assert "compatible/test" in notebook.run(CELL.format("--truth gold")).text
+
+
+def test_a_later_cell_that_reads_the_frame_replays(notebook, server):
+    for _ in range(2):
+        notebook.run(CELL.format(""))
+        notebook.run("%cascade --no-tools Sum up {labels}")
+    assert len(server.asked) == 24
+
+
+def test_a_sample_says_what_it_replaced_and_how_to_get_it_back(notebook, server):
+    notebook.run("book = 'a private rule'")
+    notebook.run(CELL.format("--system 'Use {book}'"))
+    assert notebook.value("labels.attrs['cascade']['instructions']").startswith("Use {book}")
+    cell = notebook.run(CELL.format("--system 'Use {book}' --sample 5"))
+    assert "labels held 23 rows" in cell.text
+    notebook.run(advised(cell))
+    assert (notebook.value("len(labels)"), len(server.asked)) == ("23", 23)
+
+
+def test_skipped_rows_are_amber_and_pictures_have_thumbnails(notebook):
+    notebook.run("from PIL import Image\ndf = [{'p': Image.new('L', (9, 9))}, {'p': None}]")
+    html = notebook.run("%%cascade --map df\nWhat is {p}?").html
+    assert re.search(r"219,150,20[^>]*>1 skipped<", html) and "data:image/jpeg" in html
+
+
+@pytest.mark.parametrize(
+    ("name", "line"),
+    [("df.head(5)", "rows = df.head(5)"), ("a.csv", "rows = pd.read_csv('a.csv')")],
+)
+def test_what_is_no_variable_gets_the_line_to_write(notebook, name, line):
+    assert line in notebook.run(f"%%cascade --map {name}\n{{x}}", fails=True).error
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "evaluate(df, '{Review Text}', 'gold', concurrency=2)",
+        "await agent.map(df, '{Review Text}', concurrency=2)",
+        "agent.run_sync('review 1', progress=True)",
+    ],
+)
+def test_a_call_from_python_has_a_live_view_with_stop(notebook, server, code):
+    gate = threading.Event()
+    server.script = lambda asked: Say("good", gate=gate)
+    notebook.run("from cascade_nb import evaluate\nimport sys")
+    notebook.run(f"agent = Agent(model=ModelConfig('test', 'compatible', '{server.url}/v1'))")
+    cell = notebook.start(code)
+    stop = notebook.button(cell, "Stop")
+    wait_for(lambda: len(server.asked) == (1 if "run_sync" in code else 2))
+    notebook.click(stop)
+    notebook.read_until(cell, lambda m: re.search("Stop again|RunStopped", str(m["content"])))
+    gate.set()
+    assert "RunStopped" in notebook.finish(cell).error and len(server.asked) <= 2
+    assert notebook.value("sys.last_value.partial is not None") == "True"
+    done = notebook.run(f"_ = {code}")
+    assert done.contents("comm_open") and not done.html
+    assert not notebook.run("_ = agent.map_sync(df, '{gold}', progress=False)").contents(
+        "comm_open"
+    )
+
+
+def test_a_test_compares_prompts_and_agents_with_the_notebooks_tools(notebook, server):
+    server.script = lambda a: calls("ping") if "Ping" in a.prompts[0] and not a.results else "Done."
+    notebook.run(
+        "cases = pd.DataFrame({'q': ['one', 'two'], 'wanted': 'ping'})\n"
+        "a, b, fakes = 'Ping {q}', 'Say {q}', {'ping': 'fake'}\n"
+        "def short(row, result): return len(result.output) < 9"
+    )
+    flags = "--map cases --calls wanted --check short --stubs fakes --out scores"
+    cell = notebook.run(f"%cascade {flags} --prompts a,b")
+    assert "It did not call ping()" in cell.text and "Its steps" in cell.html
+    assert notebook.value("scores.table[['calls', 'short']].values.tolist(), runs") == (
+        "[[1.0, 1.0], [0.0, 1.0]] []"
+    )
+    assert (
+        "with --prompts" in notebook.run(f"%cascade {flags} --compare a,b {{q}}", fails=True).error
+    )
+    model = f"ModelConfig('test', 'compatible', '{server.url}/v1')"
+    notebook.run(f"old, new = Agent(model={model}), Agent(model={model}, tools=[ping])")
+    server.script = lambda a: calls("ping") if a.tools and not a.results else "Done."
+    notebook.run(f"%cascade {flags} --compare old,new Go {{q}}")
+    assert notebook.value("dict(zip(scores.table.model, scores.table.accuracy))") == (
+        "{'old': 0.0, 'new': 1.0}"
+    )

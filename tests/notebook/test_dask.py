@@ -66,3 +66,32 @@ def test_a_failure_is_a_clear_tool_error_and_the_cluster_goes_on(kernel, definit
     assert message in error and len(error) < 400
     kernel.run("[one] = await on_dask(total, call('total', region='south'))")
     assert kernel.value("one.state") == "ok"
+
+
+MAPPED = """
+import dask.dataframe as dd
+
+class Heavy:
+    "A value that says so if it leaves its worker."
+    def __reduce__(self):
+        raise RuntimeError("An unused column left the cluster.")
+
+def part(start):
+    numbers = range(start, start + 5)
+    return pd.DataFrame({"n": numbers, "heavy": [Heavy()] * 5}, index=numbers)
+
+meta = part(0)[:0]
+with dask.config.set({"dataframe.convert-string": False}):
+    table = dd.from_map(part, range(0, 100, 5), meta=meta)
+echo = Agent(model=ScriptedModel(lambda request: request.messages[0].content))
+labels = await echo.map(table, "{n}", int)
+"""
+
+
+def test_a_frame_of_many_partitions_is_mapped_from_its_needed_columns(kernel):
+    kernel.run(MAPPED)
+    assert kernel.value("list(labels.output) == list(labels.index) == list(range(100))") == "True"
+    assert kernel.value("table.npartitions") == "20"
+    assert (
+        "Did you mean 'heavy'" in kernel.run("await echo.map(table, '{haevy}')", fails=True).error
+    )

@@ -27,5 +27,11 @@ TABLE_FLAGS = [
     TableFlag("agree", "P", "ask only enough rows to certify this agreement"),
     TableFlag("certainty", "P", "how sure that certificate is (default 0.95)"),
     TableFlag("truth", "COLUMN", "score the answers against this column"),
-    TableFlag("compare", "A,B", "the models to score, with --truth"),
+    TableFlag("field", "NAME", "the field of the answer that --truth scores"),
+    TableFlag("calls", "COLUMN", "score the tool calls against this column"),
+    TableFlag("check", "a,b", "score each run with these functions of (row, result)"),
+    TableFlag("stubs", "VAR", "a dict of what stands in for each tool in a test"),
+    TableFlag("after", "COLUMN", "each case goes on from the result in this column"),
+    TableFlag("compare", "A,B", "the models or agents to score"),
+    TableFlag("prompts", "a,b", "the variables that hold the prompts to score"),
 ]
