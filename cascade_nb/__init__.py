@@ -38,7 +38,7 @@ from cascade_nb.values.quote import Quote
 
 if TYPE_CHECKING:
     from cascade_nb.api.estimation import estimate
-    from cascade_nb.api.evaluation import Evaluation, evaluate, evaluate_async
+    from cascade_nb.api.evaluation import Evaluation, evaluate, evaluate_async, judge
     from cascade_nb.api.spend import spend
     from cascade_nb.api.tracing import instrument
     from cascade_nb.api.workflow import Workflow, WorkflowResult
@@ -95,6 +95,7 @@ __all__ = [
     "evaluate_async",
     "events",
     "instrument",
+    "judge",
     "mcp_tools",
     "python_tool",
     "read_documents",
@@ -112,6 +113,7 @@ _ON_USE = {
     "evaluate": "api.evaluation",
     "evaluate_async": "api.evaluation",
     "spend": "api.spend",
+    "judge": "api.evaluation",
     "instrument": "api.tracing",
     "Workflow": "api.workflow",
     "WorkflowResult": "api.workflow",
