@@ -5,6 +5,7 @@ characters is then compared, since a hyphen, an apostrophe or a space can change
 """
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ _HAS_DASH = re.compile(f"[{_DASHES}]").search
 _HAS_MARK = re.compile(f"[{_MARKS}]").search
 _ENDS_A_LINE = re.compile(f"[{_HYPHENS}\u00ad][^\\S\r\n]*[\r\n]\\s*")
 _WITHIN_A_WORD = re.compile(f"[{_HYPHENS}'’ʼ]?|{_ENDS_A_LINE.pattern}")
+_THIN_SPACES = "\u2009\u202f"  # They group the digits of a long number.
+_MOST_TRIED = 20
 _WITHIN_A_NUMBER = ".,:/\u066b\u066c"
 
 
@@ -72,7 +75,7 @@ class _Reduced:
         left, right, gap = self.characters[number - 1], self.characters[number], self.gap(number)
         if self.places[number - 1] == self.places[number] or unicodedata.combining(right):
             return True
-        if left.isnumeric() and right.isnumeric() and (not gap or gap in _DASHES):
+        if left.isnumeric() and right.isnumeric() and (not gap or gap in _DASHES + _THIN_SPACES):
             return True
         if _is_in_a_word(left) and _is_in_a_word(right):
             return bool(_WITHIN_A_WORD.fullmatch(gap))
@@ -91,7 +94,7 @@ _reduced = functools.lru_cache(maxsize=16)(_Reduced)  # An answer often quotes o
 def find_quote(quote: str, source: str) -> tuple[int, int] | None:
     """The start and the end of the quote in the source. An exact copy is preferred."""
     first = None
-    for start, end in _matches(_Reduced(quote), _reduced(source)):
+    for start, end in itertools.islice(_matches(_Reduced(quote), _reduced(source)), _MOST_TRIED):
         if source[start:end] == quote.strip():
             return start, end
         first = first or (start, end)
@@ -103,6 +106,7 @@ def _matches(quote: _Reduced, source: _Reduced) -> Iterator[tuple[int, int]]:
     if not any(map(str.isalnum, wanted)):
         return
     at = -1
+    failed: list[int] = []
     while (at := source.characters.find(wanted, at + 1)) >= 0:
         after = at + len(wanted)
         if source.splits_a_word(at) or source.splits_a_word(after):
@@ -112,10 +116,12 @@ def _matches(quote: _Reduced, source: _Reduced) -> Iterator[tuple[int, int]]:
         behind = _edge(quote.gap(len(wanted)), source.text[end : end + 20])
         if before is None or behind is None or _drops_a_sign(source.text, start - before):
             continue
-        if all(
-            _gaps_agree(wanted[n - 1], wanted[n], quote.gap(n), source.gap(at + n))
-            for n in range(1, len(wanted))
-        ):
+        # In a repetitive text, such as a table of zeros, the gap that failed last fails again.
+        for n in itertools.chain(failed, range(1, len(wanted))):
+            if not _gaps_agree(wanted[n - 1], wanted[n], quote.gap(n), source.gap(at + n)):
+                failed = [n]
+                break
+        else:
             yield start - before, end + behind
 
 

@@ -16,9 +16,12 @@ if __name__ == "__main__":
     cells = [example[1] for example in EXAMPLE.finditer(GUIDE.read_text())]
     cells.insert(1, f"%cascade replay import {recording_of(GUIDE)}")
     table = next(number for number, cell in enumerate(cells) if "--explode" in cell)
-    with tempfile.TemporaryDirectory() as folder, start_lab(folder) as lab:
-        with lab.open(lab.write(*cells), height=1600) as notebook:
-            notebook.run_all()
-            notebook.output(table).get_by_text("replayed").first.wait_for()
-            notebook.wait_until_idle()
-            notebook.output(table).screenshot(path=DOCS / "images" / "quotes.png")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        start_lab(folder) as lab,
+        lab.open(lab.write(*cells), height=1600) as notebook,
+    ):
+        notebook.run_all()
+        notebook.output(table).get_by_text("replayed").first.wait_for()
+        notebook.wait_until_idle()
+        notebook.output(table).screenshot(path=DOCS / "images" / "quotes.png")

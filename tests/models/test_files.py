@@ -100,10 +100,10 @@ async def test_old_pictures_are_left_out_to_fit_the_window(server, api):
     ]
 
 
-async def test_a_file_that_changed_costs_nothing(server, tmp_path):
+async def test_a_file_that_changes_once_the_run_has_begun_costs_nothing(server, tmp_path):
     square().save(path := tmp_path / "a.png")
     file = File(path)
-    square("blue").save(path)
+    agent = Agent(model=server.model())
     with pytest.raises(ProviderExecutionError, match="has changed") as caught:
-        await Agent(model=server.model()).run(["What is this?", file])
+        await agent.run(["What is this?", file], on_event=lambda _: square("blue").save(path))
     assert (server.asked, caught.value.partial.total_cost) == ([], 0)

@@ -97,6 +97,8 @@ def test_a_quote_with_a_word_or_a_digit_changed_is_never_found(passage, random):
         ("50 mg", "150 mg"),
         ("50 mg", "1.50 mg"),
         ("paid 50", "paid 50,000"),
+        ("paid 50", "paid 50\u202f000"),
+        pytest.param("0 " * 1000 + "00", "0 " * 10_000, id="a table of zeros"),
         ("paid 50.", "paid 50.5"),
         ("5 degrees", "at -5 degrees"),
         ("5 mg", "take .5 mg"),
