@@ -26,7 +26,7 @@ class Filled(str):
 
     @classmethod
     def of(cls, text: str, values: Sequence[str]) -> "Filled":
-        filled = cls(text)
+        filled = cls(hide_secrets(text))  # A message would hide them in a plain copy.
         filled.values = values
         return filled
 

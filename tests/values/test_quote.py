@@ -177,6 +177,14 @@ async def test_in_a_row_only_the_values_that_the_model_saw_count():
     assert text[quote.start : quote.end] == quote == "The ﬁnal line."
 
 
+@pytest.mark.parametrize("leak", ["", " Key: sk-Zq81xT4mNv02LpWc93RdYb57."])
+async def test_a_rows_quote_keeps_its_place_when_a_key_is_set(monkeypatch, leak):
+    monkeypatch.setenv("SOME_API_KEY", "sk-Zq81xT4mNv02LpWc93RdYb57")
+    rows = pd.DataFrame({"t": [f"The rent is 900.{leak}"]})
+    table = await Agent(model=answers("rent is 900")).map(rows, "Quote {t}", output=Finding)
+    assert table.quote[0].start == 4 and "Zq81" not in table.quote[0]._repr_html_()
+
+
 async def test_a_tools_result_counts_but_not_its_error():
     @tool
     def look(word: str):
