@@ -19,7 +19,7 @@ from cascade_nb.core.money import format_money
 from cascade_nb.runtime.clock import is_blocked
 
 lock = threading.RLock()
-_RECHECK_SECONDS = 0.1
+_RECHECK_SECONDS, _RETRY_SECONDS = 0.1, 0.01
 
 
 class Elsewhere(NamedTuple):
@@ -101,7 +101,7 @@ class Tab(Protocol):
         """Write a reservation if every named budget has room for it, in one transaction."""
 
     def settle(self, held: int, charged: Charged | None = None) -> None:
-        """Replace the reservation by the charge, if there is one. The write is not waited for."""
+        """Replace the reservation by the charge, if there is one. It never waits for a lock."""
 
 
 class Plan(NamedTuple):
@@ -168,6 +168,7 @@ class Account:
             finally:
                 if not is_written:
                     self._settle(held)
+            await asyncio.sleep(_RETRY_SECONDS)
 
     def charge(self, charged: Charged, hold: int | None = None) -> bool:
         """Replace the reservation, if any, by the cost. Returns whether the cost was within it."""

@@ -1,7 +1,7 @@
 """Named budgets and the record of charges: how a process's ledgers follow the spend file.
 
-One thread does a file's I/O, in the order in which it was asked for, and puts all that is waiting
-into one transaction. A request waits for its reservation, and nothing waits for a charge.
+Writes are made in the order in which they were asked for. The caller makes them itself while the
+file is quick and free. Otherwise the file's thread waits for it, so that no event loop has to.
 """
 
 import asyncio
@@ -46,6 +46,8 @@ NO_LIMIT = 2**100
 #: Another process's promise is waited for until it is this old, since its owner may be suspended.
 PATIENCE_SECONDS = 120
 _FRESH_SECONDS, _REFRESH_WAIT_SECONDS, _RETRY_SECONDS = 0.05, 0.5, 5.0
+#: A file whose last transaction took longer, as on a network folder, is left to its thread.
+_QUICK_SECONDS = 0.003
 _NAME_PART = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff\"`,{}\\]+")
 T = TypeVar("T")
 
@@ -147,7 +149,7 @@ class Book:
         self._queue: list[_Entry | _Question] = []
         self._next_flush: futures.Future[None] | None = None
         self._asked_at = self._failed_at = self._swept_at = -float("inf")
-        self._warned = ""
+        self._warned, self._is_quick = "", False
 
     def _pause(self) -> None:
         """A child that is forked in the middle of a transaction would inherit its locks."""
@@ -175,14 +177,20 @@ class Book:
         answer.set_running_or_notify_cancel()  # A run that is stopped cannot withdraw it.
         with lock:
             self._queue.append(_Question(job, answer))
-            self._schedule()
+            self._flush_here_or_soon()
         return answer
 
     def write(self, entry: _Entry) -> None:
         with lock:
             self._queue.append(entry)
-            if entry.reservation or time.monotonic() > self._failed_at + _RETRY_SECONDS:
-                self._schedule()
+            if not entry.reservation:
+                if time.monotonic() > self._failed_at + _RETRY_SECONDS:
+                    self._schedule()
+            elif any(ledger.reserved for ledger in self.ledgers.values()):
+                # Among many requests, the next reservation's transaction will take it along.
+                asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._flush_if_queued, entry)
+            else:
+                self._flush_here_or_soon()
 
     def read(self, job: Callable[[SpendFile], T]) -> T:
         """Run `job` on the file, which may be read-only, after this process's own writes."""
@@ -230,34 +238,57 @@ class Book:
                 self._next_flush = self._thread.submit(self._flush)
         return self._next_flush
 
-    def _flush(self) -> None:
+    def _flush_if_queued(self, entry: _Entry) -> None:
         with lock:
-            work, ledgers, self._next_flush = self._queue[:], list(self.ledgers.values()), None
-        questions = [one for one in work if isinstance(one, _Question)]
-        try:
-            with self._in_file, self._file.transaction():
-                moment = spend_file.now()
-                if ledgers and time.monotonic() > self._swept_at + _FRESH_SECONDS:
-                    self._file.settle_abandoned(moment, self.owner)
-                    self._swept_at = time.monotonic()
-                answers = [self._perform(one) for one in work]
-                standings = [self._file.standing(ledger.key, moment) for ledger in ledgers]
-                others = self._file.reservations(apart_from=self.owner) if ledgers else []
-        except Exception as error:
-            self._fail(error, len(work), ledgers)
-            for question in questions:
-                question.answer.set_exception(error)
-            return
+            if entry in self._queue:
+                self._flush_here_or_soon()
+
+    def _flush_here_or_soon(self) -> None:
+        """Handing a write to the thread costs a busy event loop far more than the write does."""
+        if self._is_quick and not self._next_flush and self._in_file.acquire(blocking=False):
+            try:
+                self._asked_at = time.monotonic()
+                self._commit(waits=False)
+                return
+            except Exception:
+                pass  # The thread tries again, waits for the lock, and reports what still fails.
+            finally:
+                self._in_file.release()
+        self._schedule()
+
+    def _flush(self) -> None:
+        with self._in_file:
+            with lock:
+                self._next_flush, tried = None, len(self._queue)
+            try:
+                self._commit(waits=True)
+            except Exception as error:
+                self._fail(error, tried)
+
+    def _commit(self, waits: bool) -> None:
+        """Put all that is queued into one transaction, and bring the ledgers up to date."""
+        with lock:
+            work, ledgers = self._queue[:], list(self.ledgers.values())
+        started, self._is_quick = time.monotonic(), False
+        with self._file.transaction(waits=waits):
+            moment = spend_file.now()
+            if ledgers and started > self._swept_at + _FRESH_SECONDS:
+                self._file.settle_abandoned(moment, self.owner)
+                self._swept_at = started
+            answers = [self._perform(one) for one in work]
+            standings = [self._file.standing(ledger.key, moment) for ledger in ledgers]
+            others = self._file.reservations(apart_from=self.owner) if ledgers else []
+        self._is_quick = time.monotonic() - started < _QUICK_SECONDS
         with lock:
             del self._queue[: len(work)]
             self._warned = ""
             for ledger, standing in zip(ledgers, standings, strict=True):
                 self._mirror(ledger, standing, others, moment)
+            for one, answer in zip(work, answers, strict=True):
+                if isinstance(one, _Question):
+                    one.answer.set_result(answer)
             for ledger in ledgers:
                 ledger.serve_waiting()
-        for one, answer in zip(work, answers, strict=True):
-            if isinstance(one, _Question):
-                one.answer.set_result(answer)
 
     def _perform(self, work: _Entry | _Question) -> Any:
         if isinstance(work, _Question):
@@ -289,11 +320,14 @@ class Book:
                 reserved, held = reserved + one.reserved, held + one.held
         ledger.elsewhere = Elsewhere(reserved, held, overdue)
 
-    def _fail(self, error: Exception, tried: int, ledgers: list[NamedLedger]) -> None:
+    def _fail(self, error: Exception, tried: int) -> None:
         with lock:
             self._failed_at = time.monotonic()
+            for one in self._queue[:tried]:
+                if isinstance(one, _Question):
+                    one.answer.set_exception(error)
             self._queue[:tried] = [one for one in self._queue[:tried] if isinstance(one, _Entry)]
-            for ledger in ledgers:  # Whoever waits for another process now meets the error.
+            for ledger in self.ledgers.values():  # Whoever waits for others now meets the error.
                 ledger.elsewhere = Elsewhere()
         # A log line, because a warning can be set to raise, and that would cost a reply.
         if self._unwritten() and str(error) != self._warned:
@@ -303,7 +337,6 @@ class Book:
 
     def _write_the_rest(self) -> None:
         if self._queue:
-            self._file = SpendFile(self.path)  # The book's thread has ended.
             self._flush()
 
 
@@ -330,7 +363,7 @@ class RunTab:
         # It is dated in the transaction, since a period can end during the wait for the lock.
         asked = self._book.ask(lambda file: file.reserve(wanted._replace(time=spend_file.now())))
         try:
-            is_written = await asyncio.wrap_future(asked)
+            is_written = asked.result() if asked.done() else await asyncio.wrap_future(asked)
         except SpendFileError as error:
             # The rows of a batch share the failure, and each needs an error of its own.
             raise SpendFileError(

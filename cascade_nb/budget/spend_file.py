@@ -138,7 +138,7 @@ def _has_ended(owner: str) -> bool:
 
 
 class SpendFile:
-    """For use by one thread. Every method but `transaction` must be called inside one."""
+    """One thread at a time may use it. Every method but `transaction` must be called inside one."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -146,9 +146,10 @@ class SpendFile:
         self._inode = 0
 
     @contextmanager
-    def transaction(self, writes: bool = True) -> Iterator[None]:
+    def transaction(self, writes: bool = True, waits: bool = True) -> Iterator[None]:
         try:
-            self._db = self._connect()
+            self._db = self._connect(waits)
+            self._db.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000 * waits:.0f}")
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 self._check_format(writes)
@@ -252,7 +253,7 @@ class SpendFile:
             ],
         )
 
-    def _connect(self) -> sqlite3.Connection:
+    def _connect(self, waits: bool) -> sqlite3.Connection:
         # The user may have deleted or replaced the file since it was opened.
         with suppress(FileNotFoundError):
             if self._connection and self.path.stat().st_ino == self._inode:
@@ -261,7 +262,12 @@ class SpendFile:
         if not self.path.exists():
             _create(self.path)
         # The default rollback journal, because WAL needs shared memory that network folders lack.
-        self._connection = sqlite3.connect(self.path, LOCK_WAIT_SECONDS, isolation_level=None)
+        self._connection = sqlite3.connect(
+            self.path,
+            isolation_level=None,
+            check_same_thread=False,
+            timeout=LOCK_WAIT_SECONDS * waits,
+        )
         # Waiting for the disk would add tens of milliseconds to a request. A write that the
         # system has taken survives the death of the process, though not a power cut.
         self._connection.execute("PRAGMA synchronous = OFF")
