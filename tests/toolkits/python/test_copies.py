@@ -294,11 +294,13 @@ def test_a_large_frame_shares_its_memory_until_either_side_writes(monkeypatch):
         "t": pd.to_datetime([0, 1], utc=True),
     }
     df = pd.DataFrame(columns, index=[5, 3])
+    df["o"] = pd.Series(["p", 1], [5, 3], object)
     before = pickle.dumps(df)
     attempts = [
         "a = df.a.values; a.setflags(write=True); a[0] = 9",
         "df.g.values[0] = 'y'",
         "df.t.array[0] = df.t.array[1]",
+        "df.o.array[0] = 0",
         "df.index.array[0] = 0",
     ]
     result = run({"df": df}, *attempts, "df['new'] = 1")
