@@ -1,64 +1,65 @@
-"""A release's public names, arguments and flags, as JSON. Run it with that release on the path."""
+"""The names and arguments that a release's manual shows, as JSON.
 
-import dataclasses
+Run it in a checkout of the release, with that checkout on the path. Whatever the manual does not
+show is free to change.
+"""
+
 import inspect
 import json
+import pkgutil
+import re
+from pathlib import Path
 
-import cascade_nb
-import cascade_nb.exceptions
-import cascade_nb.tools
+MODULES = ["", ".tools", ".testing", ".events", ".exceptions", ".providers.local"]
+POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
-#: Methods that their docstrings or the manual call internal.
-INTERNAL = {"Agent.setup", "CascadeAgent.setup", "Session.record", "RunResult.display_with"}
-INTERNAL |= {f"ScriptedModel.{name}" for name in ("complete", "prepare")}
+
+def code_in_manual():
+    """The code spans and the code blocks of the pages for users."""
+    pages = [Path("README.md"), *Path("docs").rglob("*.md")]
+    text = "\n".join(page.read_text() for page in pages if page.name != "architecture.md")
+    return "\n".join(re.findall(r"(?s)```.*?```|`[^`\n]+`", text))
 
 
 def parameters(function):
+    """Each named parameter's position, or None if it has none, and whether it is required."""
     try:
         found = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
-        return None
-    return [[one.name, one.kind.name, _default(one)] for one in found]
-
-
-def _default(parameter):
-    if parameter.default is parameter.empty:
-        return "required"
-    is_plain = isinstance(parameter.default, str | int | float | tuple | None)
-    return repr(parameter.default) if is_plain else "optional"
-
-
-def surface():
-    modules = {
-        "cascade_nb": cascade_nb.__all__,
-        "cascade_nb.tools": cascade_nb.tools.__all__,
-        "cascade_nb.testing": ["ScriptedModel", "call"],
-        "cascade_nb.exceptions": [n for n in vars(cascade_nb.exceptions) if n.endswith("Error")],
-        "cascade_nb.providers.local": ["unload"],
+        return {}
+    return {
+        one.name: [at if one.kind in POSITIONAL else None, one.default is one.empty]
+        for at, one in enumerate(found)
+        if one.kind not in (one.VAR_POSITIONAL, one.VAR_KEYWORD)
     }
-    found = {}
-    for module, names in modules.items():
-        for name in names:
-            value = getattr(__import__(module, fromlist=[name]), name)
-            found[f"{module}:{name}"] = parameters(value)
-            if module == "cascade_nb" and inspect.isclass(value):
-                found |= _members(name, value)
-    for name, value in vars(cascade_nb.events).items():
-        if dataclasses.is_dataclass(value) and issubclass(value, cascade_nb.events.Event):
-            found[f"cascade_nb:events.{name}"] = parameters(value)
+
+
+def names(code):
+    words, found = set(re.findall(r"\w+", code)), {}
+
+    def add(path, value):
+        """Arguments are pinned only for what the manual calls, and only those that it names."""
+        is_called = re.search(rf"\b{re.split('[.:]', path)[-1]}\(", code)
+        pinned = parameters(value) if is_called else None
+        found[path] = pinned and {k: v for k, v in pinned.items() if k in words or v[1]}
+
+    for suffix in MODULES:
+        module = pkgutil.resolve_name(f"cascade_nb{suffix}")
+        own = [
+            n for n, v in vars(module).items() if getattr(v, "__module__", "") == module.__name__
+        ]
+        for name in sorted(words & set(getattr(module, "__all__", own))):
+            add(f"cascade_nb{suffix}:{name}", value := getattr(module, name))
+            bases = value.__mro__ if inspect.isclass(value) and not suffix else ()
+            members = {m for base in bases if "cascade_nb" in base.__module__ for m in vars(base)}
+            for member in sorted(members):
+                if re.search(rf"[.`]{member}\b", code) and not member.startswith("_"):
+                    add(f"cascade_nb{suffix}:{name}.{member}", getattr(value, member))
     return found
 
 
-def _members(name, kind):
-    own = (base for base in kind.__mro__ if base.__module__.startswith("cascade_nb"))
-    members = {member for base in own for member in vars(base) if not member.startswith("_")}
-    return {
-        f"cascade_nb:{name}.{member}": parameters(getattr(kind, member))
-        for member in sorted(members)
-        if f"{name}.{member}" not in INTERNAL
-    }
-
-
 if __name__ == "__main__":
-    lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in surface().items())
+    lines = (
+        f"{json.dumps(name)}: {json.dumps(one)}" for name, one in names(code_in_manual()).items()
+    )
     print("{\n" + ",\n".join(lines) + "\n}")

@@ -1,8 +1,9 @@
-"""What was written against release 0.1.0, or recorded with it, still works."""
+"""What was written from a release's manual, or recorded with that release, still works."""
 
 import functools
-import importlib
+import gzip
 import json
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -16,47 +17,56 @@ from tests.compat.surface import parameters
 from tests.support.kernel import Kernel
 
 RELEASE = Path(__file__).with_name("release-0.1.0")
-NAMES, MAGIC, TUTORIALS = (
-    json.loads((RELEASE / f"{name}.json").read_text()) for name in ("names", "magic", "tutorials")
-)
-POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
+LATER = RELEASE.with_name("release-0.2.0")
+TUTORIALS = json.loads((RELEASE / "tutorials.json").read_text())
+RELEASES = pytest.mark.parametrize("release", [RELEASE, LATER], ids=lambda path: path.name)
 
 
 def accepts_every_call(released, now):
-    # No call can tell what *args and **kwargs are named.
-    released, now = (
-        [["*" if "VAR" in kind else name, kind, default] for name, kind, default in listed]
-        for listed in (released, now)
-    )
-    in_order = [one for one in released if one[1] in POSITIONAL]
-    added = [one for one in now if one[0] not in [old[0] for old in released]]
-    return (
-        now[: len(in_order)] == in_order
-        and all(one in now for one in released)
-        and not any(default == "required" and "VAR" not in kind for _, kind, default in added)
-    )
+    for name, (position, is_required) in released.items():
+        if name not in now or position not in (None, now[name][0]) or now[name][1] > is_required:
+            return False
+    return not any(is_required for name, (_, is_required) in now.items() if name not in released)
 
 
-def test_every_name_and_argument():
+@RELEASES
+def test_every_name_and_argument(release):
     broken = {}
-    for name, released in NAMES.items():
+    for name, released in json.loads((release / "names.json").read_text()).items():
         module, path = name.split(":")
-        value = functools.reduce(getattr, path.split("."), importlib.import_module(module))
+        value = functools.reduce(getattr, path.split("."), pkgutil.resolve_name(module))
         if released and not accepts_every_call(released, now := parameters(value)):
             broken[name] = now
     assert broken == {}
 
 
 def test_the_check_of_arguments_can_fail():
-    one, other = ([name, "POSITIONAL_OR_KEYWORD", "required"] for name in "ab")
-    assert not accepts_every_call([one, other], [other, one])
-    assert not accepts_every_call([one], [one, other])
+    released = parameters(lambda a, b=1: None)
+    assert accepts_every_call(released, parameters(lambda a=1, b=1, c=1: None))
+    for now in (lambda b, a: 0, lambda a, b: 0, lambda a, *, b=1: 0, lambda a, b=1, *, c: 0):
+        assert not accepts_every_call(released, parameters(now))
 
 
-def test_every_flag_and_subcommand():
-    flags = {f.spelling: [f.kind and f.kind.placeholder, f.lasting] for f in FLAGS.values()}
-    assert {name: flags.get(name) for name in MAGIC["flags"]} == MAGIC["flags"]
-    assert set(MAGIC["subcommands"]) <= SUBCOMMANDS.keys()
+@RELEASES
+def test_every_flag_and_subcommand(release):
+    magic = json.loads((release / "magic.json").read_text())
+    flags = {flag.spelling: flag for flag in FLAGS.values()}
+    for name, (placeholder, is_lasting) in magic["flags"].items():
+        assert bool(flags[name].kind) == bool(placeholder) and flags[name].lasting >= is_lasting
+    assert set(magic["subcommands"]) <= SUBCOMMANDS.keys()
+
+
+def test_the_pages_on_tables_of_0_2_0_run_and_replay(tmp_path):
+    (tmp_path / "replies.jsonl").write_bytes(
+        gzip.decompress((LATER / "replies.jsonl.gz").read_bytes())
+    )
+    with Kernel(tmp_path, env={"CASCADE_REPLAY": "only", "HF_HUB_OFFLINE": "1"}) as kernel:
+        kernel.run("%cascade replay import replies.jsonl")
+        for cells in json.loads((LATER / "pages.json").read_text()).values():
+            kernel.run("%cascade reset")
+            shown = [kernel.run(cell, allow_stdin=False).text for cell in cells]
+            assert all("| replayed |" in text for text in shown if "(small demo model)]" in text)
+    assert "With 95% certainty" in "".join(shown)
 
 
 def test_the_command_that_prepares_a_model():
