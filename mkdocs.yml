@@ -19,6 +19,7 @@ nav:
       - guide/analysing-data.md
       - guide/labelling.md
       - guide/certified-cascade.md
+      - guide/extracting.md
       - guide/agents-in-agents.md
       - guide/nightly-job.md
       - guide/sharing.md
@@ -38,6 +39,7 @@ nav:
       - reference/data-sources.md
       - reference/python.md
       - reference/mcp.md
+      - reference/reading-documents.md
       - reference/documents.md
       - reference/pools.md
       - reference/limits.md
