@@ -68,7 +68,7 @@ def hide_secrets(text: str) -> str:
     """
     if len(text) < _SHORTEST:
         return text
-    secrets = _secrets()
+    given, secrets = text, _secrets()
     for secret in secrets:
         if secret.core in text:
             text = secret.pattern.sub(rf"\g<1>{HIDDEN}", text)
@@ -79,7 +79,8 @@ def hide_secrets(text: str) -> str:
             text = _without_start(text, secret.value)
             if secret.value[-_FRAGMENT:] in text:
                 text = _without_start(text[::-1], secret.value[::-1], HIDDEN[::-1])[::-1]
-    return text
+    # A plain copy of a filled prompt would forget the values that quotes are checked against.
+    return given if text == given else text
 
 
 def hide_secrets_in(value: Any) -> Any:
