@@ -75,7 +75,10 @@ async def perform_run(
     )
     state = RunState(plan.opening(messages), context)
     state.script = Script(after, tools, state.events)
-    executor, ending = tool_stack(plan, tools), Ending(budget.check)
+    # The calling model is told which limit was met. Whether the budget would also have been met
+    # depends on what rival calls hold at that moment, so naming it would cost the caller's replay.
+    ending = Ending((lambda request: None) if context.parents else budget.check)
+    executor = tool_stack(plan, tools)
     loop = Loop(state, model, executor, plan.max_iterations, ending, plan.raise_tool_errors)
     start = describe_start(plan, context, messages[-1], len(rounds) - bool(context.resumed))
     result = None
