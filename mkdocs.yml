@@ -18,6 +18,7 @@ nav:
       - guide/hosted-models.md
       - guide/analysing-data.md
       - guide/labelling.md
+      - guide/testing-an-agent.md
       - guide/certified-cascade.md
       - guide/extracting.md
       - guide/agents-in-agents.md
