@@ -73,7 +73,7 @@ record: $(VENV)/has-tutorials
 
 # Every part runs, and the target fails if any missed its mark.
 bench: $(VENV)/has-bench
-	status=0; for part in speed view documents; do \
+	status=0; for part in speed view documents python estimates; do \
 		$(BIN)/python -m tests.benchmarks.$$part || status=1; done; exit $$status
 
 .quarto-env:

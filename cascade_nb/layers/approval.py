@@ -123,8 +123,6 @@ class Approved:
                 log = self._log if tool.approval is not False else None
             if self._is_waiting:
                 return ToolResult.unstarted(call)
-            if log and (earlier := await log.claim(call, context)):
-                return earlier
         if not log:
             return await self._inner.execute(call, context)
         return await log.run(self._inner, call, context)

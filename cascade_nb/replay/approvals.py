@@ -1,8 +1,9 @@
 """Which approved calls have run, so that nobody approves a refund twice without knowing it."""
 
-import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext
@@ -13,7 +14,8 @@ from cascade_nb.exceptions import ReplayStoreError
 from cascade_nb.replay.store import Entry, Store
 
 KIND = "approval"
-_KEPT = ("seen", "error", "state")
+#: A copy of the run claimed the call, and was stopped before it began.
+_RELEASED = {"released": True}
 
 
 def _when(entry: Entry) -> str:
@@ -41,26 +43,11 @@ class ApprovalLog:
                 return f"This call already ran on {_when(entry)}. Approving runs it again."
         return ""
 
-    async def claim(self, call: ToolCall, context: RunContext) -> ToolResult | None:
-        """None if the call may run. If another copy of the run has made it, the result of that."""
-        if not (key := _waiting_key(call, context)):
-            return None
-        if await asyncio.to_thread(self._store.add, [Entry(key, KIND, time.time(), {})]):
-            return None
-        [entry] = await self._store.get([key])
-        if entry.value.get("released"):
-            return None
-        if "seen" not in entry.value:
-            problem = (
-                f"This call began on {_when(entry)}, and is not made twice. It gave no result."
-            )
-            return ToolResult.failure(call, "error", problem)
-        return ToolResult.of(
-            call, result=entry.value["seen"], cached_at=entry.created, **entry.value
-        )
-
     async def run(self, executor: Executor, call: ToolCall, context: RunContext) -> ToolResult:
-        result, began = None, False
+        """No write is awaited, since a stop at that moment would lose a claim or a result."""
+        key, result, began = _waiting_key(call, context), None, False
+        if key and (earlier := self._write(key, {}, unless=lambda one: one.value != _RELEASED)):
+            return _as_result(call, earlier)
 
         def watch(event: Event) -> None:
             nonlocal began
@@ -70,16 +57,23 @@ class ApprovalLog:
         try:
             result = await executor.execute(call, context.with_emit(watch))
         finally:
-            entries = [Entry(_call_key(call), KIND, time.time(), {})] if began else []
-            if key := _waiting_key(call, context):
-                ending = {
-                    name: getattr(result, name) for name in ("seen", "error", "state") if result
-                }
-                entries.append(
-                    Entry(key, KIND, time.time(), ending if began else {"released": True})
-                )
-            # The write is not awaited, since a stop at that moment would lose the call's result.
+            ending = {name: getattr(result, name) for name in ("seen", "error", "state") if result}
             with suppress(ReplayStoreError):
-                for entry in entries:
-                    self._store.write(entry).result()
+                if key:
+                    self._write(key, ending if began else _RELEASED)
+                if began:
+                    self._write(_call_key(call), {})
         return result
+
+    def _write(
+        self, key: str, value: dict[str, Any], unless: Callable[[Entry], bool] | None = None
+    ) -> Entry | None:
+        return self._store.write(Entry(key, KIND, time.time(), value), unless).result()
+
+
+def _as_result(call: ToolCall, entry: Entry) -> ToolResult:
+    """What another copy of the run got from the call."""
+    if not entry.value:
+        problem = f"This call began on {_when(entry)} and gave no result. It was not made again."
+        return ToolResult.failure(call, "error", problem)
+    return ToolResult.of(call, result=entry.value["seen"], cached_at=entry.created, **entry.value)

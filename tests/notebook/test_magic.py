@@ -1,5 +1,6 @@
 """The magic in a real kernel."""
 
+import re
 import subprocess
 import sys
 
@@ -213,7 +214,8 @@ def test_restart_and_run_all_sends_nothing_and_needs_no_key(server, tmp_path):
             outputs.append([kernel.run(code, cell_id=code).text for code in cells][3:])
     assert server.asked == []
     for first, again in zip(*outputs, strict=True):
-        assert first.rpartition("[")[0] == again.rpartition("[")[0]
+        unexplained = re.sub(r"Replayed replies are free, .*? again\. ", "", again)
+        assert first.rpartition("[")[0] == unexplained.rpartition("[")[0]
         assert "| replayed | $0 " in again and "replayed" not in first
 
 

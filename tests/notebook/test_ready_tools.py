@@ -45,7 +45,7 @@ def test_data_shows_totals_of_all_rows_and_a_chart(kernel):
 
 def test_data_that_is_not_a_frame(kernel):
     cell = kernel.run(asking(kernel, "call('describe_data')", "--data threading"), fails=True)
-    assert "pandas or polars frame" in cell.error and "Traceback" not in cell.error
+    assert "pandas, polars or Dask frame" in cell.error and "Traceback" not in cell.error
 
 
 def test_an_interrupt_ends_a_query(kernel):

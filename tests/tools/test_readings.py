@@ -6,7 +6,7 @@ from typing import Literal
 import pydantic
 import pytest
 
-from cascade_nb import Agent, ScriptedModel, ToolCall, ToolConfig, ToolExecutor, tool
+from cascade_nb import Agent, Request, ScriptedModel, ToolCall, ToolConfig, ToolExecutor, tool
 from cascade_nb.layers.typed import OutputType
 from cascade_nb.testing import call
 from cascade_nb.tools.readings import sole_reading
@@ -81,7 +81,7 @@ async def test_one_reading_is_taken_in_arguments_and_answers(kind, sent, meant):
 @pytest.mark.parametrize(("kind", "sent"), NO_SINGLE_READING, ids=lambda one: str(one)[:30])
 async def test_anything_else_is_refused(kind, sent):
     assert (await execute(taking(kind), x=sent)).state == "invalid"
-    assert OutputType(kind).read(pydantic.TypeAdapter(str).dump_json(sent).decode())[1]
+    assert OutputType(kind).read(pydantic.TypeAdapter(str).dump_json(sent).decode(), Request(()))[1]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ async def test_anything_else_is_refused(kind, sent):
     ],
 )
 def test_a_bare_word_as_the_answer(kind, text, meant):
-    value, problem = OutputType(kind).read(text)
+    value, problem = OutputType(kind).read(text, Request(()))
     assert value == meant and bool(problem) == (meant is None)
 
 
