@@ -39,6 +39,8 @@ class JobResult(NamedTuple):
     blocks: Sequence[Block] = ()
     #: A look at the rows, which `--quiet` leaves out.
     preview: Sequence[Block] = ()
+    #: What went badly though every row ran, in a few words. The view then is not green.
+    shortfall: str = ""
 
 
 #: An operation adds its stages, sets `job.result`, and then awaits `job.ask`.
@@ -250,7 +252,9 @@ class Job:
             loops = self.settings["concurrency"] * any(one.plan.tools for one in self.stages)
             left = now.total - now.done
             self.log.advice = advice(self._context.sessions, rest, paid, then, left, loops)
-        result, summary = self.result(), self._summary()
+        result = self.result()
+        self.log.shortfall = result.shortfall
+        summary = self._summary()
         blocks = [*result.blocks, *exhibits.causes(self.stages)]
         self.emit(BatchProgress(summary, blocks, result.preview, is_last=True))
         return result, summary

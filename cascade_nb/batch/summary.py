@@ -44,6 +44,8 @@ class Log:
     activity: str = ""
     replay_note: str = ""
     advice: str = ""
+    #: As on the `JobResult`.
+    shortfall: str = ""
     #: The operation leaves rows unasked, so a projection is a ceiling, and no time is foreseen.
     asks_only_some: bool = False
     #: Unix times: the job's start, that of its live rows, and its earliest and latest reply.
@@ -97,8 +99,9 @@ class Summary:
         if self.rows and not self.completed:
             return "no row completed", "bad"
         gaps = {"did not complete": self.faulty, "skipped": self.skipped, "cut": self.cut}
-        if said := [f"{count:,} {what}" for what, count in gaps.items() if count]:
-            return ", ".join(said), "warn"
+        said = [f"{count:,} {what}" for what, count in gaps.items() if count]
+        if said or self.log.shortfall:
+            return ", ".join(filter(None, [*said, self.log.shortfall])), "warn"
         if self.rows < self.total:
             return "sample", "info"
         return ("completed, with a warning", "warn") if self.log.warnings else ("completed", "good")

@@ -32,7 +32,7 @@ async def throughput(url):
     await label(url, rounds * CONCURRENCY, 200)
     seconds = time.perf_counter() - started
     print(f"{rounds * CONCURRENCY:,} rows with 200 ms replies: {seconds:.2f} s")
-    judge("throughput / ideal", rounds * 0.2 / seconds, least=0.9)
+    judge("throughput / ideal", rounds * 0.2 / seconds, least=0.93)
     print(f"  the SDK alone / ideal: {rounds * 0.2 / await bare_seconds(url, rounds):.3g}")
 
 
@@ -51,7 +51,7 @@ async def bare_seconds(url, rounds):
 
 
 async def cost_of_a_row(url, count):
-    """Milliseconds, and bytes of resident memory while the last row's answer is held."""
+    """Milliseconds of CPU, and bytes of resident memory while the last row's answer is held."""
     await label(url, 500, 0)
     process, peak = psutil.Process(), 0
 
@@ -60,17 +60,17 @@ async def cost_of_a_row(url, count):
         if getattr(event, "position", 1) % 500 == 499:
             peak = max(peak, process.memory_info().rss)
 
-    before, started = process.memory_info().rss, time.perf_counter()
+    before, started = process.memory_info().rss, time.process_time()
     await label(url, count, 0, on_event=watch, details=True)
     grown = max(peak, process.memory_info().rss) - before
-    return (time.perf_counter() - started) * 1000 / count, grown / count
+    return (time.process_time() - started) * 1000 / count, grown / count
 
 
 def scaling(url):
     small, large = (
         json.loads(in_new_process("-m", __name__, url, count)) for count in (10_000, 100_000)
     )
-    for what, few, many in zip(("ms", "bytes"), small, large, strict=True):
+    for what, few, many in zip(("ms of CPU", "bytes"), small, large, strict=True):
         print(f"{what} a row: {few:.4g} at 10,000 rows, {many:.4g} at 100,000")
         judge("large / small", many / few, most=1.2)
 

@@ -194,6 +194,7 @@ def test_a_test_compares_prompts_and_agents_with_the_notebooks_tools(notebook, s
     flags = "--map cases --calls wanted --check short --stubs fakes --out scores"
     cell = notebook.run(f"%cascade {flags} --prompts a,b")
     assert "It did not call ping()" in cell.text and "Its steps" in cell.html
+    assert "2 of 4 did not pass" in cell.html
     assert notebook.value("scores.table[['calls', 'short']].values.tolist(), runs") == (
         "[[1.0, 1.0], [0.0, 1.0]] []"
     )

@@ -202,7 +202,7 @@ def _matrix(trial: Trial, gold: list[str]) -> Table:
             return Cell(f"{count:,}", "bold", "info", share)
         return Cell(f"{count:,}", "plain", "warn", share)
 
-    down = across = [one_line(label, 20) for label in gold]
+    down = across = [one_line(label, 80) for label in gold]
     if sum(len(name) + 3 for name in down) > 80:  # Numbers keep every column in sight.
         across = [str(number) for number in range(1, len(gold) + 1)]
         down = [f"{number}. {name}" for number, name in zip(across, down, strict=True)]

@@ -130,7 +130,11 @@ class Testing:
         trials = [self._trial(stage, skipped) for stage in self._names]
         judges = {one.name: self._job.record(one) for one in self._judging}
         evaluation = Evaluation(trials, self._cases, list(self._names), len(skipped), judges)
-        return JobResult(evaluation, evaluation._blocks())
+        # Some wrong labels are expected, but a case that fails its calls or a check is news.
+        runs = [run for one in trials for run in one.runs if self._cases.names != ["truth"]]
+        failed = sum(not run.passed for run in runs)
+        shortfall = f"{failed:,} of {len(runs):,} did not pass" * bool(failed)
+        return JobResult(evaluation, evaluation._blocks(), shortfall=shortfall)
 
     def _trial(self, stage: Stage, skipped: set[int]) -> Trial:
         (prompt, model), name, providers = self._names[stage], stage.name, stage.plan.providers
