@@ -196,8 +196,14 @@ def columns_in(templates: Iterable[Any], columns: list[Any]) -> list[Any]:
 
 def _sendable(value: Any) -> Any:
     """A picture as a file. As text, every row's would be the same few words."""
-    if type(value) is str:
+    if type(value) in (str, int, float):
         return value
+    if (
+        type(value).__module__ == "numpy"
+        and getattr(value, "ndim", 1) == 0
+        and value.dtype.kind in "iu"
+    ):
+        return int(value)  # It reads the same, and takes the quick way through rendering.
     if isinstance(value, dict) and value.keys() == {"bytes", "path"}:  # As Hugging Face stores it.
         return File(value["bytes"] or value["path"])
     if isinstance(value, bytes | bytearray) and not _is_text(value):
