@@ -17,6 +17,8 @@ class Case(NamedTuple):
     labels: dict
     #: The same for each cheaper model.
     drafts: tuple = ()
+    #: Each text's embedding.
+    vectors: dict | None = None
 
 
 class Run(NamedTuple):
@@ -83,7 +85,11 @@ HARD_CASES = {
 
 
 def run(case, seed, agree=AGREE, certainty=CERTAINTY, kind=Method):
-    method = kind(case.texts, agree, certainty, seed, [0.1] * len(case.drafts))
+    def embedder(rows):
+        return np.array([case.vectors[case.texts[row]] for row in rows])
+
+    costs = [0.1] * len(case.drafts)
+    method = kind(case.texts, agree, certainty, seed, costs, 0, case.vectors and embedder)
     steps, answers, asked = method.steps(), None, Counter()
     while True:
         try:

@@ -5,7 +5,9 @@ from typing import Literal
 
 from cascade_nb.core.events import Event
 
-Phase = Literal["learning", "routing", "auditing", "correcting", "asking all", "retrying"]
+Phase = Literal[
+    "learning", "routing", "auditing", "correcting", "asking all", "retrying", "updating", "reusing"
+]
 CLASSIFIER_NAME = "classifier"
 
 
@@ -58,6 +60,11 @@ class Certificate:
     #: An estimate of what asking about every row would cost, and the difference.
     full_cost: float | None
     saved: float | None
+    #: The model whose embeddings the classifier was given, or "given" for the user's own.
+    embeddings: str | None = None
+    #: Rows that came and went since the latest audit, which was that of an earlier table.
+    added: int = 0
+    dropped: int = 0
     labels: list[LabelResult] = field(default_factory=list)
     #: Why every row was asked, if it was.
     note: str | None = None

@@ -1,4 +1,4 @@
-"""Texts as numbers: TF-IDF of words, pairs of words and pieces of words, and its main axes."""
+"""Texts as numbers: TF-IDF of words, pairs of words and pieces of words, and a vector of themes."""
 
 import math
 import re
@@ -20,6 +20,10 @@ Floats = NDArray[np.float64]
 _CHUNK = 4096
 _WORD = re.compile(r"\w+|[^\w\s]")
 _THEMES, _THEME_SAMPLE, _THEME_WEIGHT = 100, 8000, 0.7
+#: Embeddings know more than the themes of one table do, so they weigh more against the words.
+_EMBEDDING_WEIGHT = 2.0
+#: Wider embeddings are cut down to their main axes, which bounds the time of a fit.
+_WIDEST_EMBEDDING = 384
 
 
 def _words(text: str) -> list[str]:
@@ -50,11 +54,23 @@ def _chunks(rows: Ints) -> Iterator[Ints]:
     return (rows[at : at + _CHUNK] for at in range(0, len(rows), _CHUNK))
 
 
+def _as_themes(vectors: NDArray[Any]) -> NDArray[np.float32]:
+    """Centred and scaled, since models differ in their vectors' size and common direction."""
+    themes = np.array(vectors, dtype=np.float32)
+    themes -= themes.mean(axis=0, dtype=np.float64)
+    themes /= max(themes.max(), -themes.min()) or 1  # So that no square overflows.
+    if themes.shape[1] > _WIDEST_EMBEDDING:
+        sample = themes[:: math.ceil(len(themes) / _THEME_SAMPLE)]
+        themes = themes @ randomized_svd(sample, _WIDEST_EMBEDDING, n_iter=2, random_state=0)[2].T
+    themes /= math.sqrt(np.einsum("ij,ij->i", themes, themes).mean()) or 1
+    return themes.round(3)
+
+
 class Features:
     """A text's pieces are its words times each word's pieces. That product is ten times the size
     of its factors, so it is only ever formed for a few rows."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], embeddings: NDArray[Any] | None = None) -> None:
         counter = CountVectorizer(analyzer=_words_and_pairs, dtype=np.float32)
         counts = counter.fit_transform(_own_parts(texts))
         self._terms = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
@@ -69,9 +85,10 @@ class Features:
             for rows in _chunks(np.arange(len(texts)))
         ]
         self._words = (sparse.diags(1 / np.concatenate(lengths)) @ words).tocsr()
-        #: Each text's place among the main themes of all, which brings in the unlabelled ones.
+        self._weight = _THEME_WEIGHT if embeddings is None else _EMBEDDING_WEIGHT
+        #: Each text's embedding, or else its place among the main axes of all the texts' words.
         self.themes = np.zeros((len(texts), 0), dtype=np.float32)
-        self.themes = self._find_themes()
+        self.themes = self._find_themes() if embeddings is None else _as_themes(embeddings)
 
     def _find_themes(self) -> NDArray[np.float32]:
         rows = np.arange(len(self.themes))
@@ -90,7 +107,7 @@ class Features:
         return np.vstack([normalize(chunk).round(3).astype(np.float32) for chunk in places])
 
     def of(self, rows: Ints) -> Any:
-        pieces, themes = self._words[rows] @ self._pieces, _THEME_WEIGHT * self.themes[rows]
+        pieces, themes = self._words[rows] @ self._pieces, self._weight * self.themes[rows]
         return sparse.hstack([self._terms[rows], pieces, sparse.csr_matrix(themes)], format="csr")
 
     def scores(self, rows: Ints, columns: Ints, weights: Floats) -> Iterator[Floats]:
@@ -104,5 +121,5 @@ class Features:
         of_words = spelling[words] @ of_pieces
         by_term, by_word = self._terms[:, terms], self._words[:, words]
         for chunk in _chunks(rows):
-            by_theme = _THEME_WEIGHT * self.themes[chunk][:, themes - starts[1]]
+            by_theme = self._weight * self.themes[chunk][:, themes - starts[1]]
             yield by_term[chunk] @ of_terms + by_word[chunk] @ of_words + by_theme @ of_themes

@@ -3,30 +3,34 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import AsyncIterator, Hashable, Sequence
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
-from cascade_nb.batch.job import Job, JobResult
-from cascade_nb.batch.stage import Row
+import numpy as np
+
+from cascade_nb.assembly.plan import RunPlan
+from cascade_nb.batch.job import Job
+from cascade_nb.batch.stage import Row, Stage
 from cascade_nb.core.messages import Usage
 from cascade_nb.core.money import to_dollars
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import counted
 from cascade_nb.operations.certify.certificate import (
     CLASSIFIER_NAME,
-    AuditResult,
     Certificate,
     CertifiedProgress,
     Phase,
 )
 from cascade_nb.operations.certify.classifier import Label
-from cascade_nb.operations.certify.failures import Failures
+from cascade_nb.operations.certify.carrying import Carried, Snapshot, prompt_id
+from cascade_nb.operations.certify.features import Ints
+from cascade_nb.operations.certify.memory import Memory, label_of, stored_labels
+from cascade_nb.operations.certify.vectors import vectors_for
 from cascade_nb.operations.certify.labels import label_results, warning_about
 from cascade_nb.operations.certify.method import CLASSIFIER, LAST, OPEN, Ask, Method, Steps
 from cascade_nb.operations.certify.panel import panel
-from cascade_nb.operations.map import Task
 from cascade_nb.values.prompt import Prompt
 
 #: Models are compared by their list prices for this, since a replayed row costs nothing.
@@ -68,10 +72,6 @@ async def _unhurried(count: int) -> AsyncIterator[int]:
         yield at
 
 
-def _has_label(row: Row) -> bool:
-    return row.output is not None or row.status == "completed"
-
-
 def _next(steps: Steps, labels: Any) -> Ask | None:
     try:
         return steps.send(labels)
@@ -80,16 +80,21 @@ def _next(steps: Steps, labels: Any) -> Ask | None:
 
 
 class Labelling:
-    def __init__(self, job: Job, task: Task, target: tuple[float, float, int]) -> None:
-        """`target` is the agreement, the certainty and the seed."""
-        self._job, self._task, self._target = job, task, target
-        self._models = task.plan.providers
+    """Making one adds its stages to the job, whose settings give the target."""
+
+    def __init__(
+        self, job: Job, plan: RunPlan, stage_of: Callable[[Sequence[Provider]], Stage]
+    ) -> None:
+        self._job, self._plan, self._models, given = job, plan, plan.providers, job.settings
+        self._target = float(given["agree"]), float(given["certainty"]), int(given["seed"] or 0)
         #: A stage for each model. The cheaper models' answers are only candidates for a label.
         self._stages = [
-            job.add(task.stage([model]), is_helper=at < len(self._models) - 1)
+            job.add(stage_of([model]), is_helper=at < len(self._models) - 1)
             for at, model in enumerate(self._models)
         ]
-        self._stage = self._stages[LAST]
+        #: It gets each row's label.
+        self.stage = self._stages[LAST]
+        self._vectors = vectors_for(given["embed"], job, self.stage)
         #: The rows that have a prompt, in the order in which the method numbers them.
         self._rows: list[Row] = []
         self._outputs: dict[Label, Any] = {}
@@ -99,12 +104,19 @@ class Labelling:
         self._guessed: Counter[str] = Counter()
         #: The rows that failed in their template, and so have no prompt.
         self._lost = 0
-        self._certificate: Certificate | None = None
-        job.log.asks_only_some, job.result = True, self._result
+        self.certificate: Certificate | None = None
+        job.log.asks_only_some = True
 
-    def _result(self) -> JobResult:
-        certificate = self._certificate and asdict(self._certificate)
-        return self._task.result(self._job, self._job.panel, certificate=certificate)
+    @property
+    def record(self) -> dict[str, Any] | None:
+        return asdict(self.certificate) if self.certificate else None
+
+    @property
+    def reused(self) -> set[int]:
+        """The positions of the rows whose stored reply took the place of a guess."""
+        method = self._method
+        rows = zip(self._rows, method.prompt_of.tolist(), strict=True)
+        return {row.index[0] for row, prompt in rows if method.purposes.get(prompt) == "reusing"}
 
     def _report(self, progress: CertifiedProgress) -> None:
         self._job.panel = panel(progress)
@@ -116,30 +128,78 @@ class Labelling:
         return " and ".join(authors) or self._models[LAST].label
 
     async def run(self) -> None:
-        job, plan, prompts = self._job, self._task.plan, []
-        job.begin(self._stage)
+        job, plan, prompts = self._job, self._plan, []
+        job.begin(self.stage)
         if len(self._models) > 1 and (plan.accept or plan.min_confidence is not None):
             job.warn(
                 "Under agree= the audit judges cheaper models: accept= and min_confidence= do not."
             )
-        async for position in _unhurried(len(self._stage)):
-            row, _ = self._stage.begin((position, 0))
+        async for position in _unhurried(len(self.stage)):
+            row, _ = self.stage.begin((position, 0))
             if row.status:
                 self._lost += row.status == "failed"
-                job.finish(self._stage, row)
+                job.finish(self.stage, row)
             else:
                 self._rows.append(row)
-                prompts.append(_as_key(self._stage.prompts.fill(position)[0]))
+                prompts.append(_as_key(self.stage.prompts.fill(position)[0]))
         costs = [_relative_cost(model, self._models[LAST]) for model in self._models[:LAST]]
-        self._method = Method(prompts, *self._target, costs, self._lost)
+        arguments = prompts, *self._target, costs, self._lost, self._vectors and self._embed
+        self._method = Method(*arguments)
         try:
-            self._failures = await Failures.of(plan, prompts, self._target, job.hear)
-            if await self._follow(self._method.steps()):
-                self._fill()
-                self._certify()
+            await self._label(list(map(prompt_id, prompts)), arguments)
         finally:
-            if self._certificate is None:
+            if self._vectors:
+                self._vectors.stop()
+            if self.certificate is None:
                 self._report(CertifiedProgress("unfinished", replace(self._so_far(), bound=None)))
+
+    def _embed(self, rows: Ints) -> Any:
+        return self._vectors and self._vectors.of([self._rows[row].index[0] for row in rows])
+
+    async def _label(self, ids: Sequence[str], arguments: Sequence[Any]) -> None:
+        """`arguments` are those of the method."""
+        settings = self.stage.prompts.template, *self._target, self._vectors and self._vectors.name
+        self._memory = memory = Memory(self._plan, settings, ids, self._lost, self._job.hear)
+        earlier = await memory.recall()
+        stored = await self._stored(LAST, self._method.first_row.tolist())
+        if earlier and not (memory.own or self._vectors):
+            known = earlier.asked_ids
+            others = {row for row in stored if ids[row] not in known}
+            if others and await self._was_run_afresh(Method(*arguments), others):
+                earlier = None
+        if earlier:
+            self._method = Carried(earlier, *arguments)
+        method = self._method
+        if not await self._follow(method.steps()):
+            return
+        has_guesses = len(method.open) > 0
+        is_stored = [bool(stored.get(row)) for row in method.first_row[method.open].tolist()]
+        if not await self._follow(method.reuse(method.open[np.array(is_stored, dtype=bool)])):
+            return
+        if has_guesses:
+            await memory.keep(Snapshot.of(method))
+        self._fill()
+        self._certify(None if has_guesses else self._why_all_were_asked())
+
+    async def _stored(self, tier: int, rows: Sequence[int]) -> dict[int, Label | None]:
+        positions = {row: self._rows[row].index[0] for row in rows}
+        return await stored_labels(self._stages[tier], positions, self._job.hear)
+
+    async def _was_run_afresh(self, method: Method, others: set[int]) -> bool:
+        """Whether this table was begun from nothing before, as release 0.2 began every table.
+
+        It was, if the store has all the replies of the method's rounds up to one that asks about
+        any of the `others`: the rows that the related table did not ask about.
+        """
+        steps, labels = method.steps(), None
+        while ask := await asyncio.to_thread(_next, steps, labels):
+            stored = await self._stored(ask.tier, ask.rows)
+            if len(stored) < len(ask.rows):
+                return False
+            if ask.tier == LAST and others.intersection(ask.rows):
+                return True
+            labels = [stored[row] for row in ask.rows]
+        return False
 
     async def _follow(self, steps: Steps) -> bool:
         labels = None
@@ -158,13 +218,13 @@ class Labelling:
             self._report(CertifiedProgress(ask.stage, self._so_far(), checking))
             rows = ask.rows[start : start + size]
             # A row that failed in an earlier run fails here too, until the method has ended.
-            put_off = self._failures.rows(ask.tier) if ask.stage != "retrying" else set()
+            put_off = self._memory.failed(ask.tier) if ask.stage != "retrying" else set()
             stage = self._stages[ask.tier]
             asked = {row: self._rows[row].index for row in rows if row not in put_off}
             if not await self._job.ask(stage, [position for position, _ in asked.values()]):
                 return None
             got = {row: self._note(ask, row, stage.rows[index]) for row, index in asked.items()}
-            await self._failures.add(ask.tier, [row for row in got if got[row] is None])
+            await self._memory.add_failures(ask.tier, [row for row in got if got[row] is None])
             labels += map(got.get, rows)
             if ask.tier == LAST and ask.stage != "retrying":
                 self._asked_for[ask.stage] += len(rows)
@@ -173,9 +233,9 @@ class Labelling:
     def _note(self, ask: Ask, row: int, outcome: Row) -> Label | None:
         if ask.tier == LAST:
             self._outcomes[int(self._method.prompt_of[row])] = outcome
-        if not _has_label(outcome):
+        if not outcome.has_answer:
             return None
-        label = tuple(field.read(outcome.output) for field in self._stage.fields)
+        label = label_of(outcome.output, self.stage)
         self._outputs.setdefault(label, outcome.output)
         return label
 
@@ -185,36 +245,33 @@ class Labelling:
         codes, answers = method.codes.tolist(), method.answers.tolist()
         for row, prompt in enumerate(method.prompt_of.tolist()):
             if answers[prompt] == OPEN:
-                giver = method.audits[-1].givers[prompt]
+                giver = method.audited.givers[prompt]
                 source = CLASSIFIER_NAME if giver == CLASSIFIER else self._models[giver].label
                 output = self._outputs[method.labels[codes[prompt]]]
                 guessed = replace(
                     self._rows[row], status="completed", output=output, author=source, question=None
                 )
-                self._job.finish(self._stage, guessed)
+                self._job.finish(self.stage, guessed)
                 self._guessed[source] += 1
             elif row not in first_rows:
                 asked, index = self._outcomes[prompt], self._rows[row].index
                 copy = replace(asked, index=index, shared=True, cost=0, paid=0, lost=0)
-                self._job.finish(self._stage, copy)
+                self._job.finish(self.stage, copy)
 
-    def _certify(self) -> None:
-        method = self._method
-        labels, note = label_results(method, self._stage.fields), self._why_all_were_asked()
+    def _certify(self, note: str | None) -> None:
+        labels = label_results(self._method, self.stage.fields)
         certificate = self._so_far()
         if note:
             rows = certificate.rows
             bound = (rows - certificate.failed) / rows if rows else None
             certificate = replace(certificate, bound=bound)
-        self._certificate = replace(certificate, labels=labels, note=note)
+        self.certificate = replace(certificate, labels=labels, note=note)
         if warning := warning_about(labels):
             self._job.warn(warning)
-        self._report(CertifiedProgress("done", self._certificate))
+        self._report(CertifiedProgress("done", self.certificate))
 
-    def _why_all_were_asked(self) -> str | None:
+    def _why_all_were_asked(self) -> str:
         method, (agree, _, _) = self._method, self._target
-        if len(method.open):
-            return None
         prompts, target = len(method.answers), f"{agree * 100:g}% agreement"
         if not prompts:
             return "No row has a prompt, so nothing was asked."
@@ -233,17 +290,12 @@ class Labelling:
         sources, failed, copied = Counter(self._guessed), self._lost, 0
         for prompt, outcome in self._outcomes.items():
             copies = int(method.copies[prompt])
-            if _has_label(outcome):
+            if outcome.has_answer:
                 sources[outcome.author or self._models[LAST].label] += copies
                 copied += copies - 1
             else:
                 failed += copies
-        audits = [
-            AuditResult(
-                one.population, len(one.drawn), one.wrong, round(one.chance, 12), one.most_wrong
-            )
-            for one in method.audits
-        ]
+        audits, (added, dropped) = list(method.audits), method.rows_changed
         cost, full_cost = self._costs()
         return Certificate(
             self._strong_model,
@@ -262,6 +314,9 @@ class Labelling:
             cost=cost,
             full_cost=full_cost,
             saved=None if cost is None or full_cost is None else round(full_cost - cost, 12),
+            embeddings=self._vectors.name if self._vectors else None,
+            added=added,
+            dropped=dropped,
         )
 
     def _costs(self) -> tuple[float | None, float | None]:

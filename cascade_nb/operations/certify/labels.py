@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from scipy.stats import binom
 
 from cascade_nb.batch.fields import OutputField, label_text
@@ -27,9 +26,9 @@ def _results(method: Method, at: int, field: OutputField) -> Iterator[LabelResul
     rows = Counter(values(codes))
     guessed = Counter(values(codes[method.answers[method.prompt_of] == OPEN]))
     sampled = Counter(values(method.answers[method.sampled]))
-    drawn = method.audits[-1].drawn if method.audits else np.zeros(0, dtype=np.intp)
+    drawn = method.audited.drawn
     answers = values(method.answers[drawn])
-    fixed = values(method.audits[-1].codes[drawn]) if method.audits else []
+    fixed = values(method.audited.codes[drawn])
     audited = Counter(answers)
     agreed = Counter(one for one, other in zip(answers, fixed, strict=True) if one == other)
     for value in dict.fromkeys([*field.choices, *(label[at] for label in method.labels)]):

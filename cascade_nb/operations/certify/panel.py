@@ -19,9 +19,17 @@ _STAGES = {
     "auditing": "Auditing random rows.",
     "correcting": "Correcting the labels most likely to be wrong.",
     "retrying": "Asking again about the rows that failed before.",
+    "updating": "Asking about the rows that are new since the audit.",
+    "reusing": "Putting stored replies in the place of guesses.",
     "asking all": "Asking about every row.",
 }
-_PURPOSES = {"learning": "to learn", "auditing": "to audit", "correcting": "to correct"}
+_PURPOSES = {
+    "learning": "to learn",
+    "auditing": "to audit",
+    "correcting": "to correct",
+    "updating": "new or edited",
+    "reusing": "stored before",
+}
 _MOST_LABELS = 200
 
 #: A share of a bar, and its colour.
@@ -32,10 +40,10 @@ def panel(event: CertifiedProgress) -> list[Block]:
     lines = {"Rows": _rows(event.so_far), "Cost": _cost(event), "Audit": _audit(event)}
     meters = [Meter(name, *line) for name, line in lines.items() if line and event.so_far.rows]
     has_audit = event.stage == "done" and not event.so_far.note
-    return [Callout(*_headline(event)), *meters, *[_labels(event.so_far.labels)] * has_audit]
+    return [Callout(*headline(event)), *meters, *[_labels(event.so_far.labels)] * has_audit]
 
 
-def _headline(event: CertifiedProgress) -> tuple[str, Tone]:
+def headline(event: CertifiedProgress) -> tuple[str, Tone]:
     now = event.so_far
     if event.stage == "unfinished":
         return (
@@ -98,11 +106,13 @@ def _audit(event: CertifiedProgress) -> tuple[str, list[Part]] | None:
         return None
     audit = now.audits[-1]
     earlier = f" (audit {len(now.audits)})" if len(now.audits) > 1 else ""
+    changes = {"came": now.added, "went": now.dropped}
+    since = " and ".join(f"{counted(rows, 'row')} {what}" for what, rows in changes.items() if rows)
     text = (
         f"{audit.wrong:,} of {audit.drawn:,} random rows were wrong{earlier}, so at most "
         f"{audit.most_wrong:,} of {audit.population:,} were. With {now.corrected:,} corrected, "
         f"at least {_at_least(now.bound or 0)} agree; the target is {now.agree * 100:g}%"
-    )
+    ) + f". The audit was carried over from an earlier table, since which {since}" * bool(since)
     wrong_share = audit.wrong / audit.drawn
     return text, [(1 - wrong_share, "good"), (wrong_share, "bad")]
 

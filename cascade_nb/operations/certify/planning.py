@@ -1,6 +1,7 @@
 """Forecasts of what finishing would take. A bad forecast costs rows, and never the guarantee."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,8 +34,12 @@ _LARGEST_POOL, _RANK_WEIGHT = 8000, 0.4
 class Risk:
     """The chance that a label is wrong, given its lead, from labels given before the answer."""
 
-    def __init__(self) -> None:
-        self._wrong, self._right = np.zeros(len(_LEADS)), np.zeros(len(_LEADS))
+    def __init__(self, counts: Sequence[Sequence[float]] | None = None) -> None:
+        """`counts` are those of an earlier one."""
+        shape = 2, len(_LEADS)
+        #: The wrong and the right labels that were seen at each lead.
+        self.counts = np.array(counts, dtype=float).reshape(shape) if counts else np.zeros(shape)
+        self._wrong, self._right = self.counts
 
     def fade(self, examples_share: float) -> None:
         """What a classifier with a share of the examples did says less about this one."""

@@ -45,7 +45,7 @@ def test_an_audit_draws_only_rows_that_were_never_asked_and_each_has_its_own_cha
             was_open = self.answers == OPEN
             yield from super()._audit(prompts, guesses, plan)
             audit = self.audits[-1]
-            assert was_open[audit.drawn].all() and len(audit.drawn) == plan.audit_size
+            assert was_open[self.audited.drawn].all() and audit.drawn == plan.audit_size
             assert audit.population == self.copies[was_open].sum()
 
     spoil = HARD_CASES["5% of labels at random"]
