@@ -17,6 +17,7 @@ from cascade_nb.core.messages import Usage
 from cascade_nb.core.money import to_dollars
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import counted
+from cascade_nb.operations.certify.carrying import Carried, Snapshot, prompt_id
 from cascade_nb.operations.certify.certificate import (
     CLASSIFIER_NAME,
     Certificate,
@@ -24,13 +25,12 @@ from cascade_nb.operations.certify.certificate import (
     Phase,
 )
 from cascade_nb.operations.certify.classifier import Label
-from cascade_nb.operations.certify.carrying import Carried, Snapshot, prompt_id
 from cascade_nb.operations.certify.features import Ints
-from cascade_nb.operations.certify.memory import Memory, label_of, stored_labels
-from cascade_nb.operations.certify.vectors import vectors_for
 from cascade_nb.operations.certify.labels import label_results, warning_about
+from cascade_nb.operations.certify.memory import Memory, label_of, stored_labels
 from cascade_nb.operations.certify.method import CLASSIFIER, LAST, OPEN, Ask, Method, Steps
 from cascade_nb.operations.certify.panel import panel
+from cascade_nb.operations.certify.vectors import vectors_for
 from cascade_nb.values.prompt import Prompt
 
 #: Models are compared by their list prices for this, since a replayed row costs nothing.
@@ -88,13 +88,13 @@ class Labelling:
         self._job, self._plan, self._models, given = job, plan, plan.providers, job.settings
         self._target = float(given["agree"]), float(given["certainty"]), int(given["seed"] or 0)
         #: A stage for each model. The cheaper models' answers are only candidates for a label.
-        self._stages = [
+        self.stages = [
             job.add(stage_of([model]), is_helper=at < len(self._models) - 1)
             for at, model in enumerate(self._models)
         ]
         #: It gets each row's label.
-        self.stage = self._stages[LAST]
-        self._vectors = vectors_for(given["embed"], job, self.stage)
+        self.stage = self.stages[LAST]
+        self._vectors = vectors_for(given.get("embed"), job, self.stage)
         #: The rows that have a prompt, in the order in which the method numbers them.
         self._rows: list[Row] = []
         self._outputs: dict[Label, Any] = {}
@@ -183,7 +183,7 @@ class Labelling:
 
     async def _stored(self, tier: int, rows: Sequence[int]) -> dict[int, Label | None]:
         positions = {row: self._rows[row].index[0] for row in rows}
-        return await stored_labels(self._stages[tier], positions, self._job.hear)
+        return await stored_labels(self.stages[tier], positions, self._job.hear)
 
     async def _was_run_afresh(self, method: Method, others: set[int]) -> bool:
         """Whether this table was begun from nothing before, as release 0.2 began every table.
@@ -219,7 +219,7 @@ class Labelling:
             rows = ask.rows[start : start + size]
             # A row that failed in an earlier run fails here too, until the method has ended.
             put_off = self._memory.failed(ask.tier) if ask.stage != "retrying" else set()
-            stage = self._stages[ask.tier]
+            stage = self.stages[ask.tier]
             asked = {row: self._rows[row].index for row in rows if row not in put_off}
             if not await self._job.ask(stage, [position for position, _ in asked.values()]):
                 return None
@@ -324,7 +324,7 @@ class Labelling:
             return None, None
         outcomes, method = self._outcomes, self._method
         asked = sum(outcome.worth for outcome in outcomes.values())
-        money = asked + sum(row.worth for one in self._stages[:LAST] for row in one.rows.values())
+        money = asked + sum(row.worth for one in self.stages[:LAST] for row in one.rows.values())
         unasked = len(method.answers) - len(outcomes)
         # Doubtful rows may be shorter or longer than most, so the random ones stand for the rest.
         typical: Sequence[int] = [one for one in set(method.sampled) if one in outcomes] or [
