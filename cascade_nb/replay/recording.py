@@ -22,7 +22,7 @@ from cascade_nb.replay.store import FORMAT_VERSION, Entry, Store, StoreUnavailab
 
 _FORMAT = "cascade-nb recording"
 #: Other entries, such as approvals, speak of one machine, and are neither exported nor imported.
-_SHARED_KINDS = ("reply", "tool", "refusal", "escalation")
+_SHARED_KINDS = ("reply", "tool", "refusal", "escalation", "certified")
 
 
 class Exported(NamedTuple):
