@@ -7,7 +7,7 @@ export PATH := $(BIN):$(PATH):$(abspath .quarto-env/bin)
 # The tests start hundreds of kernels, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo lab docs test lint unit ipykernel6 colab tutorials record exercises bench interop \
+.PHONY: demo lab docs pictures test lint unit ipykernel6 colab tutorials record exercises bench interop \
 	install-check windows constraints
 
 $(BIN)/python:
@@ -38,7 +38,11 @@ lab: $(VENV)/has-tutorials
 	$(BIN)/jupyter lab --notebook-dir=. notebooks/01-first-loop.ipynb $(LAB_OPTIONS)
 
 docs: $(VENV)/has-docs
-	$(BIN)/mkdocs build --strict --quiet
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
+	@echo "The manual is at file://$(abspath build/site/index.html)"
+
+pictures: $(VENV)/has-test
+	$(BIN)/python -m tests.by_hand.pictures
 
 test: lint docs ipykernel6 colab tutorials unit
 

@@ -115,6 +115,11 @@ class ToolResult:
         seen: The text that the model got.
         error: None, or the problem as it is worded for the model.
         state: "ok", "error", "timeout", "invalid", "denied", "capped", "stopped" or "pending".
+            "invalid" is the model's own mistake, and "capped" is a call past `max_tool_calls`.
+        tool_name: The tool that was called.
+        call_id: The id of the call.
+        arguments: The call's arguments.
+        duration_ms: How long it ran.
 
     Example:
         ```python

@@ -18,6 +18,10 @@ WRAP_UP_NOTE = "No more tools can be used. Answer now from what you have, and sa
 class Status(StrEnum):
     """How a run ended. Each value is also text, such as `"completed"`.
 
+    A run that did not complete names the limit that it met: `max_iterations`, `max_tool_calls`,
+    `budget`, `max_seconds`, or `truncated` for the output limit. Otherwise it was `stopped`, is
+    `pending` under `approve="later"`, or `failed` by an error, a refusal or an empty reply.
+
     Example:
         ```python
         from cascade_nb import Agent, ScriptedModel, Status

@@ -87,6 +87,30 @@ class RunResult:
 
     It displays in a notebook as the magic's output does. Pass it as `after=` to go on from it.
 
+    Attributes:
+        output: The answer: text, or an instance of `output=`. It is None if there is none.
+        content: The answer as text.
+        status: How it ended. See `Status`.
+        reason: Why it did not simply complete.
+        iterations: The rounds of calls that it made.
+        tool_results: A `ToolResult` for each of its calls.
+        pending: The calls that wait for approval, under `approve="later"`.
+        messages: The whole conversation, with the runs that this one follows.
+        events: All that it reported.
+        code: The calls that succeeded, as plain Python.
+        variables: The names that the model's Python made or changed.
+        model_used: The model that answered.
+        input_tokens: The tokens read, with those of replayed replies and rejected drafts.
+        output_tokens: The tokens written, likewise.
+        total_cost: The dollars paid for its own requests, or None if a model has no price. Agents
+            inside its tools count in the session.
+        replayed: Whether it made no live request.
+        cascaded: Whether a request went on to a dearer model of a cascade.
+        draft_accepted: Whether a cascade's first model answered every request.
+        cost_saved: The dollars that a cascade saved, which can be negative.
+        latency_ms: How long it took.
+        run_id: The id that its events and traces carry.
+
     Example:
         ```python
         from cascade_nb import Agent, ScriptedModel
@@ -96,7 +120,6 @@ class RunResult:
         ```
     """
 
-    #: The answer: text, or an instance of `output=`. None when there is none; `reason` says why.
     output: Any
     content: str = field(repr=False)
     status: Status
