@@ -104,7 +104,7 @@ __all__ = [
     "testing",
     "tool",
 ]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 #: The names that a plain run has no need of, and the modules that are imported when they are used.
 _ON_USE = {
