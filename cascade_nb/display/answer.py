@@ -10,7 +10,7 @@ from cascade_nb.core.text import counted, one_line, printable
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html.markdown import markdown, traced_html
 from cascade_nb.display.portable import code_block, portable
-from cascade_nb.quantities.sources import Tracer
+from cascade_nb.quantities.provenance import Provenance
 from cascade_nb.toolkits.python.variables import note_on_copies
 from cascade_nb.values.quote import quotes_in
 from cascade_nb.values.render import render
@@ -20,10 +20,10 @@ NUMBERS_LISTED = 8
 
 class Answer:
     def __init__(self, result: RunResult, about: RunStarted) -> None:
-        self._tracer = Tracer(result.messages)
+        self._tracer = Provenance(result.messages)
         self.html, self.markdown = self._render(result)
-        #: Empty if the answer had a tool's result to go by, or if no tool was on offer.
         self.copies_remark = note_on_copies(result.variables)
+        #: Empty if the answer had a tool's result to go by, or if no tool was on offer.
         self.tool_remark = _tool_remark(result) if about.tools and result.content else ""
 
     def _render(self, result: RunResult) -> tuple[str, str]:
@@ -37,19 +37,24 @@ class Answer:
         return box + "".join(quotes), code_block(text)
 
     @property
-    def number_remark(self) -> str:
-        if not (untraced := self._tracer.untraced):
-            return ""
-        distinct = list(dict.fromkeys(untraced))
-        listed = [one_line(number, 30) for number in distinct[:NUMBERS_LISTED]]
-        listed += ["…"] * (len(distinct) > NUMBERS_LISTED)
-        verb = "is" if len(distinct) == 1 else "are"
-        subject = f"{counted(len(distinct), 'number')} {verb}"
-        return f"{subject} in no tool result, nor in the prompt: {'; '.join(listed)}"
+    def number_remarks(self) -> list[str]:
+        remarks, listed = [], self._tracer.listed
+        if missing := list(dict.fromkeys(listed["missing"])):
+            verb = "is" if len(missing) == 1 else "are"
+            remarks.append(_listing(missing, f"{verb} in no tool result, nor in the prompt"))
+        if by_chance := list(dict.fromkeys(listed["chance"])):
+            remarks.append(_listing(by_chance, "may match only by chance"))
+        return remarks
 
     @property
     def remarks(self) -> list[str]:
-        return list(filter(None, [self.tool_remark, self.copies_remark, self.number_remark]))
+        return [*filter(None, [self.tool_remark, self.copies_remark]), *self.number_remarks]
+
+
+def _listing(numbers: list[str], predicate: str) -> str:
+    listed = [one_line(number, 30) for number in numbers[:NUMBERS_LISTED]]
+    listed += ["…"] * (len(numbers) > NUMBERS_LISTED)
+    return f"{counted(len(numbers), 'number')} {predicate}: {'; '.join(listed)}"
 
 
 def _tool_remark(result: RunResult) -> str:

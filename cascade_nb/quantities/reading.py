@@ -46,6 +46,11 @@ _NUMBER = (
 )
 _START = r"(?<![A-Za-z\d])"
 _IN_ANSWER = re.compile(rf"{_START}(?:{_DATE}|{_LABEL}|{_YEARS}|{_NAME})|{_NUMBER}")
+#: "2040 orders" cannot be told from a year by its form, so here only a decade is passed over.
+_IN_ANSWER_WITH_YEARS = re.compile(
+    rf"{_START}(?:{_DATE}|{_LABEL}|(?:1[5-9]|20)\d0['’]?s\b|{_NAME})"
+    rf"|(?<=(?:19|20)\d\d)[–/]\d\d\b{_END}|{_NUMBER}"
+)
 _IN_SOURCE = re.compile(rf"{_START}(?:{_DATE}|{_NAME})|{_NUMBER}")
 #: A line in which commas part fields or items, so that "152,370" is two numbers.
 _FIELDS = re.compile(r"[^\d\s],\S|\d,[^\d\s]|\.\d+,\d(?!\d?\b(?![,.]))|^[\d,.-]+$|\[-?\d+,\d")
@@ -60,9 +65,9 @@ class Quantity(NamedTuple):
     readings: list[tuple[Decimal, Decimal]]
 
 
-def quantities(answer: str) -> Iterator[Quantity]:
+def quantities(answer: str, with_years: bool = False) -> Iterator[Quantity]:
     """The numbers of an answer, less its dates, names and list numbers."""
-    for match in _IN_ANSWER.finditer(answer):
+    for match in (_IN_ANSWER_WITH_YEARS if with_years else _IN_ANSWER).finditer(answer):
         if match["number"]:
             is_hedged = bool(_HEDGE.search(answer[max(0, match.start() - 16) : match.start()]))
             readings = list(_readings(match, is_hedged))
@@ -87,6 +92,17 @@ def values(source: str) -> Iterator[tuple[Decimal, str]]:
                     yield from ((Decimal(part), part) for part in parts)
 
 
+def face_value(number: str) -> Decimal:
+    """The size of a number as it is written, before any "%" or "million"."""
+    match = re.search(_NUMBER, number)
+    assert match
+    return Decimal(f"{_in_python(match['digits'])}e{_power(match)}")
+
+
+def _power(match: re.Match[str]) -> int:
+    return int((match["power"] or "0").translate(_SUPERSCRIPTS))
+
+
 def _if_alone(line: str) -> str:
     """A line that is nothing but "1,234" may also be one number."""
     return f" ; {line}" if re.fullmatch(_DIGITS, line.removeprefix("-")) else ""
@@ -100,7 +116,7 @@ def _readings(
     match: re.Match[str], is_hedged: bool, is_source: bool = False
 ) -> Iterator[tuple[Decimal, Decimal]]:
     scale = (match["scale"] or "").strip().lower()
-    power = int((match["power"] or "0").translate(_SUPERSCRIPTS))
+    power = _power(match)
     if scale in _SCALES:  # A letter may be a unit instead, as in 5m.
         shifts = [_SCALES[scale], *[0] * (len(scale) == 1 or is_source)]
     else:

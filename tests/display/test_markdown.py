@@ -7,6 +7,7 @@ import pytest
 
 from cascade_nb import Reply, events
 from cascade_nb.display.html.markdown import markdown
+from cascade_nb.display.portable import portable
 from cascade_nb.display.reports import RunReport
 from cascade_nb.display.screen import as_left_on_screen
 
@@ -30,10 +31,61 @@ from cascade_nb.display.screen import as_left_on_screen
         ("`$a$` and $\\href{javascript:alert(1)}{x}$", []),
         ("```\n\\(a\\)\n```", []),
         ("$a \\) \\( b$", []),
+        ("3$\\times$ as much, 3$\\times$4", ["\\(\\times\\)"] * 2),
+        ("CO$_2$ in the $n$th year, in $\\mu$g", ["\\(_2\\)", "\\(n\\)", "\\(\\mu\\)"]),
+        ("$2x + 3$ and $ax + bx + c$", ["\\(2x + 3\\)", "\\(ax + bx + c\\)"]),
+        ("$p < 0.05$, $[0, 1]$ and $x^*$", ["\\(p &lt; 0.05\\)", "\\([0, 1]\\)", "\\(x^*\\)"]),
+        ("$$ total cost = 5 $$", ["\\[ total cost = 5 \\]"]),
+        ("$\\text{mean mass}$", ["\\(\\text{mean mass}\\)"]),
+        ("It is $42.10, from `mean(df$price)`.", []),
+        ("It is $5=`a$b`", []),
+        ("$5 [here](https://a.org/$x) or $6,<https://a.org/a$>", []),
     ],
 )
 def test_dollars_and_maths(text, maths):
     assert re.findall(r'(?s)mathjax_process">(.*?)</span>', markdown(text)) == maths
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "120*2 + 75*3 = 465",
+        "count(*), sum(units*revenue)",
+        "COUNT(*) and COUNT(*), t.*, u.*",
+        "(a+b)*(c+d)*2, 2**10 + 3**2, x**y + y**x, 5%*$3 + 2*-1 + 4*-2, α*β*γ",
+        "*.csv and data/*/a.*, src/**/a or lib/**/b",
+        "__init__.py, __name__, _repr_html_, obj._x_, _id and coef_, a_b_c, _N_",
+        "rated $$ and $$$",
+        "rated $$ or $$, $$-$$, and $, $$ or $$$",
+        "A is $$ (4.5 stars) and B is $$ (4 stars)",
+        "df$price and df$units, $HOME/$USER",
+        "$5 for adults and 3$ for children, or $5 (in US$)",
+        "$5 each, so total_cost = 10$",
+    ],
+)
+def test_arithmetic_names_and_prices_stay_as_written(text):
+    assert markdown(text) == f"<p>{text}</p>\n"
+    assert re.sub(r"\\(.)", r"\1", portable(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "html"),
+    [
+        (
+            "*a*, **b** and ***c***",
+            "<em>a</em>, <strong>b</strong> and <em><strong>c</strong></em>",
+        ),
+        ("**120*2 = 240**", "<strong>120*2 = 240</strong>"),
+        ("*2*3 is 6.*", "<em>2*3 is 6.</em>"),
+        ("**5076**g (**$5**)", "<strong>5076</strong>g (<strong>$5</strong>)"),
+        ("**a**/**b**", "<strong>a</strong>/<strong>b</strong>"),
+        ("这是**重点**内容", "这是<strong>重点</strong>内容"),
+        ("_very_ __two words__", "<em>very</em> <strong>two words</strong>"),
+        ("_Figures are rounded._", "<em>Figures are rounded.</em>"),
+    ],
+)
+def test_emphasis_still_works(text, html):
+    assert markdown(text) == f"<p>{html}</p>\n"
 
 
 def calls_made(work):
@@ -51,7 +103,9 @@ def calls_made(work):
     return count
 
 
-@pytest.mark.parametrize("piece", ["$$ a\n\n", "\\[ a\n", "\\( a ", "$a \\$ ", "|a|\n|-|\n\n"])
+@pytest.mark.parametrize(
+    "piece", ["$$ a\n\n", "\\[ a\n", "\\( a ", "$a \\$ ", "$[a ", "\\([a] ", "_a*", "|a|\n|-|\n\n"]
+)
 def test_the_work_grows_as_the_text_does(piece):
     few, many = (calls_made(lambda n=n: markdown(piece * n)) for n in (200, 800))
     assert many < 5 * few

@@ -2,30 +2,32 @@
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 from cascade_nb.core.text import printable
+from cascade_nb.display.html import emphasis, maths
 from cascade_nb.display.html import markup as ui
-from cascade_nb.display.html import maths
 from cascade_nb.display.html.code import code_html
-from cascade_nb.quantities.sources import Tracer
+from cascade_nb.quantities.provenance import Provenance, Verdict
 
 #: Beyond this an answer is shown as plain text, as parsing it would stall the view.
 LONGEST_MARKDOWN = 200_000
 LINK = re.compile(r"(https?://|mailto:)", re.IGNORECASE)
-UNTRACED = f"text-decoration:none;border-bottom:2px dotted rgb({ui.AMBER});cursor:help"
-_UNTRACED_TITLE = "is in no tool result, nor in the prompt"
+_UNDERLINES = {"missing": f"2px dotted rgb({ui.AMBER})", "chance": f"1px dashed rgb({ui.GREY})"}
+_NOT_GIVEN = "is in no tool result, nor in the prompt."
 
 
-def markdown(text: str, tracer: Tracer | None = None) -> str:
+def markdown(text: str, tracer: Provenance | None = None) -> str:
     if len(text) > LONGEST_MARKDOWN:
         return ui.code_box(traced_html(printable(text), tracer))
     env = {"tracer": tracer}
-    tokens = _with_tables(_parser.parse(printable(text), env), env)
+    tokens = _with_tables(_parser.parse(printable(text), env))
+    if any("start" in token.attrs for token in tokens):
+        tokens = list(_with_numbers_as_text(tokens))
     return str(_parser.renderer.render(tokens, _parser.options, env))
 
 
@@ -41,24 +43,53 @@ def whole_blocks(text: str) -> int:
     return sum(len(line) + 1 for line in lines[:last])
 
 
-def traced_html(text: str, tracer: Tracer | None) -> str:
+def traced_html(text: str, tracer: Provenance | None) -> str:
     pieces, done = [], 0
-    for start, end, source in tracer.trace(text) if tracer else ():
-        number = html.escape(text[start:end])
-        pieces.append(html.escape(text[done:start]))
-        if source:
-            pieces.append(f'<span title="{ui.escape(source)}" style="cursor:help">{number}</span>')
-        else:
-            pieces.append(_untraced(number, "This number"))
+    for start, end, verdict, note in tracer.trace(text) if tracer else ():
+        number = _marked(html.escape(text[start:end]), verdict, note)
+        pieces += [html.escape(text[done:start]), number]
         done = end
     return "".join(pieces) + html.escape(text[done:])
 
 
-def _untraced(markup: str, subject: str) -> str:
-    return f'<abbr title="{subject} {_UNTRACED_TITLE}" style="{UNTRACED}">{markup}</abbr>'
+def _marked(markup: str, verdict: Verdict, note: str) -> str:
+    if verdict == "found":
+        return f'<span title="{ui.escape(note)}" style="cursor:help">{markup}</span>'
+    style = f"text-decoration:none;border-bottom:{_UNDERLINES[verdict]};cursor:help"
+    return f'<abbr title="{ui.escape(note)}" style="{style}">{markup}</abbr>'
 
 
-def _with_tables(tokens: Sequence[Token], env: dict[str, Any]) -> list[Token]:
+def _with_numbers_as_text(tokens: Sequence[Token]) -> Iterator[Token]:
+    """The export drops a list's `start`, so a list that code has split would count 1, 1, 1."""
+    #: The next number of each list that is open, or None for one with bullets.
+    counts: list[int | None] = []
+    marker: list[Token] = []
+    for token in tokens:
+        if token.type == "inline":
+            token.children, marker = [*marker, *(token.children or ())], []
+        elif token.type != "paragraph_open":
+            yield from marker
+            marker = []
+        if token.type.endswith("list_open"):
+            counts.append(int(token.attrs.pop("start", 1)) if token.tag == "ol" else None)
+        if token.tag in ("ol", "li") and (number := counts[-1]) is not None:
+            token.tag = "div"
+            if token.type == "list_item_open":
+                token.attrs = {"role": "listitem", "style": "padding-left:2em"}
+                marker, counts[-1] = [Token("marker", "", 0, content=f"{number}.")], number + 1
+            elif token.nesting > 0:
+                token.attrs = {"role": "list"}
+        if token.type.endswith("list_close"):
+            counts.pop()
+        yield token
+
+
+def _marker(renderer: Any, tokens: Any, index: int, *_: object) -> str:
+    style = "display:inline-block;min-width:2em;margin-left:-2em;text-align:right"
+    return f'<span style="{style}">{tokens[index].content}&nbsp;</span>'
+
+
+def _with_tables(tokens: Sequence[Token]) -> list[Token]:
     """Each table's tokens as one, so that it is laid out like every other table."""
     kept: list[Token] = []
     rows: list[list[Token]] | None = None
@@ -100,14 +131,14 @@ def _text(renderer: Any, tokens: Any, index: int, options: Any, env: dict[str, A
 def _maths(renderer: Any, tokens: Any, index: int, options: Any, env: dict[str, Any]) -> str:
     token, tracer = tokens[index], env.get("tracer")
     formula = maths.maths_html(token.content, token.block)
-    if not (tracer and (numbers := tracer.untraced_in_tex(token.content))):
+    if not (tracer and (numbers := tracer.missing_in_tex(token.content))):
         return formula
-    listed = html.escape(", ".join(numbers))
+    listed = ", ".join(numbers)
+    if not token.block:
+        return _marked(formula, "missing", f"{listed} {_NOT_GIVEN}")
     # No mark can stand inside a formula, so it follows it.
-    note = _untraced(listed, "This number of the formula")
-    if token.block:
-        return f'{formula}<span style="display:block;text-align:right;font-size:12px">{note}</span>'
-    return _untraced(formula, listed)
+    note = _marked(html.escape(listed), "missing", f"This number of the formula {_NOT_GIVEN}")
+    return f'{formula}<span style="display:block;text-align:right;font-size:12px">{note}</span>'
 
 
 def _fence(renderer: Any, tokens: Any, index: int, *_: object) -> str:
@@ -137,10 +168,12 @@ class _Markdown(MarkdownIt):
 _parser = _Markdown("commonmark", {"html": False, "breaks": True})
 _parser.enable(["table", "strikethrough"])
 _parser.inline.ruler.before("escape", "maths", maths.inline_rule)
+_parser.inline.ruler.at("emphasis", emphasis.rule)
 _parser.block.ruler.before("fence", "maths", maths.block_rule, {"alt": ["paragraph"]})
 _RULES: dict[str, Any] = {
     "text": _text,
     "maths": _maths,
+    "marker": _marker,
     "table": _table,
     "fence": _fence,
     "code_block": _fence,
