@@ -1,6 +1,7 @@
 """Telling a call's code from its other arguments, so that it can stand on lines of its own."""
 
 from dataclasses import replace
+from typing import Any
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.history import describe_call
@@ -22,6 +23,26 @@ def split_code(call: ToolCall, limit: int | None) -> tuple[str, list[tuple[str, 
     elided = ", ".join(f"{name}=…" for name in code)
     line += ", " * bool(others) + elided + ")"
     return line, [(text, _LANGUAGES[name]) for name, text in code.items()]
+
+
+def split_texts(call: ToolCall) -> tuple[ToolCall, list[tuple[str, str]]]:
+    """The call with "…" for each text of several lines that is not code; and each, by its path."""
+    texts: list[tuple[str, str]] = []
+
+    def without_texts(value: Any, path: str) -> Any:
+        if isinstance(value, dict):
+            return {key: without_texts(one, f"{path}.{key}") for key, one in value.items()}
+        if isinstance(value, list):
+            return [without_texts(one, f"{path}[{n}]") for n, one in enumerate(value)]
+        if not (isinstance(value, str) and "\n" in value):
+            return value
+        if path in _LANGUAGES and _is_code(call, value):
+            return value
+        texts.append((path, value))
+        return "…"
+
+    arguments = {name: without_texts(value, name) for name, value in call.arguments.items()}
+    return replace(call, arguments=arguments), texts
 
 
 def _is_code(call: ToolCall, text: str) -> bool:

@@ -11,9 +11,9 @@ from cascade_nb.display.answer import Answer
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html import steps as layout
 from cascade_nb.display.html.calls import call_blocks
-from cascade_nb.display.html.export import GAP, export_only
+from cascade_nb.display.html.export import GAP, unfolded_in_export
 from cascade_nb.display.html.markdown import markdown
-from cascade_nb.display.html.pictures import Block, Image, inline
+from cascade_nb.display.html.pictures import SVG, Block, Image, inline, svg_outputs
 from cascade_nb.display.portable import as_text
 from cascade_nb.display.transcript import (
     Step,
@@ -52,7 +52,8 @@ def as_outputs(blocks: list[Block], text: str) -> list[Bundle]:
         if is_html:
             outputs.append({"text/html": ui.surface(inline(group))})
         else:
-            outputs += [{one.mime: one.base64} for one in group if isinstance(one, Image)]
+            for image in (one for one in group if isinstance(one, Image)):
+                outputs += svg_outputs(image) if image.mime == SVG else [{image.mime: image.base64}]
     return [output | {"text/plain": "" if n else text} for n, output in enumerate(outputs)]
 
 
@@ -95,15 +96,13 @@ def _as_markdown(answer: Answer, remarks: list[str]) -> str:
 
 def _whole(result: RunResult, run: Transcript, reason: str | None) -> tuple[list[Block], Bundle]:
     answer = Answer(result, run.about)
-    step_lines = [plain.step_lines(step) for step in run.steps]
-    lines = itertools.chain(plain.sent_lines(run), *step_lines)
+    lines = itertools.chain(plain.sent_lines(run), *map(plain.step_lines, run.steps))
     closing = plain.closing_lines(run, [*answer.remarks, *filter(None, [reason])])
     paragraphs = ["\n".join(lines), result.content.strip(), "\n".join(closing)]
 
     tint = f"background-color:rgba({ui.BLUE},0.08);border-radius:6px;padding:9px 12px 3px 12px"
-    footer = layout.gauges(run, duration(result.latency_ms / 1000))
-    if answer.number_remark:
-        footer = f"<div>{ui.muted(answer.number_remark)}</div>{footer}"
+    footer = "".join(f"<div>{ui.muted(remark)}</div>" for remark in answer.number_remarks)
+    footer += layout.gauges(run, duration(result.latency_ms / 1000))
     rule = f"border-top:1px solid rgba({ui.GREY},0.25);margin-top:8px;padding-top:6px"
     blocks = [
         answer.html and f'<div style="font-size:14px;{tint}">{answer.html}</div>',
@@ -112,19 +111,19 @@ def _whole(result: RunResult, run: Transcript, reason: str | None) -> tuple[list
         ui.callout(reason, layout.status_colour(run.status)) if reason else "",
         layout.warnings_html(run.warnings),
         layout.sent_html(run),
-        *_steps(run, step_lines, has_answer=bool(result.content)),
+        *_steps(run, has_answer=bool(result.content)),
         f'{GAP}<div style="{rule}">{footer}</div>',
     ]
     text = printable("\n\n".join(filter(None, paragraphs)))
     return blocks, {"text/markdown": _as_markdown(answer, closing), "text/plain": text}
 
 
-def _steps(run: Transcript, step_lines: list[list[str]], has_answer: bool) -> list[Block]:
+def _steps(run: Transcript, has_answer: bool) -> list[Block]:
     """The last step's text is the answer, which stands above. Half a stopped one stays here."""
     is_cascade = len(run.about.models) > 1
     steps = [
-        (lines, _step_blocks(step, with_text=bool(step.calls) or not has_answer))
-        for step, lines in zip(run.steps, step_lines, strict=True)
+        _step_blocks(step, is_answer=has_answer and step is run.steps[-1] and not step.calls)
+        for step in run.steps
         if step.calls
         or step.notes
         or step.asides
@@ -134,22 +133,21 @@ def _steps(run: Transcript, step_lines: list[list[str]], has_answer: bool) -> li
     ]
 
     def is_folded(place: int) -> bool:
-        has_image = any(isinstance(block, Image) for block in steps[place][1])
+        has_image = any(isinstance(block, Image) for block in steps[place])
         return place < len(steps) - OPEN_STEPS and not has_image
 
     shown: list[Block] = []
     for folded, places in itertools.groupby(range(len(steps)), is_folded):
         group = [steps[place] for place in places]
-        blocks = [block for _, of_step in group for block in of_step]
+        blocks = [block for of_step in group for block in of_step]
         if folded and len(group) > 1:
-            text = "\n".join(line for lines, _ in group for line in lines)
             summary = ui.muted(counted(len(group), "earlier step"))
-            blocks = [ui.details(summary, inline(blocks)), export_only(ui.escape(text), "pre")]
+            blocks = [ui.details(summary, inline(blocks)), unfolded_in_export(inline(blocks))]
         shown += blocks
     return shown
 
 
-def _step_blocks(step: Step, with_text: bool) -> list[Block]:
-    text = markdown("".join(step.text).strip()) if with_text else ""
+def _step_blocks(step: Step, is_answer: bool) -> list[Block]:
+    text = "" if is_answer else markdown("".join(step.text).strip())
     calls = [block for row in step.calls.values() for block in call_blocks(row)]
-    return [GAP + layout.step_heading(step) + text, *calls]
+    return [GAP + layout.step_heading(step, is_answer=is_answer) + text, *calls]

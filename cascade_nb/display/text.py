@@ -10,6 +10,7 @@ from cascade_nb.display.arguments import split_code
 from cascade_nb.display.html.pictures import file_label
 from cascade_nb.display.screen import as_left_on_screen
 from cascade_nb.display.transcript import (
+    INNER_RUNS,
     CallRow,
     Step,
     Transcript,
@@ -20,7 +21,7 @@ from cascade_nb.display.transcript import (
     status_words,
 )
 
-RESULT_LINES, CODE_LINES, INNER_RUNS = 8, 30, 10
+RESULT_LINES, CODE_LINES = 8, 30
 
 
 def call_line(number: int, call: ToolCall) -> str:

@@ -14,8 +14,11 @@ from cascade_nb.core.text import counted
 from cascade_nb.display.html.pictures import Block, Image
 from cascade_nb.display.html.values import bundle_block, value_blocks
 from cascade_nb.display.screen import Screen
+from cascade_nb.quantities.provenance import call_number
 from cascade_nb.replay.why import NotReplayed
 
+#: The runs that are shown inside one call.
+INNER_RUNS = 10
 _STATUS_WORDS = {
     "max_iterations": "iteration limit",
     "max_tool_calls": "tool call limit",
@@ -29,6 +32,8 @@ _STATUS_WORDS = {
 @dataclass
 class CallRow:
     call: ToolCall
+    #: As a traced number names it.
+    number: str = ""
     started: float | None = None
     result: ToolResult | None = None
     #: What the model got, where that is not the result's own text.
@@ -51,6 +56,14 @@ class CallRow:
 
     def add_output(self, data: dict[str, Any]) -> None:
         self.blocks = []
+        # Output reaches the outermost call. If just one call is running inside, it is that one's.
+        steps = [run.steps[-1] for run in self.inner.values() if run.steps and not run.status]
+        running = [
+            row for one in steps for row in one.calls.values() if row.started and not row.result
+        ]
+        if len(running) == 1 and len(self.inner) <= INNER_RUNS:
+            running[0].add_output(data)
+            return
         if "stream" not in data:
             self.outputs.append(bundle_block(data))
             return
@@ -69,6 +82,7 @@ class CallRow:
 @dataclass
 class Step:
     number: int
+    has_begun: bool = False
     wrap_up: bool = False
     model: str = ""
     replayed: bool = False
@@ -129,10 +143,14 @@ class Transcript:
                 self.about = with_writer(self.about, event)
             case ev.RunFinished():
                 self.status, self.reason = event.status, event.reason
+                self.about = _with_models_asked(self.about, self.steps)
             case ev.Notice() if event.warning:
                 self.warnings[event.text] = None
             case ev.StepStarted():
-                self.steps.append(Step(self.step_number + 1, event.wrap_up is not None))
+                # A note that came before the first request has begun its step already.
+                if not self.steps or self.steps[-1].replied or self.steps[-1].has_begun:
+                    self.steps.append(Step(self.step_number + 1))
+                self.steps[-1].has_begun, self.steps[-1].wrap_up = True, event.wrap_up is not None
             case ev.Nested():
                 if event.call_id in self._rows:
                     self._rows[event.call_id].add_inner(event.event)
@@ -169,7 +187,10 @@ class Transcript:
             case ev.Replied(reply):
                 step.model, step.replayed, step.text = reply.model, reply.replayed, [reply.content]
                 step.replied = True
-                step.calls = self._rows = {call.id: CallRow(call) for call in reply.tool_calls}
+                step.calls = self._rows = {
+                    call.id: CallRow(call, call_number(step.number, place, len(reply.tool_calls)))
+                    for place, call in enumerate(reply.tool_calls, 1)
+                }
                 self.iterations += bool(reply.tool_calls)
 
     def _add_to_call(self, event: ev.ToolStarted | ev.ToolOutput | ev.ToolFinished) -> None:
@@ -190,6 +211,16 @@ def with_writer(about: ev.RunStarted, replayed: ev.Replayed) -> ev.RunStarted:
     if not replayed.model or replayed.model in about.models or caption in about.captions:
         return about
     return replace(about, captions=(*about.captions, caption))
+
+
+def _with_models_asked(about: ev.RunStarted, steps: list[Step]) -> ev.RunStarted:
+    """An arrow between two models would say that the run went from the one to the other."""
+    reached = {one.to_model for step in steps for one in step.escalations}
+    asked = 1 + sum(model in reached for model in about.models[1:])
+    if not (spared := about.models[asked:]):
+        return about
+    caption = f"never escalated to {' or '.join(spared)}"
+    return replace(about, models=about.models[:asked], captions=(*about.captions, caption))
 
 
 def status_words(status: str | None) -> str:

@@ -2,8 +2,11 @@
 
 import threading
 
+import nbformat
+import pytest
 from playwright.sync_api import expect
 
+from tests.support.lab import APPS, SESSION
 from tests.support.server import Say, calls, for_ever, in_turn
 
 
@@ -35,8 +38,10 @@ def test_stop_stays_in_reach_in_a_long_run(lab, write, server, photograph):
         assert len(server.asked) == 17 and len(server.asked[-1].results) == 15
 
 
+@pytest.mark.parametrize("lab", APPS, indirect=True)
 def test_a_double_click_approves_one_call_under_run_all(lab, write, server, photograph):
-    server.script = in_turn(Say(calls=[("pay", {"dollars": n}) for n in (1, 2, 3)]), "Paid.")
+    payments = [("pay", {"dollars": n, "note": "Dear Ann,\n\nHere it is."}) for n in (1, 2, 3)]
+    server.script = in_turn(Say(calls=payments), "Paid.")
     far_below = ["log.append('a')" + "\n" * 30] * 3
     with lab.open(write("%cascade Pay", *far_below, "log")) as notebook:
         notebook.run_all()
@@ -44,27 +49,43 @@ def test_a_double_click_approves_one_call_under_run_all(lab, write, server, phot
         expect(notebook.button("Approve")).to_be_enabled()
         notebook.page.wait_for_timeout(6000)  # Longer than an undrawn widget is waited for.
         expect(notebook.button("Approve")).to_be_in_viewport()
+        assert question.locator("pre").last.inner_text() == "Dear Ann,\n\nHere it is."
         photograph(notebook.page, "approval")
         box = notebook.button("Approve").bounding_box()
         for _ in range(3):  # Where the pointer is, whichever button is there by then.
             notebook.page.mouse.click(box["x"] + 9, box["y"] + 9)
             notebook.page.wait_for_timeout(220)
-        for dollars in (2, 3):
-            expect(question).to_contain_text(f"dollars={dollars}")
-            expect(notebook.button("Deny")).to_be_enabled()
-            notebook.button("Deny").press("Enter")
+        expect(question).to_contain_text("dollars=2")
+        expect(notebook.button("Deny")).to_be_enabled()
+        notebook.button("Deny").press("Enter")
+        expect(question).to_contain_text("dollars=3")
+        expect(notebook.button("Deny")).to_be_focused()
+        notebook.page.keyboard.press("Enter")
         expect(notebook.output(5)).to_contain_text("[1, 'a', 'a', 'a']")
         expect(notebook.output(1)).to_contain_text("denied")
         assert notebook.output(1).locator("[data-mime-type*=stderr]").count() == 0
 
 
-def test_a_question_follows_a_cell_that_is_run_again(lab, write, server, photograph):
+def test_a_question_stays_in_sight_whatever_is_done_to_its_cell(lab, write, server, photograph):
     server.script = lambda asked: "Paid." if asked.results else calls("pay", dollars=1)
-    with lab.open(write("%cascade Pay", "log")) as notebook:
-        notebook.run(0)
-        notebook.run(1)
+    book = nbformat.read(path := write("%cascade Pay", "log"), 4)
+    collapsed = {"jp-MarkdownHeadingCollapsed": True}
+    book.cells.insert(1, nbformat.v4.new_markdown_cell("# Payments", metadata=collapsed))
+    book.cells.insert(3, nbformat.v4.new_markdown_cell("# Afterwards"))
+    nbformat.write(book, path)
+    with lab.open(path) as notebook:
+        expect(notebook.page.locator(".jp-CodeCell").nth(1)).to_be_hidden()
+        notebook.run_all()
+        expect(notebook.button("Approve")).to_be_in_viewport()
+        notebook.command("notebook:hide-all-cell-outputs")
+        expect(notebook.page.locator(".jp-OutputPlaceholder")).to_have_count(2)  # Of three cells.
+        expect(notebook.button("Approve")).to_be_in_viewport()
+        notebook.command("notebook:clear-all-cell-outputs")
+        expect(notebook.button("Approve")).to_have_count(0)
         expect(notebook.button("Approve")).to_be_enabled()
-        notebook.run(1)
+        expect(notebook.button("Approve")).to_be_in_viewport()
+        photograph(notebook.page, "cleared")
+        notebook.run(2)
         expect(notebook.output(1)).to_contain_text("This run began earlier")
         photograph(notebook.output(1), "run-again")
         notebook.button("Approve").click()
@@ -72,9 +93,9 @@ def test_a_question_follows_a_cell_that_is_run_again(lab, write, server, photogr
         expect(notebook.output(1)).to_contain_text("This call already ran on")
         photograph(notebook.output(1), "already-ran")
         notebook.button("Deny").click()
-        notebook.run(2)
-        expect(notebook.output(2)).to_have_text("[4]:[1]")
-        saved = "".join(one["data"]["text/plain"] for one in notebook.save().cells[1].outputs)
+        notebook.run(4)
+        expect(notebook.output(2)).to_have_text("[5]:[1]")
+        saved = "".join(one["data"]["text/plain"] for one in notebook.save().cells[2].outputs)
         assert "-> null" in saved and "denied this call" in saved
 
 
@@ -93,6 +114,22 @@ def test_a_reload_leaves_no_wait_that_cannot_be_seen(lab, write, server, photogr
         notebook.wait_until_idle()
         expect(notebook.output(2)).to_contain_text("the record of the earlier run")
         expect(notebook.output(2)).to_contain_text("Paid.")
+        gone = notebook.output(1).get_by_text("run the cell again")
+        expect(gone).to_be_visible()  # This view was saved in mid-run, and its widget has closed.
+        expect(notebook.output(1).get_by_text("widget")).to_be_hidden()
+
+        notebook.run(1)
+        expect(notebook.button("Approve")).to_be_enabled()
+        expect(gone).to_be_hidden()
+        notebook.page.evaluate(f"() => {SESSION}.restartKernel()")
+        expect(gone).to_be_visible()
+        expect(notebook.output(1).get_by_text("running", exact=True)).to_be_hidden()
+        photograph(notebook.page, "restarted")
+        notebook.save()
+        notebook.reload()
+        expect(gone).to_be_visible()
+        expect(notebook.output(1).get_by_text("widget")).to_be_hidden()
+        photograph(notebook.page, "reopened")
 
 
 def test_the_view_shows_whose_step_is_whose(lab, write, server, photograph):
@@ -117,6 +154,7 @@ warden = Agent("warden", "Runs the survey.", tools=[weigher], model=model)"""
         notebook.button("Approve").click()
         notebook.wait_until_idle()
         expect(view.locator("blockquote blockquote")).to_contain_text("Gentoo")
+        expect(view.locator("blockquote blockquote")).to_contain_text("Weighing")
         expect(view).to_contain_text("warden · Step 1")
         photograph(view, "nested-saved")
 

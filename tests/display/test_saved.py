@@ -15,6 +15,7 @@ from PIL import Image
 from cascade_nb import Agent, File, ScriptedModel, ToolExecutionConfig, events, tool
 from cascade_nb.display.html.calls import question_html
 from cascade_nb.testing import call
+from tests.support.server import calls
 
 HOSTILE = (
     "<script>alert(1)</script> <img src='http://127.0.0.1:9/a.png' onerror=alert(1)> "
@@ -111,7 +112,10 @@ def test_the_footer_counts_the_numbers_that_nothing_gave():
     assert "2 numbers are in no tool result, nor in the prompt: 37%; 3,701" in text
     assert re.findall(r"<abbr[^>]*>(.*?)</abbr>", html) == ["37%", "3,701"]
     titles = [attributes["title"] for tag, attributes in tags_in(html) if "title" in attributes]
-    assert titles[:2] == ["344 is in the prompt", '5076.016 is in the result of mass(species="G")']
+    assert titles[:2] == [
+        "344 is in the prompt",
+        'Rounded from 5076.016, in the result of call 1, mass(species="G")',
+    ]
 
 
 def test_a_limit_is_named_in_words(ping):
@@ -136,7 +140,14 @@ def test_a_question_hides_nothing(name):
     text = unescape(re.sub("<[^>]*>", "", html))
     assert "\\u202e\\u200b" in text and "the_end()" in text and text.count("b = '<i>'") == 3000
     assert "max-height" not in html and "<details" not in html and "<i>" not in html
-    assert name == "other" or "\nwipe()\n" in text
+    assert "\nwipe()\n" in text
+
+
+def test_a_question_shows_the_lines_of_a_text():
+    html = question_html(call("send", to="a@b.org", mail={"parts": ["Dear A,\n\nNo.", "a\\nb"]}))
+    line, body = map(unescape, re.findall(r"(?s)<pre[^>]*>(.*?)</pre>", html))
+    assert line == 'send(to="a@b.org", mail={"parts":["…","a\\\\nb"]})'
+    assert body == "Dear A,\n\nNo." and "mail.parts[0]" in html
 
 
 def test_files_are_shown_small():
@@ -173,8 +184,34 @@ def test_the_sanitised_export_shows_no_tag_as_text(ping):
     value = pd.DataFrame({"a": [1]}).style.set_caption("Caption")
     styled = tool(name="styled")(lambda: value)
     answer = "# A\n\nb  \nc ~~d~~\n\n---\n\n|e|\n|-|\n|f|\n\n1. g\n\n> h\n\n```sql\nSELECT 1\n```"
-    calls = [call("styled"), *[call("ping")] * 7]
+    steps = [call("styled"), *[call("ping")] * 7]
     config = ToolExecutionConfig(max_iterations=10)
-    html, _ = shown(run_of(*calls, answer, tools=[ping, styled], tool_execution=config))
+    html, _ = shown(run_of(*steps, answer, tools=[ping, styled], tool_execution=config))
     text = text_left_showing(clean_html(html))
-    assert "<" not in text and text.count("ping()") == 7
+    assert "<" not in text and text.count("ping()") == 7 and "Caption" in text
+
+
+def test_the_export_numbers_a_list_that_code_has_split():
+    html, _ = shown(run_of("1. a\n```\nx\n```\n2. b\n   - c\n```\ny\n```\n3. ```\n   z"))
+    text = " ".join(text_left_showing(clean_html(html)).split())
+    assert text.startswith("1. a x 2. b c y 3. z") and "<ol" not in html
+
+
+def test_a_note_before_the_first_request_joins_its_step(ping):
+    result = run_of(call("ping"), "Yes.", tools=[ping])
+    result.events.insert(1, events.Notice("Sent with 1 earlier turn."))
+    html, _ = shown(result)
+    assert html.count("Step 1") == 1 and "earlier turn" in html
+
+
+@pytest.mark.parametrize("escalates", [False, True])
+def test_a_cascade_shows_only_the_models_that_it_asked(ping, server, escalates):
+    server.script = lambda asked: asked.model if asked.results else calls("ping")
+    agent = Agent(
+        model=[server.model(name="small"), server.model(name="large")],
+        tools=[ping],
+        accept=lambda draft: bool(draft.tool_calls) or not escalates,
+    )
+    html, text = shown(agent.run_sync("Go"))
+    assert ("Step 2" in html) == ("small → compatible/large" in text) == escalates
+    assert ("never escalated to compatible/large" in text) != escalates

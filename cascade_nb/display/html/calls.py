@@ -1,20 +1,28 @@
 """The HTML of one tool call: its row, and the question that asks whether it may run."""
 
+import itertools
 import time
 import unicodedata
+from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.history import describe_call
 from cascade_nb.core.text import counted, cut_middle, one_line
-from cascade_nb.display.arguments import split_code
+from cascade_nb.display.arguments import split_code, split_texts
 from cascade_nb.display.html import markup as ui
 from cascade_nb.display.html import steps as layout
 from cascade_nb.display.html.code import code_html
 from cascade_nb.display.html.markdown import markdown
 from cascade_nb.display.html.pictures import Block, inline, thumbnails
 from cascade_nb.display.screen import Screen, as_left_on_screen
-from cascade_nb.display.text import INNER_RUNS
-from cascade_nb.display.transcript import CallRow, Transcript, duration, model_line, spend_label
+from cascade_nb.display.transcript import (
+    INNER_RUNS,
+    CallRow,
+    Transcript,
+    duration,
+    model_line,
+    spend_label,
+)
 
 STATE_WORDS = {
     "error": "failed",
@@ -40,7 +48,7 @@ def call_blocks(row: CallRow) -> list[Block]:
 
 def _blocks(row: CallRow) -> list[Block]:
     brief, code = split_code(row.call, limit=120)
-    line = f'<span style="{ui.MONO}">{ui.escape(brief)}</span> '
+    line = f'{ui.muted(row.number)} <span style="{ui.MONO}">{ui.escape(brief)}</span> '
     listing = "".join(code_html(cut_middle(text, _LONGEST_ARGUMENTS), kind) for text, kind in code)
     outputs = [
         ui.preformatted(str(one)) if isinstance(one, Screen) else one
@@ -48,7 +56,8 @@ def _blocks(row: CallRow) -> list[Block]:
         if str(one)
     ]
     runs, more = list(row.inner.values()), len(row.inner) - INNER_RUNS
-    outputs += map(_inner_html, runs[:INNER_RUNS] if row.result else runs[-INNER_RUNS:])
+    for run in runs[:INNER_RUNS] if row.result else runs[-INNER_RUNS:]:
+        outputs += _inner_blocks(run)
     outputs += [ui.muted(f"and {counted(more, 'more run')}")] * (more > 0)
     if (result := row.result) is None:
         state = ui.pill("running", ui.BLUE) if row.started else ui.pill("waiting", ui.GREY)
@@ -71,21 +80,33 @@ def _blocks(row: CallRow) -> list[Block]:
     return [ui.details(summary, inside), listing, *outputs, *row.preview, _gist(row, result)]
 
 
-def _inner_html(run: Transcript) -> str:
+def _inner_blocks(run: Transcript) -> list[Block]:
     """The run of an agent inside a call. Its answer is left to the call's result."""
     name = one_line(run.about.agent, 40)
-    steps = [step for step in run.steps if step.calls or step.notes or not step.replied]
-    parts = [
-        f"<div><b>{ui.escape(name)}</b> {layout.status_pills(run.status, run.totals)} ",
+    steps = [
+        step
+        for step in run.steps
+        if step.calls or step.notes or step.escalations or not step.replied
+    ]
+    parts: list[Block] = [
+        f'<div style="font-size:13px"><b>{ui.escape(name)}</b> ',
+        layout.status_pills(run.status, run.totals) + " ",
         ui.muted(f"{model_line(run.about)} · {spend_label(run.totals)}") + "</div>",
     ]
     for step in steps if run.status else steps[-_LIVE_INNER_STEPS:]:
-        parts += [layout.step_heading(step, name), markdown("".join(step.text).strip())]
-        parts += [inline(call_blocks(row)) for row in step.calls.values()]
+        # The line above names the model, unless a cascade has several.
+        headed = step if len(run.about.models) > 1 else replace(step, model="")
+        parts += [layout.step_heading(headed, name), markdown("".join(step.text).strip())]
+        parts += [block for row in step.calls.values() for block in call_blocks(row)]
     parts += [layout.progress_html(run.progress)]
     parts += [ui.callout(run.reason, layout.status_colour(run.status))] if run.reason else []
     rule = f"border-left:2px solid rgba({ui.BLUE},0.45);margin:4px 0 4px 6px;padding:0 0 0 12px"
-    return f'<blockquote style="{rule}">{"".join(parts)}</blockquote>'
+    blocks: list[Block] = []
+    # An image stays a block of its own, so that the export keeps it.
+    for is_html, group in itertools.groupby(filter(None, parts), lambda one: isinstance(one, str)):
+        same = list(group)
+        blocks += [f'<blockquote style="{rule}">{inline(same)}</blockquote>'] if is_html else same
+    return blocks
 
 
 def _gist(row: CallRow, result: ToolResult) -> str:
@@ -115,10 +136,13 @@ def _state_html(result: ToolResult) -> str:
 
 def question_html(call: ToolCall) -> str:
     """All of the call, with nothing cut, folded or left to scroll."""
-    line, code = split_code(call, limit=None)
+    brief, texts = split_texts(call)
+    line, code = split_code(brief, limit=None)
     boxes = [
         code_html(_spelt_out(text), kind, whole=True) for text, kind in [(line, "text"), *code]
     ]
+    for path, text in texts:
+        boxes += [ui.muted(_spelt_out(path)), code_html(_spelt_out(text), "text", whole=True)]
     note = ui.callout(call.note, ui.AMBER) if call.note else ""
     return f"<b>Run this call?</b>{''.join(boxes)}{note}"
 

@@ -12,6 +12,10 @@ _HIDDEN_IN_EXPORT = '<span class="jp-LastModified-hidden" style="display:{}">'
 _HEADING_SIZES = (130, 118, 108, 100, 100, 100)
 _TAG = re.compile("<[^<>]*>")
 _SUMMARY = re.compile(r"<details[^<>]*><summary[^<>]*>(.*?)</summary>", re.DOTALL)
+_INNERMOST_DETAILS = re.compile(
+    r"<details[^<>]*><summary[^<>]*>((?:(?!</summary>).)*+)</summary>(?:(?!</?details).)*+</details>",
+    re.DOTALL,
+)
 _KEPT = "div|span|pre|code|table|tr|td|[uo]l|li|blockquote|a|abbr|b|strong|i|em"
 _UNKEPT_TAG = re.compile(rf"<(/?)(?!(?:{_KEPT})(?![a-z0-9]))([a-z][a-z0-9]*)([^<>]*)>")
 
@@ -23,6 +27,14 @@ def export_only(markup: str, tag: str = "span") -> str:
 
 def hidden_in_export(markup: str) -> str:
     return f"{_HIDDEN_IN_EXPORT.format('inline')}{markup}</span>"
+
+
+def unfolded_in_export(markup: str) -> str:
+    """A copy of what is folded away, for the export, where nothing can be opened."""
+    count = 1
+    while count:
+        markup, count = _INNERMOST_DETAILS.subn(r"<div>\1</div>", markup)
+    return export_only(markup, "div")
 
 
 GAP = export_only("&nbsp;", "div")

@@ -3,6 +3,7 @@
 import base64
 import io
 import itertools
+import re
 import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -10,12 +11,15 @@ from typing import Any, NamedTuple
 from cascade_nb.core.content import File
 from cascade_nb.core.text import counted, one_line
 from cascade_nb.display.html import markup as ui
+from cascade_nb.display.html.export import hidden_in_export
 from cascade_nb.exceptions import CascadeError
 from cascade_nb.values.libraries import is_instance
 from cascade_nb.values.render import figure_of
 
 THUMBNAIL_SIDE, MOST_THUMBNAILS = 96, 12
+SVG = "image/svg+xml"
 _ITEMS_SEARCHED = 200
+_LENGTH = r"\d[\d.]*(?:px|pt|pc|mm|cm|in|em|ex)?"
 
 
 class Image(NamedTuple):
@@ -39,6 +43,38 @@ Block = str | Image
 
 def inline(blocks: Iterable[Block]) -> str:
     return "".join(one if isinstance(one, str) else f"<div>{one.html()}</div>" for one in blocks)
+
+
+def svg_image(svg: str) -> Image:
+    """It is wrapped as an image on white, so that its scripts cannot run and black text shows."""
+    root = "".join(re.findall(r"<svg\b[^<>]*>", svg)[:1])
+    if "xmlns=" not in root:  # A page needs no namespace, but an image does.
+        svg = svg.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"', 1)
+    size = dict(re.findall(rf"""\s(width|height)=["']({_LENGTH})["']""", root))
+    box = re.search(r"""viewBox=["'](?:\s*[-\d.]+[\s,]+){2}([\d.]+)[\s,]+([\d.]+)""", root)
+    width, height = box.groups() if box else ("300", "150")
+    if len(size) == 2 or not box:
+        width, height = size.get("width", width), size.get("height", height)
+    inner, whole = Image.of(SVG, svg.encode(errors="replace")), 'width="100%" height="100%"'
+    wrapped = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}">'
+        f'<rect {whole} fill="white"/>'
+        f'<image {whole} href="data:{SVG};base64,{inner.base64}"/></svg>'
+    )
+    return Image.of(SVG, wrapped.encode())
+
+
+def svg_outputs(image: Image) -> list[dict[str, str]]:
+    """The export keeps only an SVG output, and an untrusted notebook only an image inside HTML.
+
+    A notebook that shows the first also keeps the style that hides the second.
+    """
+    style = "<style>style + .cascade-nb-untrusted{display:none}</style>"
+    stand_in = f'{style}<span class="cascade-nb-untrusted">{image.html()}</span>'
+    return [
+        {"text/html": hidden_in_export(stand_in)},
+        {SVG: base64.b64decode(image.base64).decode()},
+    ]
 
 
 def items_of(value: Any) -> list[Any]:

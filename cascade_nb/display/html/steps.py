@@ -81,9 +81,9 @@ def sent_html(run: Transcript) -> str:
     return context + (files and _quiet_line("Sent with the question:") + files)
 
 
-def step_heading(step: Step, agent: str = "") -> str:
+def step_heading(step: Step, agent: str = "", is_answer: bool = False) -> str:
     title = "Wrap-up" if step.wrap_up else f"Step {step.number}"
-    parts = [agent, title, step.model, "replayed" * step.replayed]
+    parts = [agent, title, step.model, "replayed" * step.replayed, "the answer above" * is_answer]
     heading = ui.muted(" · ".join(filter(None, parts)))
     return "".join(
         [

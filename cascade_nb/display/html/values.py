@@ -69,8 +69,10 @@ def bundle_block(bundle: Mapping[str, Any]) -> Block:
             continue
         if len(data) > (LARGEST_IMAGE if mime.startswith("image") else LONGEST_HTML):
             return ui.muted(f"An output of {len(data) // 1000:,} KB is too large to keep here.")
-        if mime == "image/svg+xml":  # As an output of its own, its scripts could run.
-            return pictures.inline([Image.of(mime, _as_bytes(data))])
+        if mime == pictures.SVG:
+            return pictures.svg_image(
+                data if isinstance(data, str) else data.decode(errors="replace")
+            )
         if mime.startswith("image"):
             encoded = base64.b64encode(data).decode() if isinstance(data, bytes) else data
             return Image(mime, re.sub(r"[^A-Za-z0-9+/=]", "", encoded))
@@ -78,10 +80,6 @@ def bundle_block(bundle: Mapping[str, Any]) -> Block:
         if shown.strip():
             return ui.scrolling(shown.replace("<table>", '<table style="margin:4px 0">'))
     return ui.preformatted(cut_middle(as_left_on_screen(str(bundle.get("text/plain", ""))), 5000))
-
-
-def _as_bytes(data: str | bytes) -> bytes:
-    return data.encode(errors="replace") if isinstance(data, str) else data
 
 
 def _sanitised(markup: str) -> str:

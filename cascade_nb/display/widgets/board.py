@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from importlib.resources import files
 from typing import Any
 
 import ipywidgets as widgets
@@ -12,13 +13,14 @@ from cascade_nb.display.widgets.parts import FRAME, button, close_tree, widget_h
 STOP, APPROVE, APPROVE_REST, DENY = "Stop", "Approve", "Approve the rest of this run", "Deny"
 #: What a probe reports when the front end has drawn it.
 DRAWN = "drawn"
+#: What a question reports when the front end has taken it off the page.
+REMOVED = "removed"
 #: Longer than a double-click, whose second half must not land on a button with a new meaning.
 GUARD_SECONDS = 0.7
-# Under Run All the cell may be far off screen. Unlike taking the focus, this steals no keys.
-_SCROLL_HERE = (
-    '<img alt="" hidden src="data:," onerror="setTimeout(() => '
-    "this.closest('.cascade-nb-question')?.scrollIntoView({block: 'nearest'}), 200)\">"
-)
+BOARD_CLASS = "cascade-nb-board"
+# A widget's HTML runs no script element, but it does run an image's error handler.
+_SCRIPT = files(__package__).joinpath("question.js").read_text(encoding="utf-8")
+_KEEP_IN_SIGHT = f'<img alt="" hidden src="data:," onerror="{ui.escape(_SCRIPT)}">'
 
 
 class Board:
@@ -39,6 +41,7 @@ class Board:
         self.root = widgets.VBox(
             [top, scroller, self._question, self._probe],
             layout=FRAME | {"max_width": f"{ui.WIDTH + 30}px"},
+            _dom_classes=[BOARD_CLASS],
         )
 
     def _control(self, widget: Any, meaning: str) -> Any:
@@ -78,16 +81,25 @@ class Board:
             self._control(button(label, button_style=style, disabled=True), label)
             for label, style in ((APPROVE, "success"), (DENY, ""), (APPROVE_REST, ""))
         ]
-        text = widgets.HTML(widget_html(html) + _SCROLL_HERE, layout={"margin": "0"})
+        text = widgets.HTML(widget_html(html) + _KEEP_IN_SIGHT, layout={"margin": "0"})
         box = widgets.VBox(
             [text, widgets.HBox(buttons, layout={"flex_flow": "row wrap"})],
             layout={"border": f"1px solid rgb({ui.AMBER})", "padding": "8px", "margin": "8px 0 0"},
             _dom_classes=["cascade-nb-question"],
         )
-        self._put(self._question, box)
+        self._put(self._question, self._control(box, REMOVED))
         for one in buttons:
             self._guard(one)
         return [one.model_id for one in buttons]
+
+    def watch_question(self) -> None:
+        """Have a question that is drawn report its removal.
+
+        A widget sends nothing more until the kernel has answered its first message, which a busy
+        kernel does not. So the probe that reported the drawing cannot report this too.
+        """
+        for box in self._question.children:
+            box._view_count = 1
 
     def withdraw_question(self) -> None:
         self._put(self._question)
@@ -100,6 +112,11 @@ class Board:
         old, slot.children = slot.children, children
         for child in old:
             close_tree(child)
+
+    def retire(self) -> None:
+        """Give way to the stand-in. A page that is still loading would miss a close."""
+        self.withdraw_question()
+        self.root.remove_class(BOARD_CLASS)
 
     def close(self) -> None:
         close_tree(self.root)

@@ -21,7 +21,7 @@ from cascade_nb.display.reports import Report
 from cascade_nb.display.view import View
 from cascade_nb.display.widgets import board as controls
 from cascade_nb.display.widgets.board import Board
-from cascade_nb.display.widgets.parts import view_bundle
+from cascade_nb.display.widgets.parts import stand_in_bundle, view_bundle
 from cascade_nb.layers.approval import APPROVE_REST, NobodyToAsk
 
 REFRESH_SECONDS = 0.18
@@ -33,17 +33,25 @@ SECONDS_A_MESSAGE_OF_TEXT = 0.21
 DRAW_SECONDS = 5.0
 #: One that drew the view before, and has drawn nothing for this long, no longer shows it.
 GONE_SECONDS = 10.0
+#: A question that has not been drawn for this long is displayed again.
+REDRAW_SECONDS = 3.0
 _ANSWERS = {controls.APPROVE: True, controls.DENY: False, controls.APPROVE_REST: APPROVE_REST}
 _GONE = (
     "A call needed approval, but the page no longer showed this run, so the run was stopped. "
     "`%cascade continue` asks again."
 )
+_DEAD = (
+    "This run's live view is gone. If the kernel has been restarted, run the cell again. If the "
+    "page was only reloaded, `%cascade show` shows the run."
+)
 _MOVED = "This run began earlier and is still going. The cell will run when it has ended."
 _RECORD = "This is the record of the earlier run, which was still going when this cell was run."
 _MOVED_AND_ENDED = "The earlier run was stopped, and this cell with it. Run the cell again."
 
-#: Displays a bundle in some cell, under a display id.
-Publish = Callable[[dict[str, Any], str], None]
+
+class Publish(Protocol):
+    def __call__(self, bundle: dict[str, Any], display_id: str, update: bool = False) -> None:
+        """Display a bundle in one cell, from any thread."""
 
 
 class Listener(Protocol):
@@ -56,6 +64,10 @@ class Listener(Protocol):
 
     def on_view_lost(self, publish: Publish) -> None:
         """A cell was run from a page that no longer shows the view. `publish` reaches that cell."""
+
+
+def _display_here(bundle: dict[str, Any], display_id: str, update: bool = False) -> None:
+    display(bundle, raw=True, display_id=display_id, update=update)
 
 
 @dataclass
@@ -73,11 +85,14 @@ class LiveView(View):
     """
 
     def __init__(
-        self, report: Report, listen: Callable[[Listener], Callable[[], None]] | None
+        self,
+        report: Report,
+        listen: Callable[[Listener], tuple[Publish, Callable[[], None]]] | None,
     ) -> None:
         super().__init__(report, quiet=False)
         self._listen = listen
-        self._display_id = secrets.token_hex(8)
+        #: The outputs that hold the board and its stand-in.
+        self._display_ids: list[str] = []
         self._boards = [Board(has_stop=bool(listen))]
         self._second_stop: str = getattr(report, "second_stop", "")
         self._stops, self._stopped_at = 0, -math.inf
@@ -88,7 +103,7 @@ class LiveView(View):
         self._move_to: Publish | None = None
         #: Reaches the cell that has taken the view over, if one has.
         self._publish: Publish | None = None
-        self._was_drawn = False
+        self._was_drawn, self._may_redraw = False, True
         #: When a probe was called for, if the front end has yet to report on it.
         self._doubted_at: float | None = time.monotonic() if listen else None
         self._probed_at: float | None = None
@@ -96,12 +111,36 @@ class LiveView(View):
 
     def open(self, stop: Callable[[], None]) -> None:
         self._stop = stop
-        self._stop_listening = self._listen(self) if self._listen else lambda: None
-        display(view_bundle(self._boards[0].root), raw=True, display_id=self._display_id)
+        self._publish_at_home, self._stop_listening = (
+            self._listen(self) if self._listen else (_display_here, lambda: None)
+        )
+        self._display_board(_display_here)
         self._painter = threading.Thread(
             target=self._keep_painting, name="cascade-view", daemon=True
         )
         self._painter.start()
+
+    def _display_board(self, publish: Publish) -> None:
+        self._blank_outputs(publish)
+        board_id, stand_in_id = self._display_ids = [secrets.token_hex(8), secrets.token_hex(8)]
+        publish(view_bundle(self._boards[-1].root), board_id)
+        # It comes as an update, so that a client which ignores updates never keeps it.
+        publish({"text/plain": ""}, stand_in_id)
+        publish(stand_in_bundle(_DEAD, controls.BOARD_CLASS), stand_in_id, update=True)
+
+    def _blank_outputs(self, publish: Publish, text: str = "") -> None:
+        for display_id in self._display_ids:
+            is_last = display_id == self._display_ids[-1]
+            publish({"text/plain": text * is_last}, display_id, update=True)
+
+    def _redraw_if_lost(self) -> None:
+        """Display the board again, in case its output was cleared. It is tried once a silence."""
+        is_overdue = self._unseen_for > REDRAW_SECONDS
+        if self._doubted_at is None:
+            self._may_redraw = True
+        elif self._may_redraw and self._was_drawn and self._question and is_overdue:
+            self._may_redraw, self._question_shown = False, None
+            self._display_board(self._publish or self._publish_at_home)
 
     def on_event(self, event: ev.Event) -> None:
         self._is_streaming = isinstance(event, ev.TextDelta)
@@ -119,13 +158,14 @@ class LiveView(View):
     def _paint(self) -> int:
         if publish := self._move_to:
             self._move_to = self._question_shown = None
-            self._boards[-1].close()
+            self._boards[-1].retire()
             self._boards.append(Board(has_stop=True))
-            publish(view_bundle(self._boards[-1].root), self._display_id)
+            self._display_board(publish)
             self._doubted_at = time.monotonic()
+        self._redraw_if_lost()
         board, question = self._boards[-1], self._question
         header, *panes = self.report.live_html()
-        note = ui.callout(_MOVED, ui.BLUE) if len(self._boards) > 1 else ""
+        note = ui.callout(_MOVED, ui.BLUE) if self._publish else ""
         messages = board.show([note + header, *panes])
         if self._stops:
             board.show_stopping(self._second_stop)
@@ -138,12 +178,16 @@ class LiveView(View):
         if (doubted_at := self._doubted_at) and doubted_at != self._probed_at:
             self._probed_at = doubted_at
             board.probe()
+        elif not doubted_at:
+            board.watch_question()
         return messages
 
     def on_widget_message(self, comm_id: str, is_click: bool) -> bool:
         meanings = (board.controls.get(comm_id) for board in self._boards)
         meaning, question = next(filter(None, meanings), None), self._question
-        if meaning == controls.DRAWN:
+        if meaning == controls.REMOVED:
+            self.on_other_message()
+        elif meaning == controls.DRAWN:
             self._was_drawn, self._doubted_at = True, None
         elif is_click and meaning == controls.STOP and (self._second_stop or not self._stops):
             # A double-click's second half arrives before the button can be disabled.
@@ -189,18 +233,22 @@ class LiveView(View):
             self._question = None
             answer.cancel()
 
+    @property
+    def _unseen_for(self) -> float:
+        return time.monotonic() - (self._doubted_at or time.monotonic())
+
     def _is_unseen(self) -> bool:
-        patience = GONE_SECONDS if self._was_drawn else DRAW_SECONDS
-        return time.monotonic() - (self._doubted_at or time.monotonic()) > patience
+        return self._unseen_for > (GONE_SECONDS if self._was_drawn else DRAW_SECONDS)
 
     def close(self, outcome: Any) -> None:
         self._ended.set()
         self._painter.join()
         self._stop_listening()
         # An error makes the kernel skip the cells that wait, which would leave that one blank.
-        text = _MOVED_AND_ENDED if len(self._boards) > 1 and self._stops else ""
-        display({"text/plain": text}, raw=True, display_id=self._display_id, update=True)
-        self._boards[-1].close()
+        text = _MOVED_AND_ENDED if self._publish and self._stops else ""
+        self._blank_outputs(self._publish or _display_here, text)
+        for board in self._boards:
+            board.close()
         if not self._publish or outcome is None:
             super().close(outcome)
             return

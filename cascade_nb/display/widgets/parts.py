@@ -5,6 +5,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from cascade_nb.display.html import markup as ui
+from cascade_nb.display.html.export import hidden_in_export
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 FRAME = {"border": f"1px solid rgba({ui.GREY},0.3)", "padding": "10px 14px"}
@@ -13,6 +14,24 @@ FRAME = {"border": f"1px solid rgba({ui.GREY},0.3)", "padding": "10px 14px"}
 def view_bundle(widget: Any) -> dict[str, Any]:
     view = {"model_id": widget.model_id, "version_major": 2, "version_minor": 0}
     return {WIDGET_VIEW: view, "text/plain": ""}
+
+
+def stand_in_bundle(text: str, widget_class: str) -> dict[str, str]:
+    """The output that follows a widget, and takes its place once the widget has no kernel.
+
+    Jupyter would show an error there after a reopening, and a frozen widget after a restart.
+    """
+    name, output = f"{widget_class}-stand-in", ".jp-OutputArea-child"
+    live = f":has(.{widget_class}:not(.jupyter-widgets-disconnected))"
+    style = (
+        f".{name},{output}{live} + :has(.{name}),{output}:not({live}):has(+ * .{name})"
+        "{display:none}"
+        # The delay lets a widget that is on its way be drawn first.
+        f"{output}:not({live}) + * .{name}{{display:block;animation:cascade-nb-wait 2s step-end}}"
+        "@keyframes cascade-nb-wait{from{opacity:0}}"
+    )
+    note = f'<div class="{name}">{ui.surface(ui.callout(text, ui.GREY))}</div>'
+    return {"text/html": hidden_in_export(f"<style>{style}</style>") + note, "text/plain": ""}
 
 
 def widget_html(body: str) -> str:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cascade_nb.display.widgets.live_view import Listener
+    from cascade_nb.display.widgets.live_view import Listener, Publish
 
 #: A click may be on its way when a run ends. The kernel would log "No such comm" for it.
 LINGER_SECONDS = 3.0
@@ -28,13 +28,16 @@ def available(kernel: Any, loop_is_live: bool) -> bool:
     )
 
 
-def listen(kernel: Any, listener: "Listener") -> Callable[[], None]:
-    """Tell `listener` of the front end's messages. Returns what ends that."""
+def listen(kernel: Any, listener: "Listener") -> tuple["Publish", Callable[[], None]]:
+    """Tell `listener` of the front end's messages.
+
+    Returns what displays in this cell from any thread, and what ends the listening.
+    """
     stream = kernel.shell_stream
     with _lock:
         if not isinstance(tap := stream._recv_callback, _Tap):
             tap = stream._recv_callback = _Tap(kernel, stream._recv_callback)
-        tap.listeners[listener] = dict(kernel.get_parent("shell"))
+        request = tap.listeners[listener] = dict(kernel.get_parent("shell"))
 
     def remove() -> None:
         with _lock:
@@ -44,7 +47,7 @@ def listen(kernel: Any, listener: "Listener") -> Callable[[], None]:
 
     timer = threading.Timer(LINGER_SECONDS, remove)
     timer.daemon = True
-    return timer.start
+    return functools.partial(_publish, kernel, request["header"]), timer.start
 
 
 class _Tap:
@@ -73,14 +76,22 @@ class _Tap:
         for listener, request in listeners.items():
             if _replaces(request, header, metadata):
                 request.update(header=header, metadata=metadata)
-                listener.on_view_lost(functools.partial(self._publish, header))
+                listener.on_view_lost(functools.partial(_publish, self._kernel, header))
             else:
                 listener.on_other_message()
         return False
 
-    def _publish(self, parent: dict[str, Any], bundle: dict[str, Any], display_id: str) -> None:
-        content = {"data": bundle, "metadata": {}, "transient": {"display_id": display_id}}
-        self._kernel.session.send(self._kernel.iopub_socket, "display_data", content, parent)
+
+def _publish(
+    kernel: Any,
+    parent: dict[str, Any],
+    bundle: dict[str, Any],
+    display_id: str,
+    update: bool = False,
+) -> None:
+    content = {"data": bundle, "metadata": {}, "transient": {"display_id": display_id}}
+    kind = "update_display_data" if update else "display_data"
+    kernel.session.send(kernel.iopub_socket, kind, content, parent)
 
 
 def _replaces(request: dict[str, Any], header: dict[str, Any], metadata: dict[str, Any]) -> bool:
