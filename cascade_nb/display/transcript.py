@@ -82,8 +82,9 @@ class CallRow:
 @dataclass
 class Step:
     number: int
-    has_begun: bool = False
     wrap_up: bool = False
+    #: False for a step that only holds what came before the first request.
+    has_begun: bool = False
     model: str = ""
     replayed: bool = False
     text: list[str] = field(default_factory=list)
@@ -147,10 +148,12 @@ class Transcript:
             case ev.Notice() if event.warning:
                 self.warnings[event.text] = None
             case ev.StepStarted():
-                # A note that came before the first request has begun its step already.
-                if not self.steps or self.steps[-1].replied or self.steps[-1].has_begun:
-                    self.steps.append(Step(self.step_number + 1))
-                self.steps[-1].has_begun, self.steps[-1].wrap_up = True, event.wrap_up is not None
+                step = Step(self.step_number + 1, event.wrap_up is not None, has_begun=True)
+                # Notes that came before the first request belong to its step.
+                if self.steps and not (self.steps[-1].replied or self.steps[-1].has_begun):
+                    early = self.steps.pop()
+                    step.notes, step.asides = early.notes, early.asides
+                self.steps.append(step)
             case ev.Nested():
                 if event.call_id in self._rows:
                     self._rows[event.call_id].add_inner(event.event)
@@ -186,7 +189,7 @@ class Transcript:
                 step.text = []
             case ev.Replied(reply):
                 step.model, step.replayed, step.text = reply.model, reply.replayed, [reply.content]
-                step.replied = True
+                step.replied, step.number = True, self.step_number + 1
                 step.calls = self._rows = {
                     call.id: CallRow(call, call_number(step.number, place, len(reply.tool_calls)))
                     for place, call in enumerate(reply.tool_calls, 1)

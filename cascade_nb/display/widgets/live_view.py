@@ -41,8 +41,8 @@ _GONE = (
     "`%cascade continue` asks again."
 )
 _DEAD = (
-    "This run's live view is gone. If the kernel has been restarted, run the cell again. If the "
-    "page was only reloaded, `%cascade show` shows the run."
+    "This run's live view is gone, so run the cell again. If the page was only reloaded, "
+    "`%cascade show` shows the run."
 )
 _MOVED = "This run began earlier and is still going. The cell will run when it has ended."
 _RECORD = "This is the record of the earlier run, which was still going when this cell was run."
