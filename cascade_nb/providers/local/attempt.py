@@ -10,18 +10,24 @@ from typing import Any, ClassVar, NamedTuple
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.events import Emit, TextDelta
 from cascade_nb.core.messages import Reply, Request, Usage
-from cascade_nb.core.text import digest
+from cascade_nb.core.text import digest, json_bytes
 from cascade_nb.models.confidence import call_confidence, confidence
+from cascade_nb.providers.local import acts, arithmetic
 from cascade_nb.providers.local.catalogue import Bundled
 from cascade_nb.providers.local.completion import Completion, generate
-from cascade_nb.providers.local.grounding import claims_an_act, sources, unsupported_number
+from cascade_nb.providers.local.grounding import unsupported
+from cascade_nb.providers.local.known_tools import DATA_TOOLS, PYTHON_TOOL
 from cascade_nb.providers.local.schemas import simplified
 from cascade_nb.providers.local.server import Server
+from cascade_nb.providers.local.tables import purpose, shortened
 from cascade_nb.providers.local.turns import Turn, turns_of
 
-NOT_DONE = "Nothing was changed, because no tool that does that was run."
+NOT_DONE = "(No tool that changes anything was run.)"
 COULD_NOT = "I could not"
 _CHARACTERS_HELD = 240
+_MOST_SUMS, _LONGEST_FORMULA = 4, 150
+# The remark that nothing was changed needs a clear request, and tools that clearly only read.
+_ASKS_FOR_CHANGE, _MAY_CHANGE = 0.7, 0.3
 
 
 class Draft(NamedTuple):
@@ -29,6 +35,8 @@ class Draft(NamedTuple):
     completion: Completion
     #: It has been streamed, and cannot be taken back.
     is_shown: bool
+    #: It has a number that the model was not given, and that no calculation accounts for.
+    is_unfounded: bool = False
 
 
 @dataclass
@@ -43,6 +51,9 @@ class Attempt(ABC):
     emit: Emit
     usage: Usage = field(default=Usage(0, 0), init=False)
 
+    #: Each prompt that it sent, with its settings and what the model wrote.
+    sent: list[tuple[str, dict[str, Any], str]] = field(default_factory=list, init=False)
+
     #: The prompts that the server keeps at hand.
     slots: ClassVar[int] = 1
 
@@ -51,12 +62,34 @@ class Attempt(ABC):
     def first_prompts(model: Bundled, request: Request) -> list[str]:
         """The prompts of which one is counted as a reply's input. The others mostly repeat it."""
 
+    @staticmethod
+    @abstractmethod
+    def reworded(request: Request) -> dict[str, str]:
+        """What the prompt has for each result of the last round, by call id."""
+
     @abstractmethod
     async def reply(self) -> Reply: ...
 
     @property
     def turn(self) -> Turn:
         return turns_of(self.request.messages)[-1]
+
+    async def send(
+        self, prompt: str, on_text: Callable[[str], None] | None = None, **settings: Any
+    ) -> Completion:
+        completion = await generate(self.server, prompt, on_text, **settings)
+        self.sent.append((prompt, settings, completion.text))
+        return completion
+
+    def body(self) -> bytes:
+        """All that it sent. A prompt that goes on from the first is given by its ending."""
+        first = self.sent[0][0] if self.sent else ""
+        requests = [
+            ({"then": prompt[len(first) :]} if prompt.startswith(first) else {"prompt": prompt})
+            | {"settings": settings, "wrote": text}
+            for prompt, settings, text in self.sent
+        ]
+        return json_bytes({"prompt": first.split("\n"), "requests": requests})
 
     async def write(
         self, prompt: str, on_text: Callable[[str], None] | None = None, **settings: Any
@@ -66,13 +99,13 @@ class Attempt(ABC):
             return Completion(cut=True)
         settings = self.sampling | {"n_probs": int(self.request.logprobs)} | settings
         settings["n_predict"] = min(left, settings.get("n_predict", left))
-        completion = await generate(self.server, prompt, on_text, **settings)
+        completion = await self.send(prompt, on_text, **settings)
         self._count(completion.usage)
         return completion
 
     async def peek(self, prompt: str, **settings: Any) -> dict[str, float]:
         """The chances of the likeliest next tokens. None is kept, so none counts as output."""
-        completion = await generate(self.server, prompt, n_predict=1, n_probs=10, **settings)
+        completion = await self.send(prompt, n_predict=1, n_probs=10, **settings)
         self._count(completion.usage._replace(output_tokens=0))
         return {token: math.exp(value) for token, value in completion.first_choices.items()}
 
@@ -81,40 +114,84 @@ class Attempt(ABC):
         self.usage = first._replace(output_tokens=self.usage.output_tokens + usage.output_tokens)
 
     async def draft(self, prompt: str, start: str = "", **settings: Any) -> Draft:
-        """An answer that begins with `start`. Beside tools a short one is held back, for checks."""
+        """An answer that begins with `start`, and whose sums of results have been worked out."""
         if schema := self.request.output_schema:
-            start, settings = "", settings | {"json_schema": simplified(schema), "stop": []}
-        room = _CHARACTERS_HELD if self.request.tools and not schema else 0
+            return await self._stream(
+                prompt, "", **settings | {"json_schema": simplified(schema), "stop": []}
+            )
+        draft, checked = await self._stream(prompt, start, **settings), 0
+        for _ in range(_MOST_SUMS):
+            spans = [] if draft.is_shown else unsupported(draft.text, self.request)
+            if not (span := next((one for one in spans if one[0] >= checked), None)):
+                return draft
+            before, number = draft.text[: span[0]], draft.text[slice(*span)]
+            if not (right := await self._calculated(prompt, before, number, settings)):
+                break
+            checked = len(before + right)
+            if right != number:  # The rest may build on the wrong number.
+                draft = await self._stream(prompt, before + right, **settings)
+                draft = draft._replace(text=draft.text or before + right)
+        return draft._replace(is_unfounded=True)
+
+    async def _stream(self, prompt: str, start: str, **settings: Any) -> Draft:
+        """Beside tools, an answer is held back while it is short or has a number to check."""
+        is_checked = self.request.tools and not self.request.output_schema
         held, is_shown = start, False
+
+        def may_show() -> bool:
+            if is_shown or not is_checked:
+                return True
+            has_sums = self.turn.succeeded and unsupported(held, self.request)
+            return len(held) > _CHARACTERS_HELD and not has_sums
 
         def pass_on(text: str) -> None:
             nonlocal held, is_shown
             held = held + text if is_shown else (held + text).lstrip()
-            if held and (is_shown or len(held) > room):
+            if held and may_show():
                 self.emit(TextDelta(held))
                 held, is_shown = "", True
 
-        completion = await self.write(f"{prompt} {start}" if start else prompt, pass_on, **settings)
+        completion = await self.write(_continued(prompt, start), pass_on, **settings)
         text = (start + completion.text).strip() if completion.text else ""
         return Draft(text, completion, is_shown)
 
-    def has_made_up_number(self, draft: Draft) -> bool:
-        if draft.is_shown or self.request.output_schema:
-            return False
-        return bool(unsupported_number(draft.text, sources(self.request)))
+    async def _calculated(
+        self, prompt: str, before: str, number: str, settings: dict[str, Any]
+    ) -> str | None:
+        """What should stand for a number that follows `before`. The model gives the formula."""
+        if formula := arithmetic.formula_before(before):
+            return arithmetic.corrected(number, formula, is_stated=True)
+        results = (shortened(result.content) for _, result in self.turn.succeeded)
+        if not (grammar := arithmetic.grammar_for(results)):
+            return None
+        settings = settings | {"grammar": grammar, "n_predict": _LONGEST_FORMULA}
+        written = await self.write(_continued(prompt, f"{before}("), **settings)
+        formula = arithmetic.closed(written.text)
+        right = arithmetic.corrected(number, formula, is_stated=False)
+        return right if right in (None, number) else f"{formula} = {right}"
+
+    async def with_undone_act(self, draft: Draft, **settings: Any) -> Draft:
+        """Add that nothing was changed, if the user asked for a change and no tool made one."""
+
+        async def changes(text: str) -> float:
+            return acts.chance_of_change(await self.peek(acts.prompt(text), **settings))
+
+        ran = {call.name: call for call, _ in self.turn.succeeded if call.name not in DATA_TOOLS}
+        if self.request.output_schema or PYTHON_TOOL in ran or not draft.text:
+            return draft
+        if await changes(self.turn.question) < _ASKS_FOR_CHANGE:
+            return draft
+        for name, call in ran.items():
+            if await changes(f"{name}: {purpose(call, self.request.tools)}") > _MAY_CHANGE:
+                return draft
+        if draft.is_shown:
+            self.emit(TextDelta(f"\n\n{NOT_DONE}"))
+        return draft._replace(text=f"{draft.text}\n\n{NOT_DONE}")
 
     def deliver(self, draft: Draft) -> Reply:
-        text, rest = draft.text, "" if draft.is_shown else draft.text
-        if (
-            self.request.tools
-            and not self.request.output_schema
-            and claims_an_act(text, self.request)
-        ):
-            rest = f"\n\n{NOT_DONE}" if draft.is_shown else NOT_DONE
-            text = text + rest if draft.is_shown else rest
-        if rest:
-            self.emit(TextDelta(rest))
-        return self.finished(draft.completion, text)
+        if draft.text and not draft.is_shown:
+            self.emit(TextDelta(draft.text))
+        return self.finished(draft.completion, draft.text)
 
     def call_of(self, item: dict[str, Any]) -> ToolCall:
         """Its id comes from the request, so that a recording is the same on every machine."""
@@ -128,3 +205,7 @@ class Attempt(ABC):
         scored = completion.scored_tokens
         sureness = call_confidence(scored) if calls else confidence([p for _, p in scored])
         return Reply(content, tuple(calls), "length" if is_cut else "stop", self.usage, sureness)
+
+
+def _continued(prompt: str, start: str) -> str:
+    return f"{prompt} {start}" if start else prompt

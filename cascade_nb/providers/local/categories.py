@@ -5,12 +5,13 @@ From the columns' names alone it cannot tell that "opera" is a filter, or how th
 
 import ast
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from cascade_nb.core.calls import ToolSpec
-from cascade_nb.providers.local.grounding import stems
-from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL
+from cascade_nb.providers.local import frames
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PYTHON_TOOL
+from cascade_nb.providers.local.mentions import mentions, shares_a_word
 from cascade_nb.providers.local.query_plans import columns_of
 from cascade_nb.providers.local.tables import whole_table
 from cascade_nb.providers.local.turns import Round
@@ -19,8 +20,6 @@ from cascade_nb.providers.local.turns import Round
 LOOKING = "Need: first the values of the text columns."
 
 _COUNTED_VALUE = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*") \(\d+\)""")
-# More would take longer to scan and to read than the question does.
-_MOST_COLUMNS = 10
 
 
 class Column(NamedTuple):
@@ -37,33 +36,42 @@ class Column(NamedTuple):
         return value if value in alike else alike[0] if len(alike) == 1 else None
 
     def spelt_like(self, value: str) -> list[str]:
-        """As 'N' and 'Night shift' are like 'night'. Offered any, it takes Adelie for emperor."""
+        """The values that resemble this one, as 'N' and 'Night shift' resemble 'night'.
+
+        Given the whole list of values, the model picks one even when none matches.
+        """
         typed = value.casefold()
         return [
             one
             for one in filter(None, self.values)
             if typed.startswith(one.casefold())
             or one.casefold().startswith(typed)
-            or stems(one) & stems(value)
+            or shares_a_word(value, one)
         ]
 
 
 def worth_a_look(tools: Sequence[ToolSpec]) -> list[str]:
     names = [name for name, kind in columns_of(tools) if kind == "text"]
-    may_look = len(names) <= _MOST_COLUMNS and any(tool.name == DESCRIBE_TOOL for tool in tools)
-    return list(dict.fromkeys(names)) if may_look else []
+    return list(dict.fromkeys(names)) if len(names) <= frames.MOST_COLUMNS else []
 
 
-def seen_in(rounds: Iterable[Round]) -> list[Column]:
-    """What `describe_data` last said of each column."""
+def seen_in(rounds: Sequence[Round]) -> list[Column]:
+    """What `describe_data`, or the look in Python, last said of each column."""
     results = (r for one in rounds for call, r in one.outcomes if call.name == DESCRIBE_TOOL)
     tables = filter(None, (whole_table(result.content) for result in results))
     latest = {tuple(row[:2]): row[-1] for table in tables for row in table.rows if len(row) > 2}
-    return [
+    columns = [
         Column(
             name, [*map(ast.literal_eval, _COUNTED_VALUE.findall(text))], text.startswith("over")
         )
         for (_, name), text in latest.items()
+    ]
+    looks = (one.outcomes[0] for one in rounds if one.remark == LOOKING)
+    return columns + [
+        Column(name, values, len(values) == frames.MOST_VALUES)
+        for call, result in looks
+        if call.name == PYTHON_TOOL
+        for name, values in frames.values_in(result.content).items()
     ]
 
 
@@ -72,11 +80,10 @@ def quoted(value: str) -> str:
 
 
 def with_mentions(question: str, columns: Sequence[Column]) -> str:
-    asked = stems(question)
-    mentions = [
+    named = [
         f"{column.name} {quoted(value)}"
         for column in columns
         for value in column.values
-        if stems(value) and stems(value) <= asked
+        if mentions(question, value)
     ]
-    return f"{question}\nMentions: {', '.join(mentions)}" if mentions else question
+    return f"{question}\nMentions: {', '.join(named)}" if named else question

@@ -1,6 +1,7 @@
 """llama.cpp's own completion endpoint: raw prompts, grammars, slots and probabilities."""
 
 import json
+import math
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -25,10 +26,22 @@ class Completion:
     tokens: list[dict[str, Any]] = field(default_factory=list)
     usage: Usage = Usage(0, 0)
     cut: bool = False
+    #: The stop text that ended it, if one did.
+    stop: str = ""
 
     @property
     def scored_tokens(self) -> list[tuple[str, float]]:
         return [(token["token"], token["logprob"]) for token in self.tokens]
+
+    def chance_of(self, part: str, after: str = "") -> float:
+        """The chance that the model gave to the tokens which spell this part of the text."""
+        if (start := self.text.find(part, self.text.find(after) + len(after))) < 0:
+            return 0
+        total, position = 0.0, 0
+        for token, logprob in self.scored_tokens:
+            total += logprob * (position < start + len(part) and position + len(token) > start)
+            position += len(token)
+        return math.exp(total)
 
     @property
     def first_choices(self) -> dict[str, float]:
@@ -75,6 +88,7 @@ async def generate(
                         len(tokens), timings["predicted_n"], timings["cache_n"]
                     )
                     completion.cut = event["stop_type"] == "limit"
+                    completion.stop = event["stopping_word"]
         if not completion.usage.input_tokens:
             raise EOFError
     return completion

@@ -8,13 +8,13 @@ question gets one round of calls, and another only to mend a failure.
 from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.events import ResultReworded
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.providers.local import one_round_prompts as prompts
 from cascade_nb.providers.local.attempt import COULD_NOT, Attempt, Draft
 from cascade_nb.providers.local.catalogue import Bundled
-from cascade_nb.providers.local.completion import generate
-from cascade_nb.providers.local.grounding import concerns_the_tools
 from cascade_nb.providers.local.known_tools import QUERY_TOOL
+from cascade_nb.providers.local.mentions import names_the_tools
 from cascade_nb.providers.local.ranking import Ranking
 from cascade_nb.providers.local.schemas import calls_schema
 from cascade_nb.providers.local.turns import turns_of
@@ -53,12 +53,24 @@ class OneRound(Attempt):
             )
         return texts
 
+    @staticmethod
+    def reworded(request: Request) -> dict[str, str]:
+        outcomes = turns_of(request.messages)[-1].rounds[-1].outcomes
+        return {one[0].id: prompts.result_text(*one, request.tools) for one in outcomes}
+
     async def reply(self) -> Reply:
         if may_pick_tools(self.request) and (
             reply := await self._without_tools() or await self._pick_tools()
         ):
             return reply
-        return self.deliver(await self._answer())
+        return await self._checked(await self._answer())
+
+    async def _checked(self, draft: Draft) -> Reply:
+        # The two smallest models cannot tell a change from a look-up.
+        has_failed = self.turn.outcomes and not self.turn.succeeded
+        if self.model.trained_on_tools and self.request.tools and not has_failed:
+            draft = await self.with_undone_act(draft, id_slot=ANSWER_SLOT)
+        return self.deliver(draft)
 
     async def _answer(self) -> Draft:
         # Left to itself, it draws conclusions about the data from an error.
@@ -72,11 +84,13 @@ class OneRound(Attempt):
         is_able = self.model.trained_on_tools and last.role == "tool"
         if not is_able or not (ranking := Ranking.asked_for(self.turn.question, last.content)):
             return self.request
-        chances = await generate(
-            self.server, ranking.prompt, n_predict=1, n_probs=10, id_slot=ANSWER_SLOT
+        verdict = await self.send(
+            ranking.prompt, n_predict=12, grammar=ranking.grammar, id_slot=ANSWER_SLOT
         )
-        ranked = replace(last, content=ranking.table(chances.first_choices))
-        return replace(self.request, messages=(*earlier, ranked))
+        ranked = replace(last, content=ranking.table(verdict.text) or last.content)
+        request = replace(self.request, messages=(*earlier, ranked))
+        self.emit(ResultReworded(last.call_id, self.reworded(request)[last.call_id]))
+        return request
 
     async def _pick_tools(self) -> Reply | None:
         trained = self.model.trained_on_tools
@@ -92,7 +106,8 @@ class OneRound(Attempt):
     async def _without_tools(self) -> Reply | None:
         """The answer to a general question. Beside a table, a figure of its own is suspect."""
         tools = self.request.tools
-        if not self.model.trained_on_tools or self.turn.rounds or concerns_the_tools(self.request):
+        is_on_topic = names_the_tools(self.turn.question, tools)
+        if not self.model.trained_on_tools or self.turn.rounds or is_on_topic:
             return None
         prompt = prompts.tool_prompt(self.request, True) + prompts.NAME_OPENING
         chances = await self.peek(prompt, id_slot=TOOL_SLOT)
@@ -100,4 +115,4 @@ class OneRound(Attempt):
             return None
         draft = await self._answer()
         has_table = any(tool.name == QUERY_TOOL for tool in tools)
-        return None if has_table and self.has_made_up_number(draft) else self.deliver(draft)
+        return None if has_table and draft.is_unfounded else await self._checked(draft)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cascade_nb.core.calls import ToolSpec
+from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.history import describe_call
-from cascade_nb.core.messages import Request
+from cascade_nb.core.messages import Message, Request
 from cascade_nb.providers.local.known_tools import QUERY_TOOL
 from cascade_nb.providers.local.schemas import simplified
 from cascade_nb.providers.local.tables import explained, purpose
@@ -91,15 +91,16 @@ def answer_prompt(request: Request) -> str:
     return chat(system, lines)
 
 
+def result_text(call: ToolCall, result: Message, tools: Sequence[ToolSpec]) -> str:
+    text = f"{purpose(call, tools)}\n{describe_call(call)} returned:\n{explained(result.content)}"
+    return text.lstrip()
+
+
 def _answer_lines(turn: Turn, tools: Sequence[ToolSpec]) -> Iterator[tuple[str, str]]:
     if turn.rounds:
         earlier = [o for round in turn.rounds[:-1] for o in round.outcomes if not o[1].unfinished]
         shown = earlier + turn.rounds[-1].outcomes
-        results = (
-            f"{purpose(call, tools)}\n{describe_call(call)} returned:\n"
-            f"{explained(result.content)}".lstrip()
-            for call, result in shown
-        )
+        results = (result_text(*outcome, tools) for outcome in shown)
         if all(result.is_error for _, result in shown):
             ask = f"Tell me why you could not get the answer to this: {turn.question}"
         else:

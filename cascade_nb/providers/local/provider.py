@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Emit
+from cascade_nb.core.events import BodySent, Emit
 from cascade_nb.core.keys import key_of
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.core.money import Price
 from cascade_nb.core.protocols import Provider
+from cascade_nb.core.text import json_bytes
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.config import ModelConfig
 from cascade_nb.models.wire.openai_chat import ChatProvider
@@ -25,7 +26,7 @@ from cascade_nb.providers.local.server import Launch, Server, running_server
 from cascade_nb.providers.local.stepwise import Stepwise
 
 #: Part of the replay key. Raise it with any change that can alter a bundled model's reply.
-RECIPE_VERSION = 3
+RECIPE_VERSION = 4
 #: The recipe of release 0.1, and what "default" meant there.
 RELEASED_RECIPE, RELEASED_DEFAULT = 1, "1.7b"
 
@@ -48,7 +49,7 @@ class LocalProvider(Provider):
             slots = _recipe(model).slots
             self._launch = Launch(model.name, self._window(model), slots, model.compact_cache)
             self._version = _version(model, RECIPE_VERSION)
-            self.caption = "small demo model"
+            self.caption, self.rewords = "small demo model", True
         elif isinstance(model, HubFile):
             self._launch = Launch(config.name, config.context_window or OWN_FILE_WINDOW)
             self._version = key_of(model.repository, model.file)
@@ -97,6 +98,17 @@ class LocalProvider(Provider):
         prompts = _recipe(self._model).first_prompts(self._model, with_choices(request))
         return max(len(prompt.encode(errors="replace")) for prompt in prompts)
 
+    def body(self, request: Request) -> bytes | None:
+        if not isinstance(self._model, Bundled):
+            return self._chat("http://127.0.0.1", "").body(request)
+        prompt = _recipe(self._model).first_prompts(self._model, with_choices(request))[-1]
+        return json_bytes({"prompt": prompt.rstrip(" ").split("\n")})
+
+    def reworded(self, request: Request) -> dict[str, str]:
+        if not isinstance(self._model, Bundled) or request.messages[-1].role != "tool":
+            return {}
+        return _recipe(self._model).reworded(request)
+
     async def prepare(self, context: RunContext) -> None:
         await self._server(context.emit)
 
@@ -105,10 +117,11 @@ class LocalProvider(Provider):
         if not isinstance(self._model, Bundled):
             return await self._chat(server.address, server.key).complete(request, context)
         limit = request.max_tokens or self.max_tokens
-        recipe = _recipe(self._model)
-        return await recipe(
+        attempt = _recipe(self._model)(
             self._model, server, with_choices(request), limit, self._sampling, context.emit
-        ).reply()
+        )
+        context.emit(BodySent(attempt.body))
+        return await attempt.reply()
 
     async def _server(self, emit: Emit) -> Server:
         return await running_server(self._launch, self._version, emit)

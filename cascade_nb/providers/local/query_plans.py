@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from cascade_nb.core.calls import ToolSpec
-from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, QUERY_TOOL
+from cascade_nb.providers.local.known_tools import DATA_TOOLS, QUERY_TOOL
 from cascade_nb.providers.local.turns import dumps
 
 #: The plans that take no query.
@@ -17,7 +17,7 @@ ACT, DESCRIPTION = "Need: an act.", "Need: a description of the table."
 _COLUMN = re.compile(r'(?:\(|, )(?:"([^"\n]+)"|(\w+)) ([a-z]+)')
 _MOST_COLUMNS = 200
 _GRAMMAR = """
-root ::= " " (measured | chart | "a list of rows" | "a description of the table" | "an act") "."
+root ::= " " (measured | chart | "a list of rows") "." | {}
 measured ::= ("a number" | "an average" | "a " column) ", going by the " (counted | computed)
 chart ::= "a chart of " (column | "the " (counted | computed)) (" against " column)?
 counted ::= "number of rows" | "percentage of rows" | "number of different " column
@@ -31,7 +31,7 @@ quantity ::= {}
 def columns_of(tools: Sequence[ToolSpec]) -> list[tuple[str, str]]:
     """Each name and type. None beside other tools, since the question may be for one of those."""
     about = {tool.name: tool.description for tool in tools}
-    if not {QUERY_TOOL} <= about.keys() <= {QUERY_TOOL, DESCRIBE_TOOL, PLOT_TOOL}:
+    if not {QUERY_TOOL} <= about.keys() <= DATA_TOOLS:
         return []
     found = _COLUMN.findall(about[QUERY_TOOL].partition("\n")[2])
     return [(quoted or bare, kind) for quoted, bare, kind in found]
@@ -43,7 +43,8 @@ def grammar_for(tools: Sequence[ToolSpec]) -> str | None:
         return None
     names = [name for name, _ in columns]
     quantities = [name for name, kind in columns if kind != "text"]
-    return _GRAMMAR.format(one_of(names), one_of(quantities or names))
+    fixed = one_of(plan.removeprefix("Need:") for plan in (DESCRIPTION, ACT))
+    return _GRAMMAR.format(fixed, one_of(names), one_of(quantities or names))
 
 
 def one_of(names: Iterable[str]) -> str:

@@ -1,23 +1,40 @@
 """The lines that SmolLM3 writes at a step, and the checks on a call before it is made."""
 
-import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from cascade_nb.core.calls import ToolSpec
-from cascade_nb.core.messages import Reply
-from cascade_nb.providers.local import grounding, written_calls
+from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.messages import Message, Reply, Request
+from cascade_nb.providers.local import call_grammar, grounding, written_calls
 from cascade_nb.providers.local.attempt import Attempt, Draft
-from cascade_nb.providers.local.schemas import arguments_schema
 from cascade_nb.providers.local.stepwise_prompt import (
     CALL,
+    GENERAL,
     HAVE,
+    IMPOSSIBLE,
     NEED,
+    NOTE_OPENINGS,
     prompt,
 )
 
 _LONGEST_REMARK, LONGEST_CALL = 50, 600
-_SURE_OF_CALL = 0.4
-_NO_ARGUMENT = f"{HAVE}: no value for an argument yet."
+_MOST_CALLS = 20
+#: From this chance, a value that the model was not given counts as worked out.
+_SURE_OF_VALUE = 0.5
+#: After a note, a call needs this share of the chances of calling and of refusing.
+_CALL_SHARE = 0.6
+
+
+class Written(NamedTuple):
+    """One call as the model wrote it."""
+
+    #: None if the text is no call to one of the tools.
+    call: ToolCall | None
+    sureness: float = 0
+    #: The model began another line after it.
+    goes_on: bool = False
+    #: The required arguments that the model made up.
+    lacking: Sequence[str] = ()
 
 
 class Steps(Attempt):
@@ -27,52 +44,86 @@ class Steps(Attempt):
         return opening + written.text.rstrip()
 
     async def _answer(self, opening: str, start: str = "") -> Draft:
-        return await self.draft(prompt(self.request) + opening, start, stop=[f"\n{CALL}:"])
+        """The answer ends where a note would begin, so it is empty if it starts with one."""
+        stops = [f"\n{note}" for note in NOTE_OPENINGS]
+        draft = await self.draft(prompt(self.request) + opening, start, stop=stops)
+        is_note = draft.text.startswith(NOTE_OPENINGS) and not draft.is_shown
+        return draft._replace(text="") if is_note else draft
 
-    async def _call(self, have: str, *, may_refuse: bool = True) -> Reply | None:
-        """None if the model has no new call to make. No tool is ever forced on it."""
-        remark = await self._line(f"{have}\n{NEED}:" + ("" if may_refuse else " first"))
-        return await self._call_after(remark, may_refuse=may_refuse)
-
-    async def _call_after(self, remark: str, *, may_refuse: bool = True) -> Reply | None:
-        text = f"{prompt(self.request)}{remark}\n{CALL}:"
-        tools = {tool.name: tool for tool in self.request.tools}
-        ends = [f"\n{CALL}:", "\nResult"] if tools.keys() & written_calls.IN_A_BLOCK else ["\n"]
-        written = await self.write(text, n_predict=LONGEST_CALL, n_probs=1, stop=ends)
-        item = written_calls.read(written.text, self.request.tools)
-        tool = tools.get(item["name"] if item else written.text.partition("(")[0].strip())
-        if tool and (not item or _invents_a_parameter(item["arguments"], tool)):
-            # With no call to read, it has most often written a placeholder for what it lacks.
-            if (
-                not item
-                and may_refuse
-                and (other := await self._call(_NO_ARGUMENT, may_refuse=False))
-            ):
-                return other
-            written = await self.write(
-                f"{text} {tool.name}(**",
-                n_predict=LONGEST_CALL,
-                json_schema=arguments_schema(tool),
-            )
-            item = next(({"name": tool.name, "arguments": a} for a in written.objects), None)
-        call = self.call_of(item) if item else None
-        if call is None or any(not result.unfinished for result in self.turn.results_of(call)):
+    async def _call(self, have: str = "", *, is_retry: bool = False) -> Reply | None:
+        """Calls after a line on what is needed. None if the model has no new call to make."""
+        remark = await self._line(f"{have}\n{NEED}:".lstrip() + " first" * is_retry)
+        chances = await self.peek(f"{prompt(self.request)}{remark}\n")
+        calling = chances.get(CALL, 0)
+        refusing = chances.get(IMPOSSIBLE, 0) + chances.get(GENERAL, 0)
+        if calling < _CALL_SHARE * (calling + refusing):
             return None
-        sureness = math.exp(sum(logprob for _, logprob in written.scored_tokens))
-        guess = may_refuse and grounding.guessed_argument(
-            call, self.request, sureness > _SURE_OF_CALL
+        return await self._call_after(remark, is_retry=is_retry)
+
+    async def _call_after(self, remark: str, *, is_retry: bool = False) -> Reply | None:
+        """A model that lacks an argument is asked, once, to get that first. It never guesses."""
+        text = prompt(self.request) + (remark and f"{remark}\n")
+        first = await self._written_call(text, insists=is_retry)
+        if first.lacking:
+            have = f"{HAVE}: no {first.lacking[0]} yet."
+            may_get_it = not is_retry and len(self.request.tools) > 1
+            return await self._call(have, is_retry=True) if may_get_it else None
+        if not first.call or not self._is_new(first.call):
+            return None
+        calls = [call for call in await self._with_the_rest(text, first) if self._is_new(call)]
+        confidence = first.sureness if self.request.logprobs else None
+        return Reply(remark, tuple(calls), usage=self.usage, confidence=confidence)
+
+    async def _with_the_rest(self, text: str, last: Written) -> list[ToolCall]:
+        """The calls that the model adds, up to one that would need the result of another."""
+        calls: list[ToolCall] = []
+        while last.call and last.call not in calls and len(calls) < _MOST_CALLS:
+            calls.append(last.call)
+            text += f"{CALL}: {written_calls.written(last.call)}\n"
+            chances = await self.peek(text) if last.goes_on else {}
+            if max(chances, key=chances.__getitem__, default="") != CALL:
+                break
+            last = await self._written_call(text)
+            if last.lacking or not last.call:
+                break
+            if last.call.name != calls[0].name and not self._is_all_asked(last.call):
+                break
+        return calls
+
+    def _is_all_asked(self, call: ToolCall) -> bool:
+        """Whether the question itself gives each argument, so that no result could change it."""
+        alone = Request((Message("user", self.turn.question),))
+        return not any(grounding.guessed_arguments(call, alone, lambda *_: False))
+
+    async def _written_call(self, text: str, *, insists: bool = False) -> Written:
+        tools = {tool.name: tool for tool in self.request.tools}
+        line = await self.write(
+            f"{text}{CALL}:",
+            n_predict=LONGEST_CALL,
+            n_probs=1,
+            grammar=call_grammar.grammar_for(self.request.tools),
+            stop=[] if tools.keys() & written_calls.IN_A_BLOCK else ["\n"],
         )
-        if guess and (other := await self._call(f"{HAVE}: no {guess} yet.", may_refuse=False)):
-            return other
-        confidence = sureness if self.request.logprobs else None
-        return Reply(remark, (call,), usage=self.usage, confidence=confidence)
+        if not (item := written_calls.read(line.text, self.request.tools)):
+            return Written(None)
+        call = self.call_of(item)
+        guesses = grounding.guessed_arguments(
+            call, self.request, lambda name, value: line.chance_of(value, name) > _SURE_OF_VALUE
+        )
+        required = tools[call.name].parameters.get("required", ())
+        # A name may be the id after all, if the model finds no tool to look it up with.
+        names = [] if insists or len(tools) == 1 else grounding.names_as_ids(call, self.request)
+        lacking = [name for name in (*guesses, *names) if name in required]
+        is_code = call.name in written_calls.IN_A_BLOCK
+        goes_on = bool(line.stop) or line.text.endswith("\n")
+        return Written(call, line.chance_of(line.text), goes_on, [] if is_code else lacking)
+
+    def _is_new(self, call: ToolCall) -> bool:
+        return all(result.unfinished for result in self.turn.results_of(call))
 
     async def _call_for_it(self, remark: str, name: str, **arguments: Any) -> Reply:
-        await self.peek(prompt(self.request))  # So that this reply has a usage like any other.
+        """A call that the recipe makes in the model's place."""
+        if not self.usage.input_tokens:
+            await self.peek(prompt(self.request))  # So that this reply has a usage like any other.
         call = self.call_of({"name": name, "arguments": arguments})
         return Reply(remark, (call,), usage=self.usage)
-
-
-def _invents_a_parameter(arguments: dict[str, Any], tool: ToolSpec) -> bool:
-    known = tool.parameters.get("properties")
-    return bool(known and arguments.keys() - known.keys())

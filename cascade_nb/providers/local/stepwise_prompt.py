@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from cascade_nb.core.calls import ToolCall, ToolSpec
-from cascade_nb.core.messages import WRAP_UP_NOTE, Message, Request
+from cascade_nb.core.calls import ToolSpec
+from cascade_nb.core.messages import WRAP_UP_NOTE, Request
 from cascade_nb.core.text import cut_middle
 from cascade_nb.providers.local import categories
 from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
@@ -12,25 +12,26 @@ from cascade_nb.providers.local.lessons import lessons_for
 from cascade_nb.providers.local.lessons.parts import Lesson
 from cascade_nb.providers.local.schemas import Schema, simplified
 from cascade_nb.providers.local.tables import explained, purpose
-from cascade_nb.providers.local.turns import Turn, chat, dumps, turns_of
+from cascade_nb.providers.local.turns import Round, Turn, chat, dumps, turns_of
 from cascade_nb.providers.local.written_calls import written
 
 #: The word that each message of the model starts with.
-GIVEN, GENERAL, IMPOSSIBLE = "Given", "General", "Impossible"
-HAVE, NEED, CALL, ANSWER = "Have", "Need", "Call", "Answer"
+NEED, CALL, ANSWER, GENERAL, IMPOSSIBLE = "Need", "Call", "Answer", "General", "Impossible"
+#: The recipe starts a line with this word to tell the model where it stands.
+HAVE = "Have"
+#: What the lines that are no part of an answer start with. Stored replies may have "Given".
+NOTE_OPENINGS = (*(f"{word}:" for word in (NEED, CALL, HAVE, "Given", "Question")), "Result (")
 
 # The model's own template would add today's date, which no recording could match.
 _HEADER = "## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
 _NO_THOUGHTS = "<think>\n\n</think>\n"
 
 _METHOD = (
-    "You answer with tools, one call at a time. Only the tools know the user's data. "
+    f"Start each reply with {CALL}, {NEED}, {ANSWER}, {GENERAL} or {IMPOSSIBLE}. "
+    "Call a tool only if it is made for the question. Only the tools know the user's data. "
     "Never guess an argument: take it from the question or from a result."
 )
-
-
-_ENOUGH = f"{HAVE}: what was asked."
-_LONGEST_REMINDER = 300
+_LONGEST_REMINDER, _LONGEST_LABEL = 300, 60
 
 
 def prompt(request: Request) -> str:
@@ -107,19 +108,23 @@ def _lines(
             yield "assistant", "\n".join([round.remark, *calls]).strip()
             if not any(result.content or result.call_id for _, result in round.outcomes):
                 break  # A lesson that ends at its call.
-            yield from (("user", _result(*outcome, tools)) for outcome in round.outcomes)
+            yield from (("user", text) for text in results_of(round, tools))
             # Without this it answers whatever the last result answers.
             yield "user", f"Question: {cut_middle(turn.question, _LONGEST_REMINDER)}"
         if turn.answer:
             yield "assistant", _answer(turn) if tools else turn.answer
 
 
-def _result(call: ToolCall, result: Message, tools: Sequence[ToolSpec]) -> str:
-    about = "" if result.is_error else purpose(call, tools)
-    return f"Result{about and f' ({about})'}: {explained(result.content)}"
+def results_of(round: Round, tools: Sequence[ToolSpec]) -> Iterator[str]:
+    """Each result with its tool's purpose, and with its arguments if there are several results."""
+    introduced = set()
+    for call, result in round.outcomes:
+        about = "" if result.is_error or call.name in introduced else purpose(call, tools)
+        introduced.add(call.name)
+        values = cut_middle(", ".join(map(str, call.arguments.values())), _LONGEST_LABEL)
+        label = f" for {values}" if values and len(round.outcomes) > 1 else ""
+        yield f"Result{label}{about and f' ({about})'}: {explained(result.content)}"
 
 
 def _answer(turn: Turn) -> str:
-    if turn.rounds:
-        return f"{turn.verdict or _ENOUGH}\n{ANSWER}: {turn.answer}"
-    return f"{turn.verdict or GENERAL}: {turn.answer}"
+    return f"{turn.verdict or (ANSWER if turn.rounds else GENERAL)}: {turn.answer}"

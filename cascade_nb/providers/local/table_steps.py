@@ -1,12 +1,15 @@
 """The steps of SmolLM3 on a table: a look at its values, a plan, and a check of spelling."""
 
+import re
+
+from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Reply
-from cascade_nb.providers.local import categories, query_plans
-from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
+from cascade_nb.providers.local import categories, frames, query_plans
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.steps import Steps
 from cascade_nb.providers.local.stepwise_prompt import (
     ANSWER,
-    GIVEN,
+    CALL,
     HAVE,
     NEED,
     prompt,
@@ -34,24 +37,48 @@ class TableSteps(Steps):
     async def _is_not_in_the_table(self) -> bool:
         """After so many examples of queries, it would start one for any question."""
         # A follow-up such as "And in 2008?" has no subject of its own.
-        if self._rounds or not query_plans.columns_of(self.request.tools):
+        if self._rounds:
             return False
         chances = await self.peek(prompt(self.request) + _SUBJECT)
         return chances.get(" not", 0) > _ELSEWHERE_CHANCE
 
     async def _look(self) -> Reply | None:
-        columns = categories.worth_a_look(self.request.tools)
-        if not columns or any(round.remark == categories.LOOKING for round in self._rounds):
+        """The recipe's own call for the values of the text columns, once in a conversation."""
+        tools = self.request.tools
+        if any(round.remark == categories.LOOKING for round in self._rounds):
             return None
-        return await self._call_for_it(categories.LOOKING, DESCRIBE_TOOL, columns=columns)
+        if self._may_describe and (columns := categories.worth_a_look(tools)):
+            return await self._call_for_it(categories.LOOKING, DESCRIBE_TOOL, columns=columns)
+        if (code := frames.code_to_look(tools, self.turn.question)) and await self._wants_python():
+            return await self._call_for_it(categories.LOOKING, PYTHON_TOOL, code=code)
+        return None
 
-    async def _first_call(self) -> Reply | None:
-        if grammar := query_plans.grammar_for(self.request.tools):
-            plan = await self._line(f"{NEED}:", grammar=grammar)
-            if plan == query_plans.DESCRIPTION and self._may_describe:
-                return await self._call_for_it(plan, DESCRIBE_TOOL)
-            return None if plan == query_plans.ACT else await self._call_after(plan)
-        return await self._call(await self._line(f"{GIVEN}:"))
+    async def _wants_python(self) -> bool:
+        if len(self.request.tools) == 1:
+            return True
+        chances = await self.peek(f"{prompt(self.request)}{CALL}:")
+        return max(chances, key=chances.__getitem__, default="") == " run"
+
+    async def _respelt(self, call: ToolCall) -> ToolCall:
+        """Python whose filters use the table's own spelling, as 'female' in the place of 'F'."""
+        code = call.arguments.get("code")
+        if call.name != PYTHON_TOOL or not isinstance(code, str):
+            return call
+        seen = {column.name: column for column in categories.seen_in(self._rounds)}
+        for name, value, is_lowered, span in frames.comparisons(code):
+            column = seen.get(name)
+            spelling = column and (column.in_its_case(value) or await self._meant_by(value, column))
+            if spelling and (meant := spelling.lower() if is_lowered else spelling) != value:
+                code = code[: span.start] + repr(meant) + code[span.stop :]
+        return self.call_of({"name": call.name, "arguments": {"code": code}})
+
+    async def _planned_query(self) -> Reply | None:
+        if not (grammar := query_plans.grammar_for(self.request.tools)):
+            return await self._call_after("")
+        plan = await self._line(f"{NEED}:", grammar=grammar)
+        if plan == query_plans.DESCRIPTION and self._may_describe:
+            return await self._call_for_it(plan, DESCRIBE_TOOL)
+        return None if plan == query_plans.ACT else await self._call_after(plan)
 
     async def _check_spelling(self) -> Reply | None:
         """The model cannot know whether a table has 'F' or 'female', so a miss is looked into."""
@@ -80,8 +107,9 @@ class TableSteps(Steps):
         if column.has_others:
             return value
         alike = column.spelt_like(value)
-        if len(value) == len(alike) == 1:
-            return alike[0]  # It wrote an initial, as 'F' for 'female'.
+        is_the_users = value.casefold() in re.findall(r"\w+", self.turn.question.casefold())
+        if len(value) == len(alike) == 1 and not is_the_users:
+            return alike[0]  # The model shortened a word itself, as 'female' to 'F'.
         choices = {f" {categories.quoted(one)}": one for one in alike}
         opening = (
             f"{HAVE}: no row has {value!r}. The {column.name} is one of {column.listing}. "

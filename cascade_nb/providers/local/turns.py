@@ -27,7 +27,7 @@ class Turn:
     question: str
     rounds: list[Round] = field(default_factory=list)
     answer: str = ""
-    #: What the model said before its answer. No history keeps this, but an example shows it.
+    #: What an example says before its answer, if that is not the usual word.
     verdict: str = ""
 
     @property

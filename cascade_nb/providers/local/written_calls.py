@@ -1,11 +1,8 @@
-"""Calls written as Python, which SmolLM3 writes better than JSON, and in fewer tokens."""
+"""Calls written as in Python, which SmolLM3 writes better than JSON, and in fewer tokens."""
 
-import ast
 import json
 import re
-import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
@@ -14,8 +11,10 @@ from cascade_nb.providers.local.turns import dumps
 
 #: Inside a string, the model writes worse code. These tools' one argument, and its language.
 IN_A_BLOCK = {PYTHON_TOOL: ("code", "python"), QUERY_TOOL: ("sql", "sql")}
-_CODE_BLOCK = re.compile(r"\s*(\w+)\s*```\w*\n(.*?)\n```", re.DOTALL)
-_JSON_WORDS = {"true": True, "false": False, "null": None}
+_CODE_BLOCK = re.compile(r"\s*(\w+)\s*```\w*\n(.*?)\n?```", re.DOTALL)
+_CUSTOMARY_NAMES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib.pyplot"}
+_NAME = re.compile(r"\s*([\w-]+)\(")
+_PARAMETER = re.compile(r"(?:, )?([^=]+)=")
 
 
 def written(call: ToolCall) -> str:
@@ -26,37 +25,30 @@ def written(call: ToolCall) -> str:
 
 
 def read(text: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:
-    """The name and arguments of the first call that needs no other's result. Nothing is run."""
-    parameters = {tool.name: list(tool.parameters.get("properties", ())) for tool in tools}
-    block = _CODE_BLOCK.match(text)
-    if block and block[1] in IN_A_BLOCK.keys() & parameters.keys():
-        return {"name": block[1], "arguments": {IN_A_BLOCK[block[1]][0]: block[2]}}
-    nodes = ast.walk(tree) if (tree := _expression(text.strip())) else ()
-    for node in nodes:
-        if isinstance(node, ast.Call) and (name := ast.unparse(node.func)) in parameters:
-            try:
-                given = dict(zip(parameters[name][: len(node.args)], node.args, strict=True))
-                given |= {keyword.arg or "": keyword.value for keyword in node.keywords}
-                arguments = {key: _literal(value) for key, value in given.items()}
-                return {"name": name, "arguments": json.loads(json.dumps(arguments))}
-            except (ValueError, TypeError, RecursionError):
-                continue
-    return None
+    """The name and arguments of a call as `written` gives it. None if it is not whole."""
+    names = {tool.name for tool in tools}
+    if (block := _CODE_BLOCK.match(text)) and block[1] in IN_A_BLOCK.keys() & names:
+        code = with_imports(block[2]) if block[1] == PYTHON_TOOL else block[2]
+        return {"name": block[1], "arguments": {IN_A_BLOCK[block[1]][0]: code}}
+    if not (start := _NAME.match(text)) or start[1] not in names:
+        return None
+    arguments, position = {}, start.end()
+    while not text.startswith(")", position):
+        if not (label := _PARAMETER.match(text, position)):
+            return None
+        try:
+            arguments[label[1]], position = json.JSONDecoder().raw_decode(text, label.end())
+        except (ValueError, RecursionError):
+            return None
+    return {"name": start[1], "arguments": arguments}
 
 
-def _expression(text: str) -> ast.AST | None:
-    """The text as far as the first bracket that makes it whole. A model may chat on after that."""
-    for end in [match.end() for match in re.finditer(r"\)", text)]:
-        with (
-            suppress(SyntaxError, ValueError, RecursionError, MemoryError),
-            warnings.catch_warnings(),
-        ):
-            warnings.simplefilter("ignore")  # Of an unknown escape, as in a regular expression.
-            return ast.parse(text[:end], mode="eval")
-    return None
-
-
-def _literal(node: ast.expr) -> Any:
-    if isinstance(node, ast.Name) and node.id in _JSON_WORDS:
-        return _JSON_WORDS[node.id]
-    return ast.literal_eval(node)
+def with_imports(code: str) -> str:
+    """The model often forgets the customary imports, and mending that would take a whole step."""
+    missing = [
+        f"import {module} as {name}\n"
+        for name, module in _CUSTOMARY_NAMES.items()
+        if re.search(rf"(?<![\w.]){name}\.\w", code)
+        and not re.search(rf"\bas {name}\b|\b{name} ?=", code)
+    ]
+    return "".join(missing) + code

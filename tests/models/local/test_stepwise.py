@@ -73,11 +73,10 @@ def test_the_extremes_of_a_part_are_not_given():
 @pytest.mark.parametrize(
     ("text", "arguments"),
     [
-        (' weather(city="Oslo") and so on)', {"city": "Oslo"}),
-        (' weather("a)b")', {"city": "a)b"}),
-        (' orders(weather("Oslo"))', {"city": "Oslo"}),
-        (" weather(the city)", None),
-        (' weather(__import__("os").getcwd())', None),
+        (' weather(city="a)b, c=d")\n', {"city": "a)b, c=d"}),
+        (' weather(from=[1, {"a": null}], to=true)', {"from": [1, {"a": None}], "to": True}),
+        (' weather(city="Os', None),
+        (' weather(city=__import__("os").getcwd())', None),
     ],
 )
 def test_a_written_call_is_read_and_never_run(text, arguments):
@@ -91,10 +90,29 @@ def test_code_is_written_as_a_block_and_read_back():
     assert item == {"name": call.name, "arguments": call.arguments}
 
 
-@pytest.mark.parametrize(("value", "guess"), [("ADA1234", True), ("Ada", True), ("C71", False)])
-def test_an_id_must_come_from_the_question_or_a_result(value, guess):
-    call = ToolCall("", "orders", {"customer_id": value})
-    assert bool(grounding.guessed_argument(call, request("Ada's orders?", "C71"), True)) == guess
+def test_code_gains_the_customary_imports_that_it_lacks():
+    code = "import pandas as pd\nprint(np.mean(pd.Series([1])), frame.plt.size)"
+    assert written_calls.with_imports(code) == f"import numpy as np\n{code}"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "is_sure", "guesses"),
+    [
+        ({"customer_id": "ADA1234"}, True, ["customer_id"]),
+        ({"customer_id": "C71"}, False, []),
+        ({"city": "Oslo, Norway", "share": 0.05, "all": True}, False, []),
+        ({"city": "Lima", "days": [3]}, False, ["city", "days"]),
+        ({"currency": "NOK"}, True, []),
+    ],
+)
+def test_an_argument_must_come_from_the_question_or_a_result(arguments, is_sure, guesses):
+    call, asked = ToolCall("", "orders", arguments), request("5% of Ada's orders in Oslo?", "C71")
+    assert list(grounding.guessed_arguments(call, asked, lambda *_: is_sure)) == guesses
+
+
+def test_a_name_in_the_place_of_an_id_is_noticed():
+    call = ToolCall("", "orders", {"customer_id": "Ada", "order_id": 7})
+    assert grounding.names_as_ids(call, request("Ada's order 7?")) == ["customer_id"]
 
 
 @pytest.mark.parametrize(
@@ -106,15 +124,9 @@ def test_a_reformatted_call_may_bring_nothing_new(value, is_restated):
 
 
 def test_only_a_number_that_nothing_gave_is_unsupported():
-    assert grounding.unsupported_number("5,076 g, or 37%", "Gentoo,5076.02 0.371") is None
-    assert grounding.unsupported_number("5,086 g", "Gentoo,5076.02") == "5,086"
-
-
-@pytest.mark.parametrize("tense", ["have been", "were", "are being", "will be"])
-def test_an_act_that_no_tool_did_is_noticed(tense):
-    claim = f"The rows {tense} deleted."
-    assert grounding.claims_an_act(claim, request("Delete the rows.", "4"))
-    assert not grounding.claims_an_act(claim, request("What happened to the rows?", "4"))
+    asked = request("How heavy?", "Gentoo,5076.02 0.371")
+    assert grounding.unsupported("5,076 g, or 37%", asked) == []
+    assert grounding.unsupported("5,086 g", asked) == [(0, 5)]
 
 
 def test_the_prompt_only_grows_and_gives_a_results_unit():

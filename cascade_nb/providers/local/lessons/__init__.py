@@ -6,7 +6,7 @@ They are turns of the chat, since the model ignores examples in its instructions
 from collections.abc import Sequence
 
 from cascade_nb.core.calls import ToolSpec
-from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, PYTHON_TOOL, QUERY_TOOL
+from cascade_nb.providers.local.known_tools import DATA_TOOLS, PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.lessons.chains import CHAINS
 from cascade_nb.providers.local.lessons.parts import Lesson
 from cascade_nb.providers.local.lessons.python import PYTHON
@@ -16,5 +16,5 @@ from cascade_nb.providers.local.lessons.sql import SQL_LESSONS
 def lessons_for(tools: Sequence[ToolSpec]) -> list[Lesson]:
     names = {tool.name for tool in tools}
     for_tables = SQL_LESSONS if QUERY_TOOL in names else [PYTHON] * (PYTHON_TOOL in names)
-    has_others = names - {QUERY_TOOL, DESCRIBE_TOOL, PLOT_TOOL, PYTHON_TOOL}
+    has_others = names - DATA_TOOLS - {PYTHON_TOOL}
     return [CHAINS, *for_tables] if has_others or not for_tables else for_tables

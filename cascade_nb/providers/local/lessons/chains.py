@@ -1,6 +1,6 @@
-"""The worked examples for a user's own tools, some of whose calls depend on others."""
+"""The worked examples for a user's own tools: one call, several, a chain, and none."""
 
-from cascade_nb.providers.local.lessons.parts import RADIUM, Lesson, step, tool
+from cascade_nb.providers.local.lessons.parts import RADIUM, Lesson, step, together, tool
 from cascade_nb.providers.local.turns import Turn
 
 CHAINS = Lesson(
@@ -14,54 +14,48 @@ CHAINS = Lesson(
         Turn(
             "Who commands Tern?",
             [
+                step("Need: first its hull id.", "find_hull", "B52", name="Tern"),
                 step(
-                    "Given: the name Tern, but ship takes a hull id.\nNeed: first its hull id.",
-                    "find_hull",
-                    "B52",
-                    name="Tern",
-                ),
-                step(
-                    "Have: its hull id is B52, but not who commands it.\nNeed: the captain of B52.",
+                    "Need: the captain of B52.",
                     "ship",
                     '{"captain": "Moss", "year": 1991}',
                     hull_id="B52",
                 ),
             ],
             "Moss commands Tern.",
-            "Have: the captain is Moss.",
         ),
         Turn("Repaint B52.", answer="I cannot, because no tool does that.", verdict="Impossible"),
         Turn(
-            "Is A17 older than 1980?",
+            "Get the ids of Auk, Puffin and Gull.",
             [
-                step(
-                    "Given: the hull id A17.\nNeed: its year.",
-                    "ship",
-                    '{"captain": "Ito", "year": 1975}',
-                    hull_id="A17",
+                together(
+                    step("", "find_hull", "A17", name="Auk"),
+                    step("", "find_hull", "C3", name="Puffin"),
+                    step("", "find_hull", "D8", name="Gull"),
                 )
             ],
-            "Yes, A17 is from 1975.",
-            "Have: its year is 1975.",
+            "Auk is A17, Puffin is C3 and Gull is D8.",
         ),
-        Turn("Put 'dog' into French.", answer="Chien."),
+        Turn("What makes a ship's hull rust?", answer="Salt water and oxygen do."),
         Turn(
             "What is the id of the lightest ship?",
             [
-                step(
-                    "Given: no name, so I must not guess one.\nNeed: first which ship is lightest.",
-                    "tonnages",
-                    '{"Tern": 730, "Skua": 288}',
-                ),
-                step(
-                    "Have: the lightest is Skua, but not its id.\nNeed: the id of Skua.",
-                    "find_hull",
-                    "F90",
-                    name="Skua",
-                ),
+                step("Need: first which ship is lightest.", "tonnages", '{"Tern": 73, "Skua": 28}'),
+                step("Need: the id of Skua.", "find_hull", "F90", name="Skua"),
             ],
-            "The lightest ship is Skua, at 288 tons, and its id is F90.",
-            "Have: its id is F90.",
+            "The lightest ship is Skua, and its id is F90.",
         ),
+        Turn(
+            "How fast is A17?",
+            answer="I cannot tell, because no tool gives a speed.",
+            verdict="Need: its speed.\nImpossible",
+        ),
+        Turn(
+            "Get the year of my ship.",
+            answer="I cannot, because you have not said which ship.",
+            verdict="Need: first its name.\nImpossible",
+        ),
+        Turn("Put 'dog' into French.", answer="Chien."),
+        Turn("Is A17 older than 1980?", [step("", "ship", "", hull_id="A17")]),
     ],
 )

@@ -24,6 +24,11 @@ def step(remark: str, name: str, result: str, /, **arguments: str) -> Round:
     return Round(remark, [(ToolCall("", name, arguments), Message("tool", result))])
 
 
+def together(*steps: Round) -> Round:
+    """One reply with the calls of all these steps."""
+    return Round("", [outcome for one in steps for outcome in one.outcomes])
+
+
 def frame(*lines: str) -> str:
     """As a table is rendered, but for the counts and types, which the recipe does not read."""
     return "\n".join(["DataFrame: 0 rows x 0 columns", "dtypes: ", *lines])

@@ -1,5 +1,6 @@
 """The worked examples for `run_python`."""
 
+from cascade_nb.providers.local.categories import LOOKING
 from cascade_nb.providers.local.known_tools import PYTHON_TOOL
 from cascade_nb.providers.local.lessons.parts import RADIUM, Lesson, frame, step, tool
 from cascade_nb.providers.local.turns import Turn
@@ -8,50 +9,41 @@ _STAFF = "staff(team text, office text, age int, pay double)"
 # Without this it reads a CSV file that it has made up.
 _LOADED = "# staff is already loaded.\n"
 
+
+def _asked(question: str, code: str, result: str = "", answer: str = "") -> Turn:
+    return Turn(question, [step("", PYTHON_TOOL, result, code=_LOADED + code)], answer)
+
+
 PYTHON = Lesson(
     [tool(PYTHON_TOOL, f"Run Python. The DataFrame {_STAFF} exists.", "code")],
     [
-        Turn(
-            "How many in Sales are over 50?",
-            [
-                step(
-                    "Given: team Sales, age over 50.\nNeed: a count.",
-                    PYTHON_TOOL,
-                    "14",
-                    code=f"{_LOADED}sales = staff[staff['team'].str.lower() == 'sales']\n"
-                    "print(len(sales[sales['age'] > 50]))",
-                )
-            ],
+        _asked(
+            "How many in sales are over 50?",
+            "sales = staff[staff['team'] == 'Sales']\nprint((sales['age'] > 50).sum())",
+            "14",
             "14 people in Sales are over 50.",
-            "Have: the count is 14.",
         ),
         RADIUM,
-        Turn(
+        _asked(
             "Which office has the youngest people?",
-            [
-                step(
-                    "Given: no filter.\nNeed: the mean age for each office.",
-                    PYTHON_TOOL,
-                    frame("office,age", "Rome,44.18", "Bern,37.52"),
-                    code=f"{_LOADED}staff.groupby('office')['age'].mean()",
-                )
-            ],
+            "staff.groupby('office')['age'].mean()",
+            frame("office,age", "Rome,44.18", "Bern,37.52"),
             "Bern has the youngest people, aged 37.5 on average.",
-            "Have: the lowest is Bern.",
         ),
-        Turn(
-            "By how much does pay rise with each year of age?",
-            [
-                step(
-                    "Given: the columns age and pay.\nNeed: the slope of a line.",
-                    PYTHON_TOOL,
-                    "412.6",
-                    code=f"{_LOADED}import numpy as np\n\nrows = staff[['age', 'pay']].dropna()\n"
-                    "slope, intercept = np.polyfit(rows['age'], rows['pay'], 1)\nprint(slope)",
-                )
-            ],
-            "Pay rises by 412.6 with each year of age.",
-            "Have: the slope is 412.6.",
+        _asked(
+            "Drop the pay with a z-score beyond 3 among Bern staff. How many rows go, and by how "
+            "much does pay then rise with each year of age?",
+            "import numpy as np\n"
+            "rows = staff[staff['office'] == 'Bern'].dropna(subset=['age', 'pay'])\n"
+            "z = (rows['pay'] - rows['pay'].mean()) / rows['pay'].std()\n"
+            "kept = rows[z.abs() <= 3]\n"
+            "print('dropped:', len(rows) - len(kept))\n"
+            "print('slope:', np.polyfit(kept['age'], kept['pay'], 1)[0])",
+            "dropped: 2\nslope: 412.6",
+            "2 rows go, and pay then rises by 412.6 with each year of age.",
         ),
     ],
+)
+PYTHON.turns[0].rounds.insert(
+    0, step(LOOKING, PYTHON_TOOL, '{"team": ["Sales"], "office": ["Bern"]}')
 )

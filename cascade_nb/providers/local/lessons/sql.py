@@ -18,12 +18,10 @@ def _lesson(table: str, values: dict[str, str], *turns: Turn) -> Lesson:
     return Lesson(tools, list(turns))
 
 
-def _asked(
-    question: str, need: str, select: str, result: str = "", have: str = "", answer: str = ""
-) -> Turn:
+def _asked(question: str, need: str, select: str, result: str = "", answer: str = "") -> Turn:
     remark, rows = "Need: {}.".format(need.replace(":", ", going by the")), result.split()
     query = step(remark, QUERY_TOOL, frame(*rows) if rows else "", sql=f"SELECT {select}")
-    return Turn(question, [query], answer, f"Have: {have}.")
+    return Turn(question, [query], answer)
 
 
 def _declined(request: str) -> Turn:
@@ -39,7 +37,6 @@ _JOBS = _lesson(
         "a number: number of rows",
         "count(*) AS n FROM jobs WHERE fuel = 'DIESEL' AND garage = 'Rome'",
         "n 14",
-        "n is 14",
         "Rome repaired 14 diesels.",
     ),
     RADIUM,
@@ -48,7 +45,6 @@ _JOBS = _lesson(
         "a garage: total bill",
         "garage, sum(bill) AS total_bill FROM jobs GROUP BY garage",
         "garage,total_bill Rome,9310.5 Bern,7022",
-        "the highest is Rome",
         "Rome made the most, 9310.5 in all.",
     ),
     Turn(
@@ -63,14 +59,12 @@ _JOBS = _lesson(
             )
         ],
         "The chart shows the bill against the hours.",
-        "Have: the chart.",
     ),
     _asked(
         "Where is the work done quickest?",
         "a garage: average hours",
         "garage, avg(hours) AS avg_hours FROM jobs GROUP BY garage",
         "garage,avg_hours Rome,4.18 Bern,3.52",
-        "the lowest is Bern",
         "Bern is quickest, at 3.52 hours on average.",
     ),
     _declined("Drop the Fiat jobs."),

@@ -1,0 +1,24 @@
+"""The model's own judgement of whether a request, or a tool, changes something."""
+
+from cascade_nb.core.text import cut_middle, one_line
+from cascade_nb.providers.local.turns import chat
+
+_TASK = "Label each line: change (it alters, sends or books something) or read (it gets facts)."
+_EXAMPLES = """\
+Delete the old files. -> change
+How many were cancelled? -> read
+Find the address of a shop. -> read
+Can you move my seat? -> change
+Work out the total. -> read
+"""
+_LONGEST = 160
+
+
+def prompt(text: str) -> str:
+    return f"{chat(_TASK, [])}{_EXAMPLES}{cut_middle(one_line(text, 10_000), _LONGEST)} ->"
+
+
+def chance_of_change(chances: dict[str, float]) -> float:
+    """From the chances of the word that follows the prompt."""
+    changing, reading = chances.get(" change", 0), chances.get(" read", 0)
+    return changing / (changing + reading) if changing else 0

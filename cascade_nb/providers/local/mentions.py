@@ -1,0 +1,49 @@
+"""Whether a question names something, judged by spelling alone and so in any language."""
+
+import re
+from collections.abc import Iterator
+
+from cascade_nb.core.calls import ToolSpec
+from cascade_nb.providers.local.query_plans import columns_of
+from cascade_nb.providers.local.schemas import simplified
+
+
+def words(text: str) -> set[str]:
+    """Those of three letters or more, since shorter ones match by chance."""
+    return set(re.findall(r"[^\W\d_]{3,}", text.casefold()))
+
+
+def _is_form_of(typed: str, word: str) -> bool:
+    """A long word may change its ending, as "comedy" does in "comedies"."""
+    short, long = sorted((typed, word), key=len)
+    if len(short) <= 4:
+        return long.startswith(short) and len(long) - len(short) <= 1
+    return long.startswith(short[:-1]) and len(long) - len(short) <= 2
+
+
+def _found(name: str, text: str) -> list[bool]:
+    typed = words(text)
+    return [any(_is_form_of(one, word) for one in typed) for word in words(name)]
+
+
+def mentions(text: str, name: str) -> bool:
+    """Whether the text has every word of the name."""
+    return all(_found(name, text) or [False])
+
+
+def shares_a_word(text: str, name: str) -> bool:
+    return any(_found(name, text))
+
+
+def names_the_tools(question: str, tools: tuple[ToolSpec, ...]) -> bool:
+    """Whether the question has a word from the names of the tools, or of what they work on."""
+    return shares_a_word(question, " ".join(_names(tools)))
+
+
+def _names(tools: tuple[ToolSpec, ...]) -> Iterator[str]:
+    yield from (name for name, _ in columns_of(tools))
+    for tool in tools:
+        yield tool.name
+        yield from re.findall(r"(?m)^(\w+)[(:]", tool.description)  # A table or a variable.
+        for name, schema in simplified(tool.parameters).get("properties", {}).items():
+            yield f"{name} {schema.get('enum', '')}"

@@ -1,0 +1,192 @@
+"""What the recipes do with what a model writes. The model's words are scripted here."""
+
+import math
+
+import pandas as pd
+import pytest
+
+from cascade_nb import Agent, ModelConfig, events, python_tool
+from cascade_nb.core.messages import Usage
+from cascade_nb.display.saved import bundle_of
+from cascade_nb.providers.local import arithmetic, attempt, provider, stepwise
+from cascade_nb.providers.local.completion import Completion
+from cascade_nb.providers.local.mentions import mentions
+
+CALLS, ANSWERS = {"Call": 0.9}, {"Answer": 0.9}
+SALES = {"north": 1840, "south": 2315, "east": 990, "west": 2290}
+
+
+def sales(region: str) -> int:
+    """A region's sales, in euros."""
+    return SALES[region]
+
+
+@pytest.fixture
+def ask(monkeypatch):
+    """Runs a question on a script. Text is what the model writes, and a dict is its chances."""
+
+    async def nothing(*_):
+        pass
+
+    async def run(question, *script, tools=(sales,), size="3b"):
+        script = list(script)
+
+        async def generate(server, prompt, on_text=None, **settings):
+            run.prompts.append(prompt)
+            if isinstance(next_up := script.pop(0), dict):
+                assert settings["n_predict"] == 1, prompt[-200:]
+                top = [{"token": word, "logprob": math.log(p)} for word, p in next_up.items()]
+                return Completion("", [{"top_logprobs": top}], Usage(9, 1))
+            stop = next((one for one in settings.get("stop", ()) if one in next_up), "")
+            text = next_up.partition(stop)[0] if stop else next_up
+            if on_text:
+                on_text(text)
+            return Completion(text, [{"token": text, "logprob": -2}], Usage(9, 1), stop=stop)
+
+        run.prompts = []
+        monkeypatch.setattr(attempt, "generate", generate)
+        seen = []
+        result = await Agent(model=ModelConfig(size, "local"), tools=tools).run(
+            question, on_event=seen.append
+        )
+        assert script == []
+        assert "".join(e.text for e in seen if isinstance(e, events.TextDelta)) == result.content
+        return result
+
+    monkeypatch.setattr(provider, "running_server", nothing)
+    monkeypatch.setattr(stepwise, "load_opening", nothing)
+    return run
+
+
+def calls_for(*regions):
+    lines = [part for one in regions for part in (CALLS, f' sales(region="{one}")\n')]
+    return [*lines[:-1], lines[-1].rstrip()]
+
+
+TOTAL = f"Total the sales of {', '.join(SALES)}."
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        [" It is 1840 + 2315 + 990 + 2290 = 7775 euros.", " euros."],
+        [" It is 7775 euros.", "1840 + 2315 + 990 + 2290)", " euros."],
+    ],
+)
+async def test_every_call_is_made_and_the_total_is_calculated(ask, script):
+    result = await ask(TOTAL, *calls_for(*SALES), ANSWERS, *script)
+    assert [one.result for one in result.tool_results] == list(SALES.values())
+    assert result.content == "It is 1840 + 2315 + 990 + 2290 = 7435 euros."
+
+
+async def test_a_total_that_is_right_keeps_its_words(ask):
+    result = await ask(TOTAL, *calls_for("north", "east"), ANSWERS, " 2,830 in all.", "1840 + 990)")
+    assert result.content == "2,830 in all."
+
+
+@pytest.mark.parametrize(
+    ("number", "formula", "expected"),
+    [
+        ("$1,900.00", "(1840 + 2315) / 2", "$2,077.50"),
+        ("38%", "124 / 344", "36.05%"),
+        ("36%", "124 / 344", "36%"),
+        ("1969", "40 + 2", None),
+        ("40", "1 / 0", None),
+    ],
+)
+def test_a_number_is_corrected_only_by_a_formula_that_comes_near_it(number, formula, expected):
+    assert arithmetic.corrected(number, formula, is_stated=False) == expected
+
+
+@pytest.mark.parametrize("text", ["2^3 + 40 = ", "5% of x + 3 + 40 = ", "Half is "])
+def test_a_part_of_a_formula_is_not_taken_for_the_whole(text):
+    assert arithmetic.formula_before(text) is None
+
+
+@pytest.mark.parametrize("note", [" Need: the south.", " The north has 1840.\nNeed: the south."])
+async def test_a_note_in_the_answer_leads_to_its_call(ask, note):
+    script = [*calls_for("north"), ANSWERS, note, " the south.", *calls_for("south"), ANSWERS]
+    result = await ask("Sales in the north and south?", *script, " 1840 and 2315.")
+    assert (result.content, len(result.tool_results)) == ("1840 and 2315.", 2)
+
+
+async def test_a_note_that_leads_to_no_call_is_not_the_answer(ask):
+    script = [*calls_for("north"), ANSWERS, " Need: more.", " more.", {"Impossible": 0.9}]
+    result = await ask("Sales in the north?", *script, " find more.")
+    assert result.content == "I could not find more."
+
+
+async def test_a_call_whose_argument_stays_a_guess_is_not_made(ask):
+    script = [*calls_for("west"), " the region.", *calls_for("west"), " tell which region."]
+
+    def costs():
+        """The costs."""
+
+    result = await ask("How are sales?", *script, tools=[sales, costs])
+    assert (result.content, result.tool_results) == ("I cannot tell which region.", [])
+
+
+@pytest.mark.parametrize(
+    ("judgements", "remark"),
+    [
+        ([{" read": 0.9, " change": 0.1}], ""),
+        ([{" change": 0.9}, {" change": 0.9}], ""),
+        ([{" change": 0.9}, {" read": 0.9}], f"\n\n{attempt.NOT_DONE}"),
+    ],
+)
+async def test_the_model_judges_an_act_and_its_answer_is_never_replaced(ask, judgements, remark):
+    answer, doubts = "1840 orders were refunded.", {"Answer": 0.8, "Impossible": 0.1}
+    question = "How many were shipped and refunded in the north?"
+    result = await ask(question, *calls_for("north"), doubts, f" {answer}", *judgements)
+    assert result.content == answer + remark
+
+
+async def test_code_that_fails_is_written_again_until_it_differs(ask):
+    script = [CALLS, " run_python\n```python\nprint(a)\n```", " a is not defined."]
+    script += ["print(a)\n```", "print(41)\n```", ANSWERS, " It is 41."]
+    result = await ask("What is it?", *script, tools=[python_tool({}, False)])
+    assert [one.state for one in result.tool_results] == ["error", "ok"]
+    assert result.content == "It is 41."
+
+
+async def test_the_view_has_the_text_that_the_recipe_sent(ask):
+    def all_sales():
+        """Each region's sales."""
+        return SALES
+
+    script = [CALLS, " all_sales()", ANSWERS, " The south."]
+    result = await ask("Who sells most?", *script, tools=[all_sales])
+    [sent] = (event.text for event in result.events if isinstance(event, events.ResultReworded))
+    assert sent in ask.prompts[-1]
+    assert "Highest: south (2315)" in bundle_of(result)["text/html"]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "is_ranked"), [("none", False), ("most: big", True)], ids=["interest", "most"]
+)
+async def test_the_smaller_model_says_whether_a_table_is_ranked(ask, verdict, is_ranked):
+    def interest():
+        """Interest by region."""
+        return SALES
+
+    script = ['[{"name": "interest", "arguments": {}}]', verdict, "South.", {" read": 0.9}]
+    await ask("Who pays most interest?", *script, tools=[interest], size="1.7b")
+    assert ("The most is south (2315)" in ask.prompts[2]) == is_ranked
+
+
+@pytest.mark.parametrize(
+    ("name", "is_mentioned"),
+    [("Comedy", True), ("OLD_TOWN", True), ("male", False), ("Draw", False), ("F", False)],
+)
+def test_a_value_is_mentioned_in_any_of_its_forms(name, is_mentioned):
+    assert mentions("Do females in the old town like comedies or drama?", name) == is_mentioned
+
+
+async def test_python_gets_the_values_that_are_mentioned_and_the_tables_spelling(ask):
+    birds = pd.DataFrame({"kind": ["Tern", "Skua", "Tern"], "sex": ["female", "male", "male"]})
+    code = "print(((birds['kind'].str.lower() == 'Tern') & (birds['sex'] == 'F')).sum())"
+    script = [CALLS, f" run_python\n```python\n{code}\n```", ANSWERS, " One."]
+    tools = [python_tool({"birds": birds}, False)]
+    result = await ask("How many terns are females?", *script, tools=tools)
+    assert "Mentions: kind 'Tern', sex 'female'" in ask.prompts[1] and "Skua" not in ask.prompts[1]
+    assert result.tool_results[-1].seen == "1"
