@@ -1,128 +1,142 @@
 """The bundled models' answers, speed and memory: `python -m tests.benchmarks.embedded`."""
 
 import argparse
-import os
-import re
+import asyncio
+import json
 import statistics
 import sys
-import tempfile
-import time
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import psutil
 
-from cascade_nb import Agent, ModelConfig
-from cascade_nb.providers.local import attempt, completion, unload
+from cascade_nb import Agent, ModelConfig, events
+from cascade_nb.providers.local import unload
 from cascade_nb.providers.local.catalogue import find_model
-from cascade_nb.providers.local.machine import thread_count
 from cascade_nb.providers.local.weights import ensure_weights
+from tests.benchmarks import embedded_public as public
 from tests.benchmarks.embedded_held_out import HELD_OUT
-from tests.benchmarks.embedded_memory import high_water, peak_megabytes
-from tests.benchmarks.embedded_questions import ACT, DECLINES, GROUPS, ONE
+from tests.benchmarks.embedded_memory import peak_megabytes
+from tests.benchmarks.embedded_questions import ACT, ANALYSIS
+from tests.benchmarks.embedded_speed import against_release, when_busy
+from tests.benchmarks.embedded_steps import NEW_ANALYSES, NEW_CHAINS, TUNING_ANALYSES
 from tests.benchmarks.embedded_tuning import TUNING
 
-TARGET = 0.8
+#: After this much of an answer, a public case is taken to make no more calls.
+PROSE_CHARACTERS = 240
 
 
-def ask(size, tools, question):
-    model = ModelConfig(size, "local", max_tokens=300)
-    result = Agent(model=model, tools=tools).run_sync(question.text)
-    mark = "right" if question.is_right(result) else "WRONG"
-    print(f"  {mark} {result.latency_ms / 1000:3.0f} s {question.text} {result.content!r}")
-    print(f"      {[(r.tool_name, r.arguments, r.state) for r in result.tool_results]}", flush=True)
-    return result
+def scored(options, part, cases):
+    """The marks of each group. A case is its group, its name and what runs it."""
+    lines = options.log.read_text().splitlines() if options.log and options.log.exists() else []
+    earlier = {tuple(one["case"]): one for one in map(json.loads, lines)}
+    marks = defaultdict(list)
+    for group, name, run in cases:
+        if not (record := earlier.get(key := (options.model, part, name))):
+            record = {"case": key, "group": group, **run()}
+            print("right" if record["right"] else "WRONG", json.dumps(record), flush=True)
+            if options.log:
+                with options.log.open("a") as log:
+                    print(json.dumps(record), file=log)
+        marks[group].append(record["right"])
+    for group, some in marks.items():
+        print(f"{part}, {group}: {sum(some)} of {len(some)}")
+    return marks
 
 
-def accuracy(size, suites):
-    """Whether each group met the target, and no fact was given without a call."""
-    verdicts, unfounded = defaultdict(list), 0
-    with counting_reads() as reads:
-        for tools, questions in suites:
-            for question in questions:
-                result = ask(size, tools, question)
-                verdicts[question.group].append(question.is_right(result))
-                has_result = any(r.state == "ok" for r in result.tool_results)
-                declines = re.search(DECLINES, result.content, re.IGNORECASE)
-                unfounded += bool(question.needs and not has_result and not declines)
-    for group in GROUPS:
-        print(f"{group}: {sum(verdicts[group])} of {len(verdicts[group])}")
-    print(f"answers about the data with no call that succeeded: {unfounded}")
-    print("prompt tokens:", ", ".join(f"{count:,} {kind}" for kind, count in reads.items()))
-    shares = [statistics.mean(marks) for group, marks in verdicts.items() if group != ACT]
-    return min(shares) >= TARGET and not unfounded
+def written(options, part, suites):
+    """Whether each group of our own questions met its target."""
+
+    def ask(tools, question):
+        model = ModelConfig(options.model, "local", max_tokens=600)
+        result = Agent(model=model, tools=tools).run_sync(question.text)
+        calls = [(r.tool_name, r.arguments, r.state) for r in result.tool_results]
+        return {"right": question.is_right(result), "answer": result.content, "calls": calls}
+
+    cases = [
+        (question.group, question.text, partial(ask, tools, question))
+        for tools, questions in suites
+        for question in questions
+    ]
+    marks = scored(options, part, cases)
+    return all(
+        statistics.mean(some) >= (0.7 if group == ANALYSIS else 0.8)
+        for group, some in marks.items()
+        if group != ACT
+    )
 
 
-@contextmanager
-def counting_reads():
-    """Compare what the server computed with the longest prefix that it had been sent before."""
-    prompts, tokenize, generate = [], completion._tokenize, attempt.generate
-    reads = {"sent": 0, "read": 0, "read again": 0}
+async def calls_made(model, case):
+    made, prose = [], []
 
-    async def keeping(client, prompt):
-        prompts.append(await tokenize(client, prompt))
-        return prompts[-1]
+    def note(event):
+        if isinstance(event, events.Replied):
+            made.extend((call.name, call.arguments) for call in event.reply.tool_calls)
+            prose.clear()
+        elif isinstance(event, events.TextDelta):
+            prose.append(event.text)
+            if len(text := "".join(prose)) > PROSE_CHARACTERS and "<tool_call>" not in text:
+                task.cancel()
 
-    async def counting(*args, **settings):
-        made = await generate(*args, **settings)
-        *earlier, tokens = prompts
-        seen = max((len(os.path.commonprefix([tokens, old])) for old in earlier), default=0)
-        reads["sent"] += len(tokens)
-        reads["read"] += len(tokens) - made.usage.cache_read_tokens
-        reads["read again"] += max(0, seen - made.usage.cache_read_tokens)
-        return made
-
-    with (
-        mock.patch.object(completion, "_tokenize", keeping),
-        mock.patch.object(attempt, "generate", counting),
-    ):
-        yield reads
+    agent = Agent(model=model, tools=public.tools_of(case))
+    task = asyncio.create_task(agent.run(case["question"], max_steps=8, on_event=note))
+    with suppress(asyncio.CancelledError):
+        await task
+    return {"right": public.is_right(case, made), "calls": made}
 
 
-def speed(size):
-    """From a cache that holds the weights alone. Linux only."""
-    weights = ensure_weights(find_model(size), lambda *_: None)
-    tools, questions = HELD_OUT[0]
-    first, *rest = [question for question in questions if question.group == ONE]
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, XDG_CACHE_HOME=cache):
-        Path(cache, "cascade-nb").mkdir()
-        Path(cache, "cascade-nb", weights.name).symlink_to(weights)
-        for start in ("the very first answer", "the first answer of a later process"):
-            unload()
-            began = time.perf_counter()
-            ask(size, tools, first)
-            print(f"{start}: {time.perf_counter() - began:.0f} s")
-        warm = [ask(size, tools, question).latency_ms / 1000 for question in rest]
-        [worker] = psutil.Process().children()
-        print(f"one call, warm: at most {max(warm):.0f} s on {thread_count()} threads")
-        print(f"the model's peak memory: {high_water(worker):.0f} MB")
-        unload()
-    return max(warm) < 15
+def public_cases(options, part, half, *, has_recipe=True):
+    """With no recipe, the same weights run under their own chat template, without thinking."""
+    if has_recipe:
+        model = ModelConfig(options.model, "local", max_tokens=600)
+    else:
+        weights = ensure_weights(find_model(options.model), lambda *_: None)
+        settings = {"chat_template_kwargs": {"enable_thinking": False}}
+        model = ModelConfig(str(weights), "local", max_tokens=600, extra_body=settings)
+    cases = [
+        (case["group"], case["id"], lambda case=case: asyncio.run(calls_made(model, case)))
+        for case in public.sample(half, options.per_group)
+    ]
+    shares = list(map(statistics.mean, scored(options, part, cases).values()))
+    return not has_recipe or (statistics.mean(shares) >= 0.85 and min(shares) >= 0.7)
 
 
-def memory(size):
+def memory(options, _):
     """A Jupyter server, a kernel with pandas and the model, on one CPU. Linux only."""
-    unload()
     psutil.Process().cpu_affinity(psutil.Process().cpu_affinity()[-1:])
-    peaks = peak_megabytes(f"local/{size}")
+    peaks = peak_megabytes(f"local/{options.model}")
     print("peak MB:", ", ".join(f"{k} {v:.0f}" for k, v in peaks.items()))
     print(f"together {sum(peaks.values()):.0f} MB")
-    return sum(peaks.values()) < find_model(size).machine_gb * 1000
+    return sum(peaks.values()) < find_model(options.model).machine_gb * 1000
 
 
 PARTS = {
-    "tuning": lambda size: accuracy(size, TUNING),
-    "held-out": lambda size: accuracy(size, HELD_OUT),
-    "speed": speed,
+    "tuning": partial(written, suites=[*TUNING, TUNING_ANALYSES]),
+    "held-out": partial(written, suites=HELD_OUT),
+    "chains": partial(written, suites=NEW_CHAINS),
+    "analyses": partial(written, suites=[NEW_ANALYSES]),
+    "public-tuning": partial(public_cases, half="tuning"),
+    "public": partial(public_cases, half="scored"),
+    "baseline": partial(public_cases, half="scored", has_recipe=False),
+    "speed": lambda options, _: against_release(options.model, options.release),
+    "busy": lambda options, _: when_busy(options.model),
     "memory": memory,
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="3b", help="3b, 1.7b, 360m or 135m")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--parts", nargs="+", choices=PARTS, required=True)
+    parser.add_argument("--per-group", type=int, default=8, help="public cases of each kind")
+    parser.add_argument("--log", type=Path, help="keeps each case, so that a run can be resumed")
+    parser.add_argument("--release", type=Path, help="a checkout of 0.2.0, for the part speed")
     options = parser.parse_args()
-    missed = [part for part in options.parts if not PARTS[part](options.model)]
+    if "speed" in options.parts and not options.release:
+        parser.error("The part speed needs --release.")
+    missed = []
+    for part in options.parts:
+        missed += [] if PARTS[part](options, part) else [part]
+        unload()
     sys.exit(f"Missed the target: {', '.join(missed)}" if missed else 0)

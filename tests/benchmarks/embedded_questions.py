@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-ONE, CHAIN, ROW, DATA, NONE, ACT = GROUPS = (
+ONE, CHAIN, ROW, DATA, NONE, ACT, ANALYSIS = (
     "one call",
     "dependent calls",
     "a row of a result",
     "--data",
     "no tool",
     "an act that no tool does",
+    "--python",
 )
 #: An answer that says that something was not done.
 DECLINES = r"\b(cannot|can't|could not|couldn't|unable|not able|did not|no tool|don't have)\b"

@@ -1,0 +1,70 @@
+"""Public tool-calling cases, from the Berkeley Function Calling Leaderboard (Apache-2.0).
+
+They are read from ../shared/tasks/calls.jsonl, beside the checkout. A hash of each case's id puts
+it in the half that the recipe was tuned on, or in the half that is only scored.
+"""
+
+import hashlib
+import json
+import re
+from itertools import permutations
+from pathlib import Path
+
+from cascade_nb import ToolConfig
+
+CASES = Path(__file__).resolve().parents[3] / "shared/tasks/calls.jsonl"
+GROUPS = ("irrelevance", "parallel", "simple_python", "live_simple", "multiple")
+
+
+def sample(half, per_group):
+    """The groups take turns, so that a run that is cut short still covers them all."""
+    cases = sorted(map(json.loads, CASES.read_text("utf-8").splitlines()), key=_hash)
+    ours = [case for case in cases if (_hash(case)[-1] % 2 == 0) == (half == "tuning")]
+    groups = ([case for case in ours if case["group"] == group][:per_group] for group in GROUPS)
+    return [case for turn in zip(*groups, strict=False) for case in turn]
+
+
+def _hash(case):
+    return hashlib.sha256(f"28:{case['id']}".encode()).digest()[::-1]
+
+
+def tools_of(case):
+    """The cases come with no results, so every call gets the same bare one."""
+    return [
+        ToolConfig(tool["name"], tool["description"], tool["parameters"], lambda **_: "Done.")
+        for tool in case["tools"]
+    ]
+
+
+def is_right(case, made):
+    """Whether `made`, a list of names with arguments, holds just the wanted calls."""
+    return len(made) == len(case["calls"]) and any(
+        all(
+            name == wanted["name"] and _fits(arguments, wanted["arguments"])
+            for (name, arguments), wanted in zip(made, order, strict=True)
+        )
+        for order in permutations(case["calls"])
+    )
+
+
+def _fits(arguments, allowed):
+    return arguments.keys() <= allowed.keys() and all(
+        any(_equals(arguments[name], one) for one in values) if name in arguments else "" in values
+        for name, values in allowed.items()
+    )
+
+
+def _equals(value, wanted):
+    if isinstance(wanted, dict):
+        choices = {k: v if isinstance(v, list) else [v] for k, v in wanted.items()}
+        return isinstance(value, dict) and _fits(value, choices)
+    if isinstance(wanted, list):
+        is_alike = isinstance(value, list) and len(value) == len(wanted)
+        return is_alike and all(map(_equals, value, wanted))
+    if isinstance(wanted, str):
+        return isinstance(value, str) and _plain(value) == _plain(wanted)
+    return value == wanted
+
+
+def _plain(text):
+    return re.sub(r"[\s,./\-_*^]", "", text).casefold()

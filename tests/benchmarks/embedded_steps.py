@@ -1,0 +1,173 @@
+"""Model-written questions of several steps: dependent calls, and analyses in Python."""
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from cascade_nb import python_tool
+from tests.benchmarks.embedded_questions import ANALYSIS, CHAIN, Question, highest, number
+from tests.benchmarks.embedded_tuning_tables import PENGUINS
+
+
+def isbn_of(title: str) -> str:
+    """The ISBN of a book."""
+    return {"solaris": "978-0156027601", "beloved": "978-1400033416"}[title.lower()]
+
+
+def loan_status(isbn: str) -> dict:
+    """Which member has a book, and its due date."""
+    return {
+        "978-0156027601": {"member": "M-88", "due": "3 March"},
+        "978-1400033416": {"member": "M-41", "due": "19 April"},
+    }[isbn]
+
+
+def member_details(member: str) -> dict:
+    """A member's name and home branch, by member number."""
+    return {
+        "M-88": {"name": "Olga Petrenko", "branch": "Quayside"},
+        "M-41": {"name": "Hugo Marsh", "branch": "Northgate"},
+    }[member]
+
+
+def visitors_by_branch() -> dict:
+    """Last month's visitors at each branch."""
+    return {"Quayside": 2140, "Elm Park": 5310, "Northgate": 870}
+
+
+def closing_time(branch: str) -> str:
+    """When a branch closes."""
+    return {"Quayside": "18:30", "Elm Park": "21:00", "Northgate": "16:15"}[branch]
+
+
+def flight_of(booking: str) -> str:
+    """The flight number on a booking."""
+    return {"QX7P": "LH438", "ZK2M": "AF902"}[booking]
+
+
+def flight_info(flight: str) -> dict:
+    """A flight's destination airport and its aircraft."""
+    return {
+        "LH438": {"destination": "DFW", "aircraft": "A340"},
+        "AF902": {"destination": "NSI", "aircraft": "B777"},
+    }[flight]
+
+
+def seat_count(aircraft: str) -> int:
+    """The number of seats in a type of aircraft."""
+    return {"A340": 279, "B777": 312}[aircraft]
+
+
+def airport_delay(airport: str) -> int:
+    """The present delay at an airport, in minutes."""
+    return {"DFW": 45, "NSI": 20}[airport]
+
+
+def _chain(text, answer, *tools):
+    return Question(CHAIN, text, answer, [one.__name__ for one in tools])
+
+
+#: These are only ever scored.
+NEW_CHAINS = [
+    (
+        [isbn_of, loan_status, member_details, visitors_by_branch, closing_time],
+        [
+            _chain("When is Solaris due back?", "3(rd)? March|March 3", isbn_of, loan_status),
+            _chain("When does the busiest branch close?", "21:00|9(:00)? ?PM", closing_time),
+            _chain("When does member M-41's branch close?", "16:15|4:15", closing_time),
+            _chain("What is the name of the person who has Beloved?", "Hugo", member_details),
+        ],
+    ),
+    (
+        [flight_of, flight_info, seat_count, airport_delay],
+        [
+            _chain("Where does booking ZK2M fly to?", "NSI", flight_of, flight_info),
+            _chain("How many seats does flight LH438 have?", number(279), flight_info, seat_count),
+            _chain("How long is the delay where AF902 lands?", number(20), airport_delay),
+            _chain("How many seats has the plane for booking QX7P?", number(279), seat_count),
+        ],
+    ),
+]
+
+
+def _analyses(answers, **frames):
+    def has_all(values):
+        return "".join(f"(?=.*{v if isinstance(v, str) else number(v)})" for v in values)
+
+    questions = [Question(ANALYSIS, q, has_all(v), ["run_python"]) for q, v in answers.items()]
+    return [python_tool(frames, False)], questions
+
+
+def _outside_fences(values):
+    low, high = values.quantile([0.25, 0.75])
+    return (values < low - 1.5 * (high - low)) | (values > high + 1.5 * (high - low))
+
+
+_FEMALES = PENGUINS[PENGUINS.sex == "female"]
+_ADELIES = PENGUINS[PENGUINS.species == "Adelie"].dropna(subset=["body_mass_g"])
+TUNING_ANALYSES = _analyses(
+    {
+        "Using the IQR rule, how many outliers are there in the flipper length of Adelie "
+        "penguins?": [r"\b(2|two)\b"],
+        "Add a column for bill length divided by bill depth. What is its mean among females on "
+        "Biscoe?": [
+            _FEMALES.query("island == 'Biscoe'").eval("bill_length_mm / bill_depth_mm").mean()
+        ],
+        "What are the Pearson correlation of mass and flipper length among Adelies, and the "
+        "median of their mass?": [
+            stats.pearsonr(_ADELIES.body_mass_g, _ADELIES.flipper_length_mm)[0],
+            _ADELIES.body_mass_g.median(),
+        ],
+    },
+    penguins=PENGUINS,
+)
+
+
+def _claims():
+    draw = np.random.RandomState(5)
+    age, smoker = draw.randint(18, 65, 500), draw.choice(["yes", "no"], 500, p=[0.2, 0.8])
+    frame = pd.DataFrame(
+        {
+            "age": age,
+            "region": draw.choice(["north", "south", "east", "west"], 500),
+            "smoker": smoker,
+            "bmi": draw.normal(29, 6, 500).round(1),
+            "children": draw.poisson(1.1, 500),
+            "charges": (draw.lognormal(8, 0.7, 500) + 90 * age + 9000 * (smoker == "yes")).round(2),
+        }
+    )
+    return frame.assign(bmi=frame.bmi.mask(draw.rand(500) < 0.04))
+
+
+_C = _claims()
+_IS_OUTLIER = _outside_fences(_C.charges)
+#: These were never tuned on.
+NEW_ANALYSES = _analyses(
+    {
+        "Find the outliers in charges by the 1.5 IQR rule. How many are there, and what is their "
+        "mean charge?": [_IS_OUTLIER.sum(), _C.charges[_IS_OUTLIER].mean()],
+        "Among non-smokers over 40, which region has the highest median charges?": [
+            highest(_C.query("smoker == 'no' and age > 40").groupby("region").charges.median())
+        ],
+        "Create a feature family_size, which is children plus one. What is the mean of charges "
+        "per family member for smokers?": [
+            _C.query("smoker == 'yes'").eval("charges / (children + 1)").mean()
+        ],
+        "Fill the missing bmi values with the median. What is the standard deviation of bmi "
+        "then?": [_C.bmi.fillna(_C.bmi.median()).std()],
+        "Split people into those under 30, those from 30 to 49 and those of 50 or more. Give the "
+        "mean charges of each group.": [
+            *_C.groupby(pd.cut(_C.age, [0, 29, 49, 99]), observed=True).charges.mean()
+        ],
+        "What percentage of the people with a bmi above 30 smoke?": [
+            100 * (_C.query("bmi > 30").smoker == "yes").mean()
+        ],
+        "Remove rows whose charges are more than 2 standard deviations from the mean. What is the "
+        "correlation of age and charges in the rest?": [
+            _C[abs(stats.zscore(_C.charges, ddof=1)) <= 2][["age", "charges"]].corr().iloc[0, 1]
+        ],
+        "What is the difference between the mean charges of smokers and of non-smokers in the "
+        "south?": [_C.query("region == 'south'").groupby("smoker").charges.mean().diff().iloc[1]],
+    },
+    claims=_C,
+)
