@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 from cascade_nb.core.text import one_line, suggestion
 from cascade_nb.exceptions import ToolConfigurationError
@@ -75,6 +76,10 @@ def locate(root: Path, path: str, can_list: bool = True) -> Path:
         target.stat()
     except (FileNotFoundError, NotADirectoryError):
         nearby = visible(target.parent) if target.parent.is_dir() else []
+        # A Mac may save é as two characters, which a model cannot tell from one.
+        same = (one for one in nearby if normalize("NFC", one) == normalize("NFC", target.name))
+        if (name := next(same, target.name)) != target.name:
+            return locate(root, str(target.with_name(name)), can_list)
         hint = suggestion(target.name, nearby) or " List the files with '.'." * can_list
         raise ValueError(f"{shown} does not exist.{hint}") from None
     return target

@@ -20,7 +20,12 @@ PASSAGE_CHARS = 700
 _MOST_TIED = 200
 # Some file systems keep times to two seconds, so a file this new can change and look the same.
 _COARSE_CLOCK_NS = 2 * 10**9
-_WORD = re.compile(f"([{UNSPACED}]+)|[^\\W_{UNSPACED}]+")
+# Korean joins its particles to a word, so it too is matched by characters and their pairs.
+_BY_PAIRS = UNSPACED + "\uac00-\ud7a3"
+_WORD = re.compile(f"([{_BY_PAIRS}]+)|[^\\W_{_BY_PAIRS}]+")
+_GROUPED_DIGITS = re.compile(r"(?<![\d.,])\d{1,3}(?:[,.' ]\d{3})+(?!\d)")
+# Unicode does not take these letters apart into a plain one and an accent.
+_PLAIN_LETTERS = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 _BROKEN_WORD = re.compile(r"(\w{1,40})[-\u00ad][^\S\n]*\n\s*(\w+)")
 _VOWEL_SIGNS = re.compile("[\u00ad\u0300-\u036f\u0591-\u05c7\u0640\u064b-\u065f]")
 _ARABIC_ARTICLE = re.compile(r"\b(?:[وفبك]?ال|لل)(?=\w\w)")
@@ -44,9 +49,11 @@ class _Document:
 def words_of(text: str) -> list[str]:
     """The terms of a text. A script without spaces gives its characters and their pairs."""
     if not text.isascii():
-        text = _ARABIC_ARTICLE.sub("", _VOWEL_SIGNS.sub("", unicodedata.normalize("NFKD", text)))
+        text = _VOWEL_SIGNS.sub("", unicodedata.normalize("NFKD", text).casefold())
+        text = unicodedata.normalize("NFC", _ARABIC_ARTICLE.sub("", text.translate(_PLAIN_LETTERS)))
     # A hyphen at a line's end may or may not belong to the word, so both readings are kept.
     words = [first + last for first, last in _BROKEN_WORD.findall(text)] if "-" in text else []
+    words += [re.sub(r"\D", "", number) for number in _GROUPED_DIGITS.findall(text)]
     for match in _WORD.finditer(text):
         run = match[1]
         words += [*run, *map(str.__add__, run, run[1:])] if run else [match[0]]

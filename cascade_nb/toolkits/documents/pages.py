@@ -12,7 +12,7 @@ from cascade_nb.core.pdf import LockedPdf, entry, open_pdf, page_text
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import ToolConfigurationError
 from cascade_nb.toolkits.documents.markup import (
-    EQUATIONS_LEFT_OUT,
+    LEFT_OUT,
     html_encoding,
     html_file_text,
     word_text,
@@ -111,7 +111,7 @@ def split_text(text: str, limit: int) -> Iterator[str]:
 
 
 def _text_pages(text: str) -> list[Page]:
-    lacks = EQUATIONS_LEFT_OUT.strip("[]") if text.startswith(EQUATIONS_LEFT_OUT) else None
+    lacks = note[1] if (note := LEFT_OUT.match(text)) else None
     parts = list(filter(str.strip, split_text(text, PAGE_CHARS)))
     if not parts:
         raise ValueError("holds no text")

@@ -67,6 +67,49 @@ def test_a_table_keeps_each_cell_in_its_column(read):
     ]
 
 
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<s>950</s>900", "~~950~~900"),
+        ("<dl><dd>2</dl>12<footer>3</footer><figcaption>4</figcaption>", "2\n12\n3\n4"),
+        (
+            "<input value=Ann><input type=password value=x><input type=radio checked>Yes",
+            "Ann ☒ Yes",
+        ),
+        ("<select><option>No<option selected>Yes</select>", "☐ No\n☒ Yes"),
+        ("<math><mfrac><mn>1</mn><mn>2</mn></mfrac></math>", "frac( 1 2 )"),
+        ("<table><tr><td>a|b<td>c</table>", "| a\\|b | c"),
+        ("<table><tr><td>a<td><table><tr><td>x</table><td>c</table>", "| a |\n| x\n| | | c"),
+    ],
+)
+def test_a_web_pages_values_stay_apart_and_in_their_columns(read, html, text):
+    assert read("a.html", html).text[0] == text
+
+
+@pytest.mark.parametrize(
+    ("xml", "text"),
+    [
+        ('<w:fldSimple w:instr="MERGEFIELD rent"><w:r><w:t>900</w:t></w:r></w:fldSimple>', "900"),
+        ('<w:dir w:val="rtl"><w:r><w:t>لا</w:t></w:r></w:dir>', "لا"),
+        ("<w:r><w:ruby><w:rt><w:r><w:t>ひ</w:t></w:r></w:rt>"
+         "<w:rubyBase><w:r><w:t>日</w:t></w:r></w:rubyBase></w:ruby></w:r>", "日"),
+        ("<w:r><w:t>1</w:t><w:ptab/><w:t>2</w:t><w:cr/><w:t>3</w:t></w:r>", "1 2\n3"),
+        ("<w:r><w:rPr><w:strike/></w:rPr><w:t>950</w:t></w:r><w:r><w:t>900</w:t></w:r>",
+         "~~950~~900"),
+        ('<w:r><w:fldChar w:fldCharType="begin"><w:ffData><w:checkBox><w:checked/></w:checkBox>'
+         "</w:ffData></w:fldChar><w:instrText>FORMCHECKBOX</w:instrText>"
+         '<w:fldChar w:fldCharType="end"/><w:t>Smoker</w:t></w:r>', "☒ Smoker"),
+    ],
+)  # fmt: skip
+def test_words_fields_boxes_and_breaks_are_read(read, xml, text):
+    assert read("a.docx", word(f"<w:p>{xml}</w:p>")).text[0] == text
+
+
+def test_a_document_that_was_inserted_in_a_word_file_is_named_as_unread(read):
+    pages = read("a.docx", word(paragraph("Ada") + "<w:altChunk/>"))
+    assert "inserted documents were not read" in pages.error[0]
+
+
 def test_a_web_page_in_the_encoding_that_it_declares(read):
     html = '<meta http-equiv=Content-Type content="text/html; charset=windows-1252"><p>“Zürich”'
     assert read("a.htm", html.encode("cp1252")).text[0] == "“Zürich”"

@@ -38,6 +38,20 @@ def test_a_hit_names_its_file_and_page(root, name, query, page):
     assert search(root, query).startswith(f"[{name}, page {page}]\n")
 
 
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [("Straße", "STRASSE"), ("Łódź", "lodz"), ("서울에서", "서울"), ("1,900 euros", "1900")],
+)
+def test_a_word_is_found_as_people_type_it(root, text, query):
+    (root / "a.txt").write_text(text, encoding="utf-8")
+    assert search(root, query) == f"[a.txt, page 1]\n{text}"
+
+
+def test_a_name_that_a_mac_saved_is_read_as_a_model_types_it(root):
+    (root / "cafe\u0301.txt").write_text("Open")
+    assert document_tools(root)[1].execute({"file": "caf\u00e9.txt"}).endswith("\nOpen")
+
+
 def test_any_question_is_a_safe_search(root):
     syntax = [*"\"'()*^:-+{},;\\\0\ud800", "AND", "OR", "NOT", "NEAR(", "words:", " ", "--"]
 
