@@ -1,6 +1,7 @@
 """Columns, folders and queries that DuckDB by itself would read differently from pandas."""
 
 from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import dask
@@ -57,6 +58,35 @@ def rows(call):
 )  # fmt: skip
 async def test_categories_division_and_zones_anywhere_in_a_query(rows, sql, expected):
     assert await rows(FRAME, sql) == [expected]
+
+
+NUMBERS = pd.DataFrame(
+    {
+        "f": [17.5, -2.5, 12.0, 29.9],
+        "n": [-7, 7, 2**60 + 1, -8],
+        "d": [Decimal(n) for n in (1, 2, 1, 2)],
+        "g": [1, 1, 2, 2],
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("SELECT f // 10 * 10 FROM t GROUP BY t.f // 10 ORDER BY 1", [-10, 10, 20]),
+        ("SELECT n // 2 FROM t", (NUMBERS.n // 2).tolist()),
+        ("SELECT n // -2 // g FROM t", (NUMBERS.n // -2 // NUMBERS.g).tolist()),
+        ("SELECT sum(f) // count(*) // 4 FROM t", [3]),
+        ("SELECT d // 2 FROM t", [0, 1, 0, 1]),
+        ("SELECT median(d) FROM t", [1.5]),
+        ("SELECT DISTINCT median(d) OVER () FROM t", [1.5]),
+        ("SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY d) FROM t", [1.5]),
+        ("SELECT g FROM t GROUP BY g ORDER BY corr(f, greatest(f, 20)) DESC", [2, 1]),
+        ("SELECT count(*) FROM t WHERE pow(f, 0.5) > 5", [1]),
+    ],
+)
+async def test_floor_division_medians_and_undefined_statistics(rows, sql, expected):
+    assert await rows(NUMBERS, sql) == [[value] for value in expected]
 
 
 @pytest.mark.parametrize(

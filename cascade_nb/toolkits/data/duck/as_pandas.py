@@ -14,7 +14,13 @@ from cascade_nb.toolkits.data.duck.syntax import Connection, Node, nodes, of_typ
 _DIVIDING = {"/", "//", "%", "divide", "fdiv", "fmod"}
 # These give NaN for 0/0, or for the infinity that x/0 gives, and they pass a NaN on.
 _AGGREGATES = {"sum", "avg", "mean", "fsum", "favg", "product"}
-_ARITHMETIC = {*_DIVIDING, *_AGGREGATES, "+", "-", "*"}
+# These give NaN with no division in the query, as the correlation with a constant is.
+_STATISTICS = {"corr", "regr_slope", "regr_intercept", "regr_r2", "skewness", "kurtosis"}
+_POWERS = {"pow", "power", "**", "^"}
+_ARITHMETIC = {*_DIVIDING, *_AGGREGATES, *_STATISTICS, *_POWERS, "+", "-", "*"}
+_INTERPOLATING = {"median", "quantile_cont", "mad"}
+_IS_FRACTIONAL = "regexp_matches(typeof(x), '^(FLOAT|DOUBLE|DECIMAL)')"
+_FLOOR_OF_WHOLE = "x // y - CASE WHEN x % y <> 0 AND (x < 0) <> (y < 0) THEN 1 ELSE 0 END"
 _ORDERING = {
     f"COMPARE_{direction}THAN{equal}"
     for direction in ("LESS", "GREATER")
@@ -23,19 +29,21 @@ _ORDERING = {
 _NOT_MEANING = {"alias", "query_location", "query_location_length"}
 #: The test for NaN reads its argument twice, so each level of nesting doubles the work of binding.
 _MAX_NESTING = 10
+_TOO_DEEP = "The query's arithmetic is nested too deeply. Split it with WITH."
 
 
 def as_pandas(
     connection: Connection, query: Node, has_own_order: Callable[[], bool]
 ) -> Node | None:
-    """The query with NaN as a missing value and with categories compared in their order.
+    """The query with pandas' rules for NaN, categories, `//` and the median of decimals.
 
     It is None if nothing had to change. Unnamed columns of the new query may have other names.
     """
     changed = query
     if _comparisons(query) and has_own_order():
         changed = _compare_categories(connection, changed)
-    if any(map(_may_divide_by_zero, nodes(query))):
+    changed = _interpolate_decimals(connection, _divide_down(connection, changed))
+    if any(map(_may_give_nan, nodes(query))):
         changed = _drop_nan(connection, changed)
     return None if changed is query else changed
 
@@ -44,11 +52,12 @@ def _name(node: Node) -> str:
     return str(node.get("function_name", "")).lower()
 
 
-def _may_divide_by_zero(node: Node) -> bool:
-    if _name(node) not in _DIVIDING or not node["arguments"]:
-        return False
-    divisor = node["arguments"][-1]["expression"].get("literal", {}).get("text", "")
-    return not divisor.strip("0.").replace(".", "").isdecimal()
+def _may_give_nan(node: Node) -> bool:
+    if _name(node) not in _DIVIDING | _POWERS or not node["arguments"]:
+        return _name(node) in _STATISTICS
+    last = node["arguments"][-1]["expression"].get("literal", {}).get("text", "")
+    is_safe = last if _name(node) in _POWERS else last.strip("0.").replace(".", "")
+    return not is_safe.isdecimal()
 
 
 def _binds(connection: Connection, query: Node) -> bool:
@@ -59,9 +68,9 @@ def _binds(connection: Connection, query: Node) -> bool:
     return True
 
 
-def _replace(node: Node, template: Node, y: Node | None = None) -> None:
-    """Makes `node` the expression `template`, in which x stands for the old node."""
-    values = {"x": dict(node), "y": y or {}}
+def _replace(node: Node, template: Node, **values: Node) -> None:
+    """Makes `node` the expression `template`, in which x stands for the old node by default."""
+    values = {"x": dict(node)} | values
     new = copy.deepcopy(template) | {"alias": node["alias"]}
     for column in of_type(new, "COLUMN_REF"):
         value = values[column["column_names"][0]]
@@ -74,6 +83,62 @@ def _replace(node: Node, template: Node, y: Node | None = None) -> None:
 def _expression(connection: Connection, sql: str) -> Node:
     expression: Node = parsed(connection, f"SELECT {sql}")["select_list"][0]
     return expression
+
+
+def _probe(connection: Connection, condition: str) -> Node:
+    """An expression that is x, and binds only if the condition on the type of x holds."""
+    key = f"CASE WHEN {condition} THEN 'value' ELSE 'no such key' END"
+    return _expression(connection, f"struct_extract(struct_pack(value := x), {key})")
+
+
+def _those_where(
+    connection: Connection, query: Node, find: Callable[[Node], list[Node]], condition: str
+) -> set[str]:
+    """The meanings of the expressions that `find` gives, if their type meets the condition."""
+    found = set()
+    for meaning in set(map(_meaning, find(query))):
+        trial = copy.deepcopy(query)
+        for node in [node for node in find(trial) if _meaning(node) == meaning]:
+            _replace(node, _probe(connection, condition))
+        if _binds(connection, trial):
+            found.add(meaning)
+    return found
+
+
+def _divide_down(connection: Connection, query: Node) -> Node:
+    """DuckDB's `//` keeps the fraction of floats, and rounds whole numbers towards zero."""
+
+    def find(tree: Node) -> list[Node]:
+        return [node for node in nodes(tree) if _name(node) == "//" and node["is_operator"]]
+
+    if not find(query):
+        return query
+    fractional = _those_where(connection, query, find, _IS_FRACTIONAL)
+    calls = find(query := copy.deepcopy(query))
+    if _nesting(query, set(map(id, calls))) > _MAX_NESTING // 2:
+        raise ValueError(_TOO_DEEP)
+    for node, meaning in reversed([(node, _meaning(node)) for node in calls]):
+        x, y = (argument["expression"] for argument in node["arguments"])
+        sql = "floor(x / y)" if meaning in fractional else _FLOOR_OF_WHOLE
+        _replace(node, _expression(connection, sql), x=x, y=y)
+    return query
+
+
+def _interpolate_decimals(connection: Connection, query: Node) -> Node:
+    """DuckDB cuts the median of decimals to their own places, so that of 1 and 2 is 1."""
+
+    def find(tree: Node) -> list[Node]:
+        calls = (node for node in nodes(tree) if _name(node) in _INTERPOLATING)
+        # With WITHIN GROUP, the values are those that are ordered.
+        lists = (call.get("order_bys", {}).get("orders") or call["arguments"] for call in calls)
+        return [values[0]["expression"] for values in lists if values]
+
+    if not (decimals := _those_where(connection, query, find, "typeof(x) LIKE 'DECIMAL%'")):
+        return query
+    query = copy.deepcopy(query)
+    for node in [node for node in find(query) if _meaning(node) in decimals]:
+        _replace(node, _expression(connection, "x::DOUBLE"))
+    return query
 
 
 def _comparisons(query: Node) -> list[list[Node]]:
@@ -92,10 +157,9 @@ def _comparisons(query: Node) -> list[list[Node]]:
 def _compare_categories(connection: Connection, query: Node) -> Node:
     """DuckDB compares an enum with text by the alphabet, so the text is cast to the enum."""
     cast = _expression(connection, "cast_to_type(x, y)")
-    # This is x, and binds only if x is an enum whose order is not that of the alphabet.
+    # This binds only if x is an enum whose order is not that of the alphabet.
     labels = "enum_range(cast_to_type(NULL, x))"
-    key = f"CASE WHEN {labels} <> list_sort({labels}) THEN 'value' ELSE 'no such key' END"
-    probe = _expression(connection, f"struct_extract(struct_pack(value := x), {key})")
+    probe = _probe(connection, f"{labels} <> list_sort({labels})")
     casts = {}
     for place, operands in enumerate(_comparisons(query)):
         for position, operand in enumerate(operands):
@@ -114,7 +178,7 @@ def _compare_categories(connection: Connection, query: Node) -> Node:
         category = comparisons[place][casts[place]]
         for operand in comparisons[place]:
             if operand is not category:
-                _replace(operand, cast, category)
+                _replace(operand, cast, y=category)
     return query
 
 
@@ -128,14 +192,14 @@ def _drop_nan(connection: Connection, query: Node) -> Node:
         tree = copy.deepcopy(query)
         chosen = [node for node in _arithmetic(tree) if _meaning(node) in meanings]
         if _nesting(tree, set(map(id, chosen))) > _MAX_NESTING:
-            raise ValueError("The query's arithmetic is nested too deeply. Split it with WITH.")
+            raise ValueError(_TOO_DEEP)
         for node in reversed(chosen):
             _replace(node, test)
         return tree
 
     def outermost(calls: list[Node]) -> set[str]:
         """A NaN passes through an operator, so only the outermost one needs the test."""
-        operators = (call for call in calls if _name(call) not in _AGGREGATES)
+        operators = (call for call in calls if _name(call) not in _AGGREGATES | _STATISTICS)
         inner = {id(one["expression"]) for call in operators for one in call["arguments"]}
         return {_meaning(call) for call in calls if id(call) not in inner}
 
