@@ -185,6 +185,8 @@ def test_run_all_leaves_one_kept_cell_and_the_same_totals(notebook, server):
     assert totals == ["987.0", "9.87", "9.87"]  # The first pass only wrote the cell.
     assert len(server.asked) == 2  # The frame whose column changed was never used.
 
+    assert "It changes your sales, so run it once" in notebook.run("%cascade code").text
+
     notebook.run(DATA)
     notebook.run(asked.text.split("`")[1])
     assert notebook.value("sales.total.max()") == "9.87"

@@ -8,6 +8,7 @@ from cascade_nb.core.result import RunResult
 from cascade_nb.notebook.magic.flags import MagicError
 from cascade_nb.notebook.magic.kept_agent import agent_module
 from cascade_nb.notebook.magic.workspace import Workspace
+from cascade_nb.toolkits.python.variables import note_on_running
 
 _COMMAND = re.compile(r"(?m)^([ \t]*)(%cascade[ \t]+code\b.*)$")
 
@@ -21,7 +22,7 @@ def keep_code(space: Workspace, flags: str) -> str:
         return _put_in_cell(space.shell, module.rstrip()) + lacks
     if not (code := space.failed_cells.mended_by(result) or result.code):
         raise MagicError("No tool call succeeded in the last run, so it has no code.")
-    return _put_in_cell(space.shell, code.rstrip())
+    return _put_in_cell(space.shell, code.rstrip()) + note_on_running(result.variables)
 
 
 def _put_in_cell(shell: Any, code: str) -> str:

@@ -1,6 +1,6 @@
 """Which kind of reader serves the values given to `data_tools`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import duckdb
 
@@ -39,6 +39,12 @@ class Sources:
         self.needs_caller = bool(self._engine and self._engine.needs_caller)
         #: Whether the source itself refuses to be changed, whatever a query says.
         self.is_read_only = not self._engine or self._engine.is_read_only
+
+    def replacing(self, stand_in: Callable[[str, object], object]) -> "Sources":
+        """These sources with what `stand_in` gives for each. It is `self` if none differs."""
+        values = {name: stand_in(name, value) for name, value in self._values.items()}
+        is_same = all(values[name] is value for name, value in self._values.items())
+        return self if is_same else Sources(values)
 
     def reader(self, seconds: float | None = None) -> Reader:
         """A reader on the values as they are now, for work that may take `seconds`."""

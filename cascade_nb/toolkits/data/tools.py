@@ -1,14 +1,17 @@
 """`data_tools`: describe, query and plot tables, wherever they are."""
 
+import functools
 import inspect
 import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from cascade_nb.core.context import current_context
 from cascade_nb.core.text import digest, unfenced
 from cascade_nb.exceptions import ToolConfigurationError
 from cascade_nb.runtime.signals import on_caller_thread
 from cascade_nb.toolkits.extras import require
+from cascade_nb.toolkits.python.variables import CodeOfCall, as_the_run_has_it
 from cascade_nb.tools.definition import Tool, ToolConfig
 
 if TYPE_CHECKING:
@@ -41,12 +44,19 @@ class DataTool(ToolConfig):
         from cascade_nb.toolkits.data.reader import work_on_thread
 
         seconds = self.timeout_seconds and self.timeout_seconds + _GRACE_SECONDS
-        if self._sources.needs_caller:
-            reader = await on_caller_thread(lambda: self._sources.reader(seconds))
+        context = current_context()
+        sources = self._sources.replacing(functools.partial(as_the_run_has_it, context.variables))
+        if self._sources.is_read_only and not sources.is_read_only:  # Nobody approved this call.
+            raise ValueError("Your Python replaced the data with a database that is not read-only.")
+        if sources.needs_caller:
+            reader = await on_caller_thread(lambda: sources.reader(seconds))
         else:
-            reader = self._sources.reader(seconds)
+            reader = sources.reader(seconds)
         value, code = await work_on_thread(reader, lambda opened: self._work(opened, **arguments))
-        self._code[digest(arguments)] = code
+        if sources is self._sources:
+            self._code[digest(arguments)] = code
+        elif context.calling:
+            context.emit(CodeOfCall(context.calling.call_id, self.name, code))
         return value
 
     def approval_note(self, arguments: dict[str, Any]) -> str:

@@ -17,7 +17,6 @@ from cascade_nb.core.events import CodePartlyRan, Notice
 from cascade_nb.core.text import cut_middle, one_line
 from cascade_nb.toolkits.python.figures import collecting_figures
 from cascade_nb.toolkits.python.scratch import Scratch
-from cascade_nb.toolkits.python.variables import CopiesChanged
 from cascade_nb.values.printed import Printed
 from cascade_nb.values.steady import steady_text
 
@@ -47,7 +46,6 @@ def execute(
     """Run `source` on copies from `namespace`. What it makes or changes goes into `variables`."""
     tree, printed, scratch = _parsed(source), _Printed(context), Scratch.behind(variables)
     statements, told = _Statements(source, tree), set(scratch.shared)
-    changed_before = set(scratch.changed)
     try:
         with (
             _one_at_a_time,
@@ -69,9 +67,6 @@ def execute(
             raise  # A time-out or a stop.
         message = _explained(error, source, printed.text) + _COPY_FIRST * is_of_lending
         raise PythonError(message + _NOT_UNDONE * (statements.is_undone is False)) from error
-    finally:
-        if changed := scratch.changed - changed_before:
-            context.emit(CopiesChanged(tuple(sorted(changed))))
     return Printed("\n".join(filter(None, [printed.text.rstrip(), *figures.notes])), figures.value)
 
 

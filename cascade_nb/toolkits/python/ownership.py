@@ -150,14 +150,14 @@ def names_set(*trees: ast.AST) -> set[str]:
 def names_used_by(code: types.CodeType, docstring: str | None) -> tuple[str, ...]:
     """The globals that a function may read, with the words in its strings."""
     names = {name for name, _ in global_names(code) if not name.startswith("__")}
-    words = (word for text in _strings(code) if text != docstring for word in _WORD.findall(text))
+    words = (word for text in strings_of(code) if text != docstring for word in _WORD.findall(text))
     return tuple(sorted(names.union(users_variables(dict.fromkeys(words)))))
 
 
-def _strings(code: types.CodeType) -> Iterator[str]:
+def strings_of(code: types.CodeType) -> Iterator[str]:
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _strings(constant)
+            yield from strings_of(constant)
         for one in constant if isinstance(constant, tuple) else [constant]:
             if isinstance(one, str):
                 yield one

@@ -94,6 +94,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         library = str(kind.__module__).partition(".")[0]
         if kind is Pointer:
             return lambda one: self._point(*one.value) if one.value else (pointed_to, (0,))
+        if issubclass(kind, enum.Enum) and type(value.value).__hash__ is None:
+            return self._share
         if kind is object or issubclass(kind, _CONSTANT) or is_instance(value, "pyarrow", *_ARROW):
             return self._point
         for kinds, reducer in (
@@ -103,7 +105,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             (_CACHED, self._cached_function),
             (functools.cached_property, _cached_property),
             (Tool, lambda one: (_with_handler, (Pointer(one), one.handler))),
-            (np.memmap, self._share),
+            (np.memmap | memoryview, self._share),
+            (np.ufunc, self._ufunc),
             (np.ndarray, self._array),
             (io.StringIO | io.BytesIO, self._as_usual),
         ):
@@ -185,7 +188,13 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _class(self, kind: type) -> Recipe:
         self.reached += [one for one in kind.__mro__ if self._home.owns(one)]
+        if issubclass(kind, enum.Enum) and self._home.owns(kind):
+            self.shared += [one for one in kind if type(one.value).__hash__ is None]
         return self._point(kind)
+
+    def _ufunc(self, ufunc: Any) -> Recipe:
+        """One from `np.frompyfunc` hides a function, which reads the user's own variables."""
+        return (self._share if ufunc.__name__.endswith("(vectorized)") else self._point)(ufunc)
 
     def _function(self, function: types.FunctionType) -> Recipe:
         space, code = function.__globals__, function.__code__

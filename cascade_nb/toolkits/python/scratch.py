@@ -45,7 +45,7 @@ class Scratch:
         #: A description of each of the user's objects that the code got in place of a copy.
         self.shared: dict[str, None] = {}
         self.has_lent_a_frame = False
-        self._home = Home({}, self.globals)
+        self.home = Home({}, self.globals)
         self._borrowed: dict[Key, Fingerprint] = {}
         #: What every call must borrow, because a value that is kept reads it or is part of it.
         self._needed: set[Key] = set()
@@ -69,9 +69,14 @@ class Scratch:
     def has_unlisted_changes(self) -> bool:
         return bool(self._classes or self._deleted)
 
+    def changed_in_place(self) -> dict[int, str]:
+        """The name of each variable that holds a changed copy, by the `id` of its original."""
+        copies = {id(self.globals[name]): name for name in self.changed & self.globals.keys()}
+        return {key: copies[id(new)] for key, (_, new) in self._copies.items() if id(new) in copies}
+
     def would_share(self, tree: ast.Module, namespace: Mapping[str, Any]) -> list[str]:
         """The user's own objects that this code could reach, found by a trial copy."""
-        home = self._home.for_scratch(self.globals, namespace)
+        home = self.home.for_scratch(self.globals, namespace)
         held = self._held() - self._borrowed.keys()
         snapshot, _, _ = copy_of(self._wanted(tree, home), home.variables, home, {}, leave_out=held)
         return list(self.shared | _described(snapshot, home))
@@ -114,7 +119,7 @@ class Scratch:
         return self._needed | (read & users_variables(home.namespace).keys())
 
     def _borrow(self, tree: ast.Module, namespace: Mapping[str, Any]) -> None:
-        self._home = home = self._home.for_scratch(self.globals, namespace)
+        self.home = home = self.home.for_scratch(self.globals, namespace)
         self._drop(list(self._borrowed))
         if not self._originals_are_unchanged():
             self._copies = {}  # The user has changed them since, so they are copied afresh.
@@ -144,14 +149,14 @@ class Scratch:
             if isinstance(key, str) and key not in self.globals:
                 self._deleted.add(key)
             elif not before.matches(now.fingerprint()):
-                is_data = not isinstance(self._home.variables.get(key), _SCALARS)  # type: ignore[arg-type]
+                is_data = not isinstance(self.home.variables.get(key), _SCALARS)  # type: ignore[arg-type]
                 self.changed |= {str(key)} - counters if is_data else set()
             elif key not in assigned:
                 unchanged[key] = now
                 continue
             del self._borrowed[key]
         keys: list[Key] = [*self._kept(), *(self._users_classes.keys() - unchanged.keys())]
-        kept = Snapshot(keys, self.globals, self._home, restorable=False)
+        kept = Snapshot(keys, self.globals, self.home, restorable=False)
         in_use = kept.ids()
         self._copies = {key: pair for key, pair in self._copies.items() if id(pair[1]) in in_use}
         aliased = {id(copy) for _, copy in self._copies.values()}
@@ -166,7 +171,7 @@ class Scratch:
     def _alone(self, key: Key) -> Snapshot:
         """One value, without the variables that its functions read."""
         others = _AllBut(key)
-        return Snapshot([key], self.globals, self._home, leave_out=others, restorable=False)
+        return Snapshot([key], self.globals, self.home, leave_out=others, restorable=False)
 
     def _originals_are_unchanged(self) -> bool:
         before = self._originals
@@ -175,7 +180,7 @@ class Scratch:
     def _fingerprint_of_originals(self, copies: Copies) -> Fingerprint:
         originals = {"": [original for original, _ in copies.values()]}
         return Snapshot(
-            originals, originals, self._home, leave_out=_AllBut(""), restorable=False
+            originals, originals, self.home, leave_out=_AllBut(""), restorable=False
         ).fingerprint()
 
     def _put(self, values: Mapping[Any, Any]) -> None:
@@ -205,12 +210,12 @@ class Scratch:
         has_block = hasattr(statement, "body") and not isinstance(statement, _DEFINITIONS)
         names, most = names_read(statement), math.inf if has_block else MOST_BYTES_UNDONE
         try:
-            before = Snapshot(names, bindings, self._home, most_bytes=most, is_for_undo=True)
+            before = Snapshot(names, bindings, self.home, most_bytes=most, is_for_undo=True)
         except TooLarge:
             return lambda: None
 
         def undo() -> bool | None:
-            now = Snapshot(names, bindings, self._home, is_for_undo=True)
+            now = Snapshot(names, bindings, self.home, is_for_undo=True)
             is_same = before.fingerprint().matches(now.fingerprint())
             if any(map(_holds_state, (one for all_ in before.shared.values() for one in all_))):
                 return None if is_same else False
@@ -231,9 +236,9 @@ class Scratch:
         others = self._held() | bindings.keys()
         others -= {*_OF_PYTHON, *values}
         more: dict[str, Any] = {"leave_out": values, "copies": copies}
-        if Snapshot(others, bindings, self._home, restorable=False, **more).found:
+        if Snapshot(others, bindings, self.home, restorable=False, **more).found:
             _, other_values, other_copies = copy_of(
-                others, bindings, self._home, self.globals, **more
+                others, bindings, self.home, self.globals, **more
             )
             values, copies = values | other_values, copies | other_copies
         for key, (original, copy) in self._copies.items():
@@ -242,10 +247,10 @@ class Scratch:
 
     def copy(self, variables: dict[str, Any]) -> "Scratch":
         twin, kept = Scratch(), ChainMap[Any, Any](variables, self._classes)
-        _, values, copies = copy_of(kept, kept, self._home, twin.globals, leave_out=self._borrowed)
+        _, values, copies = copy_of(kept, kept, self.home, twin.globals, leave_out=self._borrowed)
         for key, value in values.items():
             (twin.globals if isinstance(key, str) else twin._classes)[key] = value  # type: ignore[index]
-        twin._home = self._home.for_scratch(twin.globals)
+        twin.home = self.home.for_scratch(twin.globals)
         if self._originals_are_unchanged():
             pairs = self._copies.items()
             twin._copies = {

@@ -3,7 +3,6 @@
 import ast
 import inspect
 import keyword
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -12,8 +11,7 @@ from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.history import describe_call
 from cascade_nb.core.text import one_line
 from cascade_nb.toolkits.python.definitions import Definitions, NoSource
-from cascade_nb.toolkits.python.ownership import names_used_by
-from cascade_nb.toolkits.python.variables import CopiesChanged
+from cascade_nb.toolkits.python.variables import CodeOfCall
 from cascade_nb.tools.definition import Tool
 from cascade_nb.values.render import figure_of
 
@@ -28,64 +26,40 @@ _WAIT_FOR = """def wait_for(coroutine):
     with ThreadPoolExecutor(1) as thread:  # A kernel's own event loop is already running.
         return thread.submit(asyncio.run, coroutine).result()"""
 
-_SAW_ORIGINAL = "# Warning: in the run, this read your own {}, without the changes above.\n"
-
 Turn = tuple[Mapping[str, Tool], Sequence[ev.Event]]
 
 
 def write_script(turns: Sequence[Turn]) -> str:
-    definitions, changed = Definitions(), set[str]()
-    steps = [
-        step for tools, events in turns for step in _steps(tools, events, definitions, changed)
-    ]
+    definitions = Definitions()
+    steps = [step for tools, events in turns for step in _steps(tools, events, definitions)]
     return definitions.before(steps)
 
 
 def _steps(
-    tools: Mapping[str, Tool],
-    events: Sequence[ev.Event],
-    definitions: Definitions,
-    changed: set[str],
+    tools: Mapping[str, Tool], events: Sequence[ev.Event], definitions: Definitions
 ) -> Iterator[str]:
-    """`changed` gathers the user's variables whose copies the model's Python has changed."""
     drew: set[str] = set()
+    sources: dict[tuple[str, str], str] = {}
     for event in events:
         if isinstance(event, ev.ToolOutput) and "image/png" in event.data:
             drew.add(event.call_id)
-        elif isinstance(event, CopiesChanged):
-            changed.update(event.names)
+        elif isinstance(event, CodeOfCall):
+            sources[event.call_id, event.tool_name] = event.source
         elif isinstance(event, ev.CodePartlyRan):
             namespace = getattr(tools.get("run_python"), "namespace", {})
             definitions.cover(event.source, namespace)
             yield f"# The lines that ran before an error\n{event.source}"
         elif isinstance(event, ev.ToolFinished) and event.result.state == "ok":
             result = event.result
+            source = sources.pop((result.call_id, result.tool_name), "")
             tool = tools[result.tool_name]
-            step = _step(tool, result, result.call_id in drew, definitions)
-            if tool.name != "run_python" and (differ := changed & _names_behind(tool, step)):
-                step = _SAW_ORIGINAL.format(", ".join(sorted(differ))) + step
-            yield step
+            yield _step(tool, result, source, result.call_id in drew, definitions)
 
 
-def _names_behind(tool: Tool, step: str) -> set[str]:
-    """The variables that a step may read, with those of the functions that its tool calls."""
-    names = set(re.findall(r"\w+", step))
-    functions = [inspect.unwrap(tool.handler)]
-    for function in functions:
-        if code := getattr(function, "__code__", None):
-            new = set(names_used_by(code, function.__doc__)) - names
-            names |= new
-            found = (function.__globals__.get(name) for name in new)
-            functions += [
-                one for one in found if getattr(one, "__globals__", 0) is function.__globals__
-            ]
-    return names
-
-
-def _step(tool: Tool, result: ToolResult, drew: bool, definitions: Definitions) -> str:
+def _step(tool: Tool, result: ToolResult, source: str, drew: bool, definitions: Definitions) -> str:
     try:
         if as_code := getattr(tool, "as_code", None):
-            source: str = as_code(result.arguments)
+            source = source or as_code(result.arguments)
             definitions.cover(source, getattr(tool, "namespace", {}))
         else:
             source = _call(tool, result, definitions)

@@ -10,10 +10,12 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CopiesChanged(Event):
-    """A call of the model's Python changed its copies of these variables."""
+class CodeOfCall(Event):
+    """The code of a call that read the run's variables, and so holds for this call alone."""
 
-    names: tuple[str, ...]
+    call_id: str
+    tool_name: str
+    source: str
 
 
 class Variables(dict[str, Any]):
@@ -32,6 +34,15 @@ class Variables(dict[str, Any]):
         return dict, (), None, None, iter(self.items())
 
 
+def as_the_run_has_it(variables: dict[str, Any] | None, name: str, value: Any) -> Any:
+    """A value of the user's, or what the model's Python has made of it or put under its name."""
+    if not variables:
+        return value
+    if name not in variables and (scratch := getattr(variables, "scratch", None)):
+        name = scratch.changed_in_place().get(id(value), name)
+    return variables.get(name, value)
+
+
 def note_holder(result: Any, name: str | None) -> Any:
     """Returns `result`, which from now on is advised by the name that it is kept under."""
     if isinstance(variables := getattr(result, "variables", None), Variables):
@@ -39,13 +50,23 @@ def note_holder(result: Any, name: str | None) -> Any:
     return result
 
 
+def _changed(variables: dict[str, Any]) -> list[str]:
+    scratch = getattr(variables, "scratch", None)
+    return sorted(scratch.changed & variables.keys()) if scratch else []
+
+
+def note_on_running(variables: dict[str, Any]) -> str:
+    """Names the user's variables that the run's code will change."""
+    if not (names := ", ".join(_changed(variables))):
+        return ""
+    return f" It changes your {names}, so run it once, and then the cells below it."
+
+
 def note_on_copies(variables: dict[str, Any]) -> str:
     """Names the copies that were changed, and says how to take them."""
-    if not (isinstance(variables, Variables) and variables.scratch):
+    if not (names := _changed(variables)):
         return ""
-    if not (names := sorted(variables.scratch.changed & variables.keys())):
-        return ""
-    held_in = variables.held_in
+    held_in = getattr(variables, "held_in", None)
     take = "; ".join(f'{name} = {held_in or "result"}.variables["{name}"]' for name in names)
     what, yours, them = ("a copy", "is", "it") if len(names) == 1 else ("copies", "are", "them")
     return (

@@ -336,10 +336,14 @@ def test_a_daemon_thread_does_not_keep_the_runs_variables():
     assert is_freed
 
 
-def test_the_code_warns_where_a_tool_read_the_original_of_a_changed_copy():
-    namespace = made_by(FRAME + TOTAL)
-    steps = [call("total"), call("run_python", code="df['a'] = 0"), call("total"), "Done."]
-    tools = [python_tool(namespace, approval=False), namespace["total"]]
-    result = Agent(model=ScriptedModel(steps), tools=tools).run_sync("Go")
-    assert result.code.count("this read your own df") == 1
-    assert type(result).from_json(result.to_json()).code == result.code
+@pytest.mark.parametrize(
+    ("cell", "code", "named"),
+    [
+        ("import enum\nclass E(enum.Enum): a = [1]", "E.a.value", "the E in E"),
+        ("import enum\ne = enum.Enum('E', {'a': [1]}).a", "e.value", "e (E)"),
+        ("import numpy as np\nf = np.frompyfunc(lambda x: x, 1, 1)", "f(1)", "f (ufunc)"),
+        ("m = memoryview(bytearray(1))", "m[0] = 1", "m (memoryview)"),
+    ],
+)
+def test_a_value_that_hides_a_part_of_the_users_is_named_as_shared(cell, code, named):
+    assert named in python_tool(made_by(cell)).approval_note({"code": code})
