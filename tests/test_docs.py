@@ -19,6 +19,7 @@ from tests.support.kernel import ROOT, Kernel
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 EXAMPLE = re.compile(r"(?ms)^```python\n(.*?)^```\n(?:\n?```text\n(.*?)^```\n)?")
+DOCSTRING = re.compile(r"(?m)^::: (\S+)(?:\s+options:\s+members: (.*))?")
 
 
 def recording_of(page):
@@ -57,7 +58,10 @@ def test_examples(page, tmp_path):
 
 def anchors(page):
     headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    found = {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    for name, members in DOCSTRING.findall(page.read_text()):
+        found |= {name, *(f"{name}.{member}" for member in re.findall(r"\w+", members))}
+    return found
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -74,9 +78,17 @@ def test_the_magics_page_is_complete():
     assert [name for name in names if f"`{name}" not in text] == []
 
 
-def test_the_manual_names_every_public_name():
-    text = "".join(page.read_text() for page in PAGES)
-    assert [name for name in cascade_nb.__all__ if not re.search(rf"\b{name}\b", text)] == []
+def test_every_public_class_and_function_is_in_the_reference():
+    text = (DOCS / "reference" / "names.md").read_text()
+    names = [name for name in cascade_nb.__all__ if callable(getattr(cascade_nb, name))]
+    assert [name for name in names if not re.search(rf"[.`]{name}\b", text)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_prices_are_taken_for_maths(page):
+    """JupyterLab's preview typesets whatever is between two dollar signs of a paragraph."""
+    prose = re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", page.read_text())
+    assert [block for block in prose.split("\n\n") if block.count("$") > 1] == []
 
 
 def record(page):

@@ -1,0 +1,72 @@
+"""The built site, opened from disk: nothing is cut off or fetched, and search finds things."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.kernel import ROOT
+from tests.support.lab import find_chromium
+
+pytestmark = pytest.mark.skipif(
+    not (find_chromium() or os.environ.get("CI")), reason="Install Chromium, or set CHROMIUM."
+)
+CUT_OFF = """() => [...document.querySelectorAll("article *")]
+    .filter(one => one.getBoundingClientRect().right > innerWidth
+        || (one.scrollWidth > one.clientWidth + 1 && getComputedStyle(one).overflowX != "visible"))
+    .map(one => one.textContent.trim().slice(0, 60))"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    build = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", folder]
+    subprocess.run(build, cwd=ROOT, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND"
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=[offline])
+
+
+def test_nothing_is_cut_off_or_fetched(site, browser):
+    problems = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("request", lambda sent: sent.url.startswith("http") and problems.append(sent.url))
+        # Indexing takes most of a page's time, and the other test covers it.
+        page.route("**/search_index.js", lambda route: route.abort())
+        for file in sorted(set(site.rglob("*.html")) - {site / "404.html"}):
+            page.goto(file.as_uri())
+            for width in (1280, 375):
+                page.set_viewport_size({"width": width, "height": 800})
+                problems += [(file.name, width, text) for text in page.evaluate(CUT_OFF)]
+    assert problems == []
+
+
+def test_search(site, browser):
+    wanted = {
+        "--budget": "reference/magic.html",
+        "--max-result-chars": "reference/magic.html",
+        "%%cascade": "reference/magic.html",
+        "@tool": "reference/tools.html",
+        "max_tokens": "reference/names.html",
+        "spreadsheet": "guide/",
+    }
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.goto((site / "index.html").as_uri())
+        box, results = page.locator(".md-search__input"), page.locator(".md-search-result__item")
+        for query, address in wanted.items():
+            box.fill("")
+            box.press("Backspace")
+            expect(results).to_have_count(0)
+            box.fill(query)
+            box.press("End")
+            marked = page.locator("mark", has_text=query.replace("-", "\u2011"))
+            expect(results.locator(f"a[href*='{address}']", has=marked).first).to_be_attached()
