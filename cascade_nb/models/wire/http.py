@@ -75,6 +75,8 @@ class HttpProvider(Provider):
         if (price := self.price) and price.assumed:
             self.caption = "price assumed"
         self._per_pdf_page = surcharges(config).per_pdf_page
+        self._checked: object = None
+        self._unbounded: str | None = None
         self._valid_id = re.compile(profile.call_ids, re.ASCII)
         self._schemas: dict[str, Json] = {}
         self._attachments = files.Attachments()
@@ -114,8 +116,12 @@ class HttpProvider(Provider):
         return replace(price, per_request=price.per_request + pages * self._per_pdf_page)
 
     def budget_problem(self) -> str | None:
-        if (price := self.price) and (charge := unbounded_charge(self.config, price)):
-            return f"No budget can hold for {self.label}, so nothing was sent: {charge}"
+        # Each row of a batch asks. The user's dicts can change in place, so they are compared.
+        price, config = self.price, self.config
+        if (asked := (price, repr([config.extra_body, config.headers]))) != self._checked:
+            self._checked, self._unbounded = asked, price and unbounded_charge(config, price)
+        if self._unbounded:
+            return f"No budget can hold for {self.label}, so nothing was sent: {self._unbounded}"
         return super().budget_problem()
 
     @abstractmethod
