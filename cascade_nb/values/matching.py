@@ -28,8 +28,10 @@ _HAS_MARK = re.compile(f"[{_MARKS}]").search
 _ENDS_A_LINE = re.compile(f"[{_HYPHENS}\u00ad][^\\S\r\n]*[\r\n]\\s*")
 _WITHIN_A_WORD = re.compile(f"[{_HYPHENS}'’ʼ]?|{_ENDS_A_LINE.pattern}")
 _THIN_SPACES = "\u2009\u202f"  # They group the digits of a long number.
+# French and Nordic texts write 2 500 with a no-break space. No cell of a table is 000.
+_NEXT_THOUSANDS = re.compile(r"(?<!\d{3})\d(?:[\u00a0\u2007]\d{3}| 0\d\d)(?!\d)")
 _MOST_TRIED = 20
-_WITHIN_A_NUMBER = ".,:/\u066b\u066c"
+_WITHIN_A_NUMBER = ".,:/^\u066b\u066c"
 
 
 def _is_invisible(character: str) -> bool:
@@ -76,6 +78,8 @@ class _Reduced:
         if self.places[number - 1] == self.places[number] or unicodedata.combining(right):
             return True
         if left.isnumeric() and right.isnumeric() and (not gap or gap in _DASHES + _THIN_SPACES):
+            return True
+        if _NEXT_THOUSANDS.match(self.text, self.places[number - 1]):
             return True
         if _is_in_a_word(left) and _is_in_a_word(right):
             return bool(_WITHIN_A_WORD.fullmatch(gap))
