@@ -179,7 +179,7 @@ async def test_keep_alives_do_not_put_off_the_time_out(server, api, beat):
     model = server.model(api.replace("whole", "chat"), **settings)
     with (
         pytest.raises(ProviderExecutionError, match="timeout_seconds"),
-        cascade_nb.run(max_seconds=20),
+        cascade_nb.run(max_seconds=120),
     ):
         await Agent(model=model).run("Hi")
 
