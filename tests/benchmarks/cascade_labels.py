@@ -2,10 +2,12 @@
 
 import csv
 from collections import Counter
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from cascade_nb.operations.certify.carrying import Carried
 from cascade_nb.operations.certify.method import LAST, Method
 
 AGREE = CERTAINTY = 0.95
@@ -26,6 +28,10 @@ class Run(NamedTuple):
     #: Requests to each model.
     asked: Counter
     agreement: float
+    case: Case
+    #: The texts that the last model was asked about, and the label that each text ended with.
+    sent: set
+    given: dict
 
 
 def read(path):
@@ -84,11 +90,39 @@ HARD_CASES = {
 }
 
 
-def run(case, seed, agree=AGREE, certainty=CERTAINTY, kind=Method):
+def _guessed(done, is_right):
+    texts = (text for text in done.case.texts if text not in done.sent)
+    return [text for text in texts if (done.given[text] == done.case.labels[text]) == is_right]
+
+
+def _without(done, texts):
+    texts = set(texts)
+    return [text for text in done.case.texts if text not in texts]
+
+
+#: Each makes a new table from a finished run and some spare texts.
+CHANGES = {
+    "one row edited": lambda done, spare: [spare[0], *done.case.texts[1:]],
+    "one row dropped": lambda done, spare: done.case.texts[1:],
+    "1% added": lambda done, spare: done.case.texts + spare[: len(done.case.texts) // 100],
+    "half as many added": lambda done, spare: done.case.texts + spare[: len(done.case.texts) // 2],
+    "a tenth dropped": lambda done, spare: _without(done, done.case.texts[::10]),
+    "a third of the right guesses dropped": lambda done, spare: _without(
+        done, _guessed(done, True)[::3]
+    ),
+    "the asked rows dropped": lambda done, spare: _without(done, done.sent),
+    "the wrong guesses repeated": lambda done, spare: done.case.texts + 9 * _guessed(done, False),
+}
+
+
+def run(case, seed, agree=AGREE, certainty=CERTAINTY, kind=Method, earlier=None):
+    """`earlier` is the snapshot of a run to go on from."""
+
     def embedder(rows):
         return np.array([case.vectors[case.texts[row]] for row in rows])
 
     costs = [0.1] * len(case.drafts)
+    kind = partial(Carried, earlier) if earlier else kind
     method = kind(case.texts, agree, certainty, seed, costs, 0, case.vectors and embedder)
     steps, answers, asked = method.steps(), None, Counter()
     while True:
@@ -100,8 +134,8 @@ def run(case, seed, agree=AGREE, certainty=CERTAINTY, kind=Method):
         labels = [model[case.texts[row]] for row in ask.rows]
         answers = [None if label is None else (label,) for label in labels]
         asked[ask.tier] += len(ask.rows)
-    agrees = [
-        code >= 0 and method.labels[code] == (case.labels[text],)
-        for text, code in zip(case.texts, method.codes[method.prompt_of], strict=True)
-    ]
-    return Run(method, asked, float(np.mean(agrees)))
+    codes = zip(case.texts, method.codes[method.prompt_of], strict=True)
+    given = {text: method.labels[code][0] for text, code in codes if code >= 0}
+    agrees = [text in given and given[text] == case.labels[text] for text in case.texts]
+    sent = {method.prompts[prompt] for prompt in method.purposes}
+    return Run(method, asked, float(np.mean(agrees)), case, sent, given)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cascade_nb.core.text import counted
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.providers.local.machine import thread_count
 from cascade_nb.providers.local.weights import cache_folder
@@ -45,7 +46,7 @@ def embed(texts: Sequence[str], report: Report, warn: Callable[[str], None]) -> 
         missing = sorted(set(texts) - found.keys(), key=lambda text: (len(text), text))
         if missing:
             encoder, made = Encoder(model_files(report)), dict[str, Vectors]()
-            doing = f"Embedding {len(missing):,} of {len(texts):,} texts, once"
+            doing = f"Embedding {counted(len(missing), 'text')}, once"
             done, total = 0, sum(len(text) + 1 for text in missing)
             try:
                 report(doing, 0)
@@ -74,7 +75,7 @@ class Encoder:
         # The settings are changed in the JSON, which tokenizers reads alike before and after 1.0.
         settings = json.loads(files[1].read_bytes())
         settings["padding"], settings["truncation"]["max_length"] = None, MOST_TOKENS
-        tokenizer = Tokenizer.from_str(json.dumps(settings))
+        tokenizer: Any = Tokenizer.from_str(json.dumps(settings))
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
     def batches(self, texts: Sequence[str]) -> Iterator[tuple[list[str], Vectors]]:

@@ -24,6 +24,7 @@ _THEMES, _THEME_SAMPLE, _THEME_WEIGHT = 100, 8000, 0.7
 _EMBEDDING_WEIGHT = 2.0
 #: Wider embeddings are cut down to their main axes, which bounds the time of a fit.
 _WIDEST_EMBEDDING = 384
+_NEIGHBOURS, _ROWS_A_SEARCH = 10, 512
 
 
 def _words(text: str) -> list[str]:
@@ -55,13 +56,23 @@ def _chunks(rows: Ints) -> Iterator[Ints]:
 
 
 def _as_themes(vectors: NDArray[Any]) -> NDArray[np.float32]:
-    """Centred and scaled, since models differ in their vectors' size and common direction."""
+    """Each vector plus the mean of its nearest ones, through which unlabelled rows count too.
+
+    They are centred and scaled, since models differ in their vectors' size and common direction.
+    """
+    step = math.ceil(len(vectors) / _THEME_SAMPLE)
     themes = np.array(vectors, dtype=np.float32)
     themes -= themes.mean(axis=0, dtype=np.float64)
     themes /= max(themes.max(), -themes.min()) or 1  # So that no square overflows.
     if themes.shape[1] > _WIDEST_EMBEDDING:
-        sample = themes[:: math.ceil(len(themes) / _THEME_SAMPLE)]
-        themes = themes @ randomized_svd(sample, _WIDEST_EMBEDDING, n_iter=2, random_state=0)[2].T
+        _, _, axes = randomized_svd(themes[::step], _WIDEST_EMBEDDING, n_iter=2, random_state=0)
+        themes = themes @ axes.T
+    sample = themes[::step].copy()
+    halves, count = np.square(sample).sum(axis=1) / 2, min(_NEIGHBOURS, len(sample))
+    for start in range(0, len(themes), _ROWS_A_SEARCH):
+        part = themes[start : start + _ROWS_A_SEARCH]
+        nearest = np.argpartition(halves - part @ sample.T, count - 1, axis=1)[:, :count]
+        part += sample[nearest].mean(axis=1)
     themes /= math.sqrt(np.einsum("ij,ij->i", themes, themes).mean()) or 1
     return themes.round(3)
 

@@ -143,7 +143,8 @@ class Labelling:
                 self._rows.append(row)
                 prompts.append(_as_key(self.stage.prompts.fill(position)[0]))
         costs = [_relative_cost(model, self._models[LAST]) for model in self._models[:LAST]]
-        arguments = prompts, *self._target, costs, self._lost, self._vectors and self._embed
+        embedder = self._embed if self._vectors else None
+        arguments = prompts, *self._target, costs, self._lost, embedder
         self._method = Method(*arguments)
         try:
             await self._label(list(map(prompt_id, prompts)), arguments)

@@ -39,7 +39,7 @@ class Risk:
         shape = 2, len(_LEADS)
         #: The wrong and the right labels that were seen at each lead.
         self.counts = np.array(counts, dtype=float).reshape(shape) if counts else np.zeros(shape)
-        self._wrong, self._right = self.counts
+        self._wrong, self._right = self.counts[0], self.counts[1]
 
     def fade(self, examples_share: float) -> None:
         """What a classifier with a share of the examples did says less about this one."""

@@ -63,7 +63,7 @@ class Deliveries:
             r.author == CLASSIFIER_NAME for r in stage.rows.values() if r.index[0] in scored
         )
         captions = [one.plan.providers[0].caption for one in labelling.stages]
-        captions.append(f"as delivered under agree, with {guessed:,} scored from the classifier")
+        captions.append(f"the labels as delivered, with the classifier's on {guessed:,} gold rows")
         record = self._job.record(stage, labelling.stages[:-1])
         return {
             "cost_per_1000": cost,
