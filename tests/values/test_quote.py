@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 
 import pandas as pd
 import pydantic
@@ -59,6 +60,9 @@ def test_a_quote_that_is_only_typeset_otherwise_is_always_found(passage, random)
         typeset(part, space, random) for part in (words[:first], words[first:last], words[last:])
     )
     quote, source = typeset(words[first:last], space, random), before + own + after
+    # With a no-break space, 5 150 is one number, and half of it is no quote.
+    for head, tail in ((before, own + after), (before + own, after)):
+        assume(not (re.search(r"\d\u00a0$", head) and re.match(r"\d{3}(?!\d)", tail)))
     start, end = find_quote(quote, source)
     assert find_quote(source[start:end], quote)
     text = space.join(words)
@@ -99,6 +103,9 @@ def test_a_quote_with_a_word_or_a_digit_changed_is_never_found(passage, random):
         ("paid 50", "paid 50,000"),
         ("paid 50", "paid 50\u202f000"),
         pytest.param("0 " * 1000 + "00", "0 " * 10_000, id="a table of zeros"),
+        ("500 euros", "2\u00a0500 euros"),
+        ("paid 1", "paid 1 000."),
+        ("6 cells", "10^6 cells"),
         ("paid 50.", "paid 50.5"),
         ("5 degrees", "at -5 degrees"),
         ("5 mg", "take .5 mg"),

@@ -51,7 +51,7 @@ def _refusal(tool: Tool, variables: Any) -> str:
     scratch = getattr(variables, "scratch", None)
     if not scratch or hasattr(tool, "as_code"):  # Such a tool reads the run's variables itself.
         return ""
-    home, changed = scratch.home, scratch.changed_in_place()
+    home = scratch.home
     replaced = {
         name
         for name in variables.keys() & home.variables.keys()
@@ -59,10 +59,10 @@ def _refusal(tool: Tool, variables: Any) -> str:
     }
     if not replaced:
         return ""
-    outdated = {
-        name if name in replaced else changed.get(id(value)) for name, value in _reached(tool, home)
-    }
-    if not (names := ", ".join(sorted(filter(None, outdated)))):
+    reached = list(_reached(tool, home))
+    outdated = replaced.intersection(name for name, _ in reached)
+    outdated.update(scratch.changed_copies(value for _, value in reached))
+    if not (names := ", ".join(sorted(outdated))):
         return ""
     # A tool that is called as a function would skip its approval.
     is_callable = tool.approval is False and not tool.is_async

@@ -69,10 +69,14 @@ class Scratch:
     def has_unlisted_changes(self) -> bool:
         return bool(self._classes or self._deleted)
 
-    def changed_in_place(self) -> dict[int, str]:
-        """The name of each variable that holds a changed copy, by the `id` of its original."""
-        copies = {id(self.globals[name]): name for name in self.changed & self.globals.keys()}
-        return {key: copies[id(new)] for key, (_, new) in self._copies.items() if id(new) in copies}
+    def changed_copies(self, originals: Iterable[object]) -> dict[str, Any]:
+        """For each changed variable that is or holds the copy of one of these, that copy."""
+        copies = [self._copies[key][1] for key in map(id, originals) if key in self._copies]
+        found: dict[str, Any] = {}
+        for name in sorted(self.changed & self.globals.keys()) if copies else ():
+            parts = self._alone(name).ids()
+            found.update((name, copy) for copy in copies if id(copy) in parts)
+        return found
 
     def would_share(self, tree: ast.Module, namespace: Mapping[str, Any]) -> list[str]:
         """The user's own objects that this code could reach, found by a trial copy."""

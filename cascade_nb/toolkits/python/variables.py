@@ -39,7 +39,7 @@ def as_the_run_has_it(variables: dict[str, Any] | None, name: str, value: Any) -
     if not variables:
         return value
     if name not in variables and (scratch := getattr(variables, "scratch", None)):
-        name = scratch.changed_in_place().get(id(value), name)
+        return next(iter(scratch.changed_copies([value]).values()), value)
     return variables.get(name, value)
 
 
