@@ -5,67 +5,79 @@ examples run in JupyterLab, on the page's recording, so no model is asked.
 """
 
 import io
-import os
-import re
 import sys
 import tempfile
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageOps
 from playwright.sync_api import expect
 
-from tests.support.lab import start_lab
+from tests.support.lab import SESSION, start_lab
 from tests.test_docs import DOCS, EXAMPLE, PAGES, ROOT, recording_of
 
-WINDOW = {"width": 940, "height": 2400}
+WINDOW = {"width": 940, "height": 1600}
+SHORTEN_PATH = """(output, folder) => {
+    output.innerHTML = output.innerHTML.replace(new RegExp(folder + "/[^/]*", "g"), "…")
+}"""
 
 
-def notebook_of(lab, page, cells):
+def run_cells(lab, window, page, cells):
+    """Runs the cells in a new notebook and folder. Loading JupyterLab is slow, so it stays open."""
     recording = recording_of(page)
-    load = f"\n%cascade replay import {recording}" if recording.exists() else ""
-    return lab.open(lab.write(f"%load_ext cascade_nb{load}", *cells), **WINDOW)
+    replay = f"\n%env CASCADE_REPLAY=only\n%cascade replay import {recording}"
+    path = lab.write("%load_ext cascade_nb" + replay * recording.exists(), *cells)
+    window.page.evaluate(f"() => {SESSION}.shutdown()")
+    window.page.evaluate("() => window.jupyterapp.shell.currentWidget.dispose()")
+    window.command("docmanager:open", path=path.relative_to(lab.folder).as_posix())
+    window.wait_until_open()
+    window.page.wait_for_function(f"() => {SESSION}.session?.kernel?.status == 'idle'")
+    window.run_all()
 
 
 def save(element, name):
     picture = Image.open(io.BytesIO(element.screenshot())).convert("RGB")
+    picture = ImageOps.expand(picture, 12, "white")
     # A palette makes the file a third of the size.
     small = picture.quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
     small.save(DOCS / "images" / f"{name}.png", optimize=True)
     print(f"docs/images/{name}.png")
 
 
-def finished_view(lab, page, text_above):
+def finished_view(lab, window, page, text_above):
     cells = [example[1].rstrip() for example in EXAMPLE.finditer(text_above)]
-    with notebook_of(lab, page, cells) as notebook:
-        notebook.run_all()
-        output = notebook.output(len(cells)).locator(".jp-OutputArea-output:visible").last
-        output.wait_for(timeout=240_000)
-        notebook.wait_until_idle()
-        save(output, page.stem)
+    run_cells(lab, window, page, cells)
+    output = window.output(len(cells)).locator(".jp-OutputArea-output:visible").last
+    output.wait_for(timeout=240_000)
+    window.wait_until_idle()
+    assert not window.page.locator("[data-mime-type$=stderr]", has_text="Error").count(), page
+    output.evaluate(SHORTEN_PATH, str(lab.folder))
+    save(output, page.stem)
 
 
-def live_view(lab):
+def live_view(lab, window):
     """The README's question, which --step holds at its second call."""
     readme = ROOT / "README.md"
     tools, question = (example[1].rstrip() for example in EXAMPLE.finditer(readme.read_text()))
-    with notebook_of(lab, readme, [tools, question.replace("\n", " --step\n", 1)]) as notebook:
-        notebook.run_all()
-        notebook.button("Approve").wait_for(timeout=240_000)
-        notebook.page.wait_for_timeout(1000)  # A new question ignores clicks at first.
-        notebook.button("Approve").click()
-        expect(notebook.output(2)).to_contain_text("count(")
-        notebook.button("Approve").wait_for()
-        notebook.page.mouse.move(0, 0)
-        notebook.page.wait_for_timeout(1000)
-        save(notebook.page.locator(".jp-CodeCell").nth(2), "live")
+    run_cells(lab, window, readme, [tools, question.replace("\n", " --step\n", 1)])
+    window.button("Approve").wait_for(timeout=240_000)
+    window.page.wait_for_timeout(1000)  # A new question ignores clicks at first.
+    window.button("Approve").click()
+    expect(window.output(2)).to_contain_text("count(")
+    window.button("Approve").wait_for()
+    window.page.mouse.move(0, 0)
+    window.page.wait_for_timeout(1000)
+    save(window.page.locator(".jp-CodeCell").nth(2), "live")
 
 
 if __name__ == "__main__":
-    os.environ["CASCADE_REPLAY"] = "only"
-    with tempfile.TemporaryDirectory() as folder, start_lab(folder) as lab:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        start_lab(folder) as lab,
+        lab.open(lab.write(""), **WINDOW) as window,
+    ):
         for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
+            above, image, _ = page.read_text().partition(f"/images/{page.stem}.png)")
             if page.name == "README.md":
-                live_view(lab)
-            elif image := re.search(rf"(?m)^!\[.*/images/{page.stem}\.png\)", page.read_text()):
-                if EXAMPLE.search(above := image.string[: image.start()]):
-                    finished_view(lab, page, above)
+                live_view(lab, window)
+            elif image and EXAMPLE.search(above):
+                finished_view(lab, window, page, above)
