@@ -16,6 +16,7 @@ from cascade_nb.core.checks import require
 from cascade_nb.core.events import Emit
 from cascade_nb.core.showing import from_above
 from cascade_nb.models.custom import Model
+from cascade_nb.operations import certify
 from cascade_nb.operations.evaluate.checks import JUDGING, Check, Judge, Judgement, checked_stubs
 from cascade_nb.operations.evaluate.evaluation import Evaluation
 from cascade_nb.operations.evaluate.testing import Testing
@@ -42,6 +43,9 @@ async def evaluate_async(
     stubs: Mapping[str, Any] | None = None,
     repeats: int | None = None,
     after: Any = None,
+    agree: float | None = None,
+    certainty: float = 0.95,
+    embed: Any = False,
     budget: float | None = None,
     replay: bool | str | os.PathLike[str] | Replay = True,
     concurrency: int = 8,
@@ -73,6 +77,9 @@ async def evaluate_async(
         stubs: For each tool named, a value or a function that stands in for its handler.
         repeats: Make this many independent draws of each case.
         after: The column of the `RunResult` that each case goes on from.
+        agree: Label the whole table as `Agent.map` does with `agree`, and score those labels.
+        certainty: As in `Agent.map`.
+        embed: As in `Agent.map`.
         budget: The most dollars that all of it may spend.
         replay: Where replies are stored, for agents that name no place. `False` turns it off.
         concurrency: How many cases run at a time.
@@ -100,7 +107,8 @@ async def evaluate_async(
         assert list(scores.table.accuracy) == [1]
         ```
     """
-    job = Job(dict(locals()), on_event)
+    job = Job(dict(locals(), certainty=agree and certainty), on_event)
+    certify.refuse_without_agree(agree, certainty, embed)
     extras.require("evaluate", "learn", "pandas", "scipy", "matplotlib")
     if isinstance(prompt, list | tuple):
         prompt = {f"prompt {number}": text for number, text in enumerate(prompt, 1)}

@@ -6,7 +6,6 @@ from typing import Any, ParamSpec, TypeVar
 
 from cascade_nb.api.executor import ToolExecutor
 from cascade_nb.assembly.plan import RunPlan
-from cascade_nb.core.checks import require
 from cascade_nb.core.events import Emit
 from cascade_nb.runtime.bridge import run_blocking
 from cascade_nb.tools.definition import ToolLike
@@ -51,6 +50,7 @@ class MapsRows:
         seed: int | None = None,
         agree: float | None = None,
         certainty: float = 0.95,
+        embed: Any = False,
         explode: bool = False,
         join: bool = False,
         progress: bool = True,
@@ -80,6 +80,8 @@ class MapsRows:
             agree: Ask about only as many rows as it takes to certify that this share of the
                 labels are the model's.
             certainty: How sure that certificate is.
+            embed: Give the classifier of `agree` sentence embeddings, so that fewer rows are asked.
+                It is `True` for a small model's, or an array with a vector for each row.
             explode: Give each item of a list answer its own row.
             join: Put the input's own columns before the answers.
             progress: Show a live view in a notebook, or a bar in a terminal.
@@ -101,10 +103,7 @@ class MapsRows:
         from cascade_nb.operations import certify
         from cascade_nb.operations.map import Task, ask_every_row
 
-        require(
-            agree is not None or certainty == 0.95,
-            "certainty (--certainty) is that of a certificate, so it needs agree (--agree 0.95).",
-        )
+        certify.refuse_without_agree(agree, certainty, embed)
         job = Job(settings | {"certainty": agree and certainty}, on_event)
         plan = self.plan(tools, tool_executor, max_steps, output)
         needed = list if join else functools.partial(columns_in, [prompt])
@@ -114,6 +113,6 @@ class MapsRows:
         task = Task(plan, table, prompt, variables or {}, layout)
         if agree is None:
             return await job.run(functools.partial(ask_every_row, task))
-        return await job.run(functools.partial(certify.certify, task, agree, certainty, seed or 0))
+        return await job.run(functools.partial(certify.certify, task))
 
     map_sync = blocking(map, "map_sync")

@@ -103,7 +103,10 @@ def observe(monkeypatch):
             return None
         got = shell.user_ns["got"]
         frame = got if isinstance(got, pd.DataFrame) else got.table
-        certificate = frame.attrs["cascade"].get("certificate")
+        record = frame.attrs["cascade"]
+        certificate = [
+            one.get("certificate") for one in [record, *record.get("trials", {}).values()]
+        ]
         sent = sorted(one for one in heard if one != "answered")
         at_once = any(a != "answered" != b for a, b in itertools.pairwise(heard))
         return frame.to_csv(), certificate, sent, at_once

@@ -26,6 +26,7 @@ TABLE_FLAGS = [
     TableFlag("join", None, "put the input's columns before the answers"),
     TableFlag("agree", "P", "ask only enough rows to certify this agreement"),
     TableFlag("certainty", "P", "how sure that certificate is (default 0.95)"),
+    TableFlag("embed", None, "give the classifier of --agree sentence embeddings"),
     TableFlag("truth", "COLUMN", "score the answers against this column"),
     TableFlag("field", "NAME", "the field of the answer that --truth scores"),
     TableFlag("calls", "COLUMN", "score the tool calls against this column"),

@@ -59,7 +59,14 @@ class Cases:
         rows = range(len(whole)) if self.checks else sorted(expecting)
         require(rows, "There are no cases. Where a case should make no call, write none or [].")
         self.left_out = len(whole) - len(rows)
-        self.table = whole.only(rows).sample(given["sample"], given["seed"])
+        is_certified = given["agree"] is not None  # Then the rows with no gold label are run too.
+        self.table = whole.only(range(len(whole)) if is_certified else rows)
+        self.table = self.table.sample(given["sample"], given["seed"])
+        #: The rows of `table` that are scored.
+        self.scored = {
+            at for at, place in enumerate(self.table.places) if self.checks or place in expecting
+        }
+        require(self.scored, "No row of the sample has a gold label. Take a larger sample.")
         self.after = [after.get(place) for place in self.table.places]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -3,8 +3,9 @@
 import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from cascade_nb.assembly.plan import RunPlan
@@ -14,8 +15,10 @@ from cascade_nb.batch.stage import Index, Row, Stage
 from cascade_nb.core import events as ev
 from cascade_nb.core.checks import require
 from cascade_nb.core.money import to_dollars
+from cascade_nb.core.protocols import Provider
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import suggestion
+from cascade_nb.operations.certify.scoring import Deliveries
 from cascade_nb.operations.evaluate.cases import Cases
 from cascade_nb.operations.evaluate.checks import Judge, broken, verdict_of
 from cascade_nb.operations.evaluate.evaluation import Evaluation
@@ -39,13 +42,15 @@ class Testing:
         self._tools = {name for plan in plans.values() for name in plan.tools}
         #: The names of each stage's prompt and model.
         self._names: dict[Stage, tuple[str, str]] = {}
+        self._deliveries = None if given["agree"] is None else Deliveries(job)
         for prompt, model in product(prompts, plans):
             name = [prompt] * (len(prompts) > 1) + [model] * (len(plans) > 1 or len(prompts) == 1)
-            asked = plans[model], cases.table, prompts[prompt]
-            variables, repeats = given["variables"] or {}, given["repeats"]
-            stage = job.add(
-                Stage(" / ".join(name), *asked, variables, repeats, _whole, cases.after)
-            )
+            plan = plans[model]
+            stage_of = partial(self._stage, " / ".join(name), plan, prompts[prompt])
+            if self._deliveries:
+                stage = self._deliveries.add(plan, stage_of)
+            else:
+                stage = job.add(stage_of(plan.providers))
             self._names[stage] = prompt, model
             for column in cases.columns.values():
                 require(
@@ -58,12 +63,20 @@ class Testing:
         self._judging: dict[Stage, tuple[str, Stage, list[Row]]] = {}
         job.result = self._result
 
+    def _stage(self, name: str, plan: RunPlan, prompt: str, models: Sequence[Provider]) -> Stage:
+        cases, given = self._cases, self._job.settings
+        asked = replace(plan, providers=models), cases.table, prompt, given["variables"] or {}
+        return Stage(name, *asked, given["repeats"], _whole, cases.after)
+
     @classmethod
     async def run(cls, prompts: Mapping[str, str], plans: Mapping[str, RunPlan], job: Job) -> None:
         testing = cls(prompts, plans, job)
         job.later_passes = len(testing._judges)
         for stage in testing._names:
-            await job.ask(stage)
+            if testing._deliveries:
+                await testing._deliveries.label(stage, testing._cases.scored)
+            else:
+                await job.ask(stage)
             await testing._check(stage)
         testing._warn_of_idle_stubs()
         if any(stage.unfinished for stage in testing._names):
@@ -126,7 +139,7 @@ class Testing:
             self._checked[stage, index][name] = verdict
         # A case that any prompt skips is scored for none, so that all are tried on the same cases.
         rows = (row for stage in self._names for row in stage.rows.values())
-        skipped = {row.index[0] for row in rows if row.status == "skipped"}
+        skipped = {row.index[0] for row in rows if row.status == "skipped"} & self._cases.scored
         trials = [self._trial(stage, skipped) for stage in self._names]
         judges = {one.name: self._job.record(one) for one in self._judging}
         evaluation = Evaluation(trials, self._cases, list(self._names), len(skipped), judges)
@@ -134,16 +147,18 @@ class Testing:
         runs = [run for one in trials for run in one.runs if self._cases.names != ["truth"]]
         failed = sum(not run.passed for run in runs)
         shortfall = f"{failed:,} of {len(runs):,} did not pass" * bool(failed)
-        return JobResult(evaluation, evaluation._blocks(), shortfall=shortfall)
+        certificates = self._deliveries.blocks() if self._deliveries else []
+        return JobResult(evaluation, [*certificates, *evaluation._blocks()], shortfall=shortfall)
 
     def _trial(self, stage: Stage, skipped: set[int]) -> Trial:
         (prompt, model), name, providers = self._names[stage], stage.name, stage.plan.providers
-        rows = [row for row in stage.in_order() if row.index[0] not in skipped]
+        scored = self._cases.scored - skipped
+        rows = [row for row in stage.in_order() if row.index[0] in scored]
         writers = sorted({row.author for row in rows if row.author})
-        if set(writers) - {provider.label for provider in providers}:
+        if set(writers) - {provider.label for provider in providers} and not self._deliveries:
             name, model = (f"{one} (replies of {' and '.join(writers)})" for one in (name, model))
         asked = [row.worth for row in rows if row.model and row.is_final]
-        return Trial(
+        trial = Trial(
             name,
             prompt,
             model,
@@ -152,4 +167,7 @@ class Testing:
             to_dollars(sum(asked)) * 1000 / len(asked) if asked and stage.is_priced else math.nan,
             "; ".join(dict.fromkeys(one.caption for one in providers if one.caption)),
             self._job.record(stage),
+        )
+        return (
+            replace(trial, **self._deliveries.about(stage, scored)) if self._deliveries else trial
         )
