@@ -14,7 +14,7 @@ from cascade_nb.core import events as ev
 from cascade_nb.core.checks import require
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import compact_json
-from cascade_nb.values.quote import Quote
+from cascade_nb.values.quote import Filled, Quote
 
 _DETAILS = {
     "prompt": str,
@@ -59,7 +59,7 @@ class Layout:
 
 def details_of(result: RunResult) -> dict[str, Any]:
     """What `details=` keeps of a row's run."""
-    details: dict[str, Any] = {"prompt": result.messages[0].content, "calls": calls_of(result)}
+    details: dict[str, Any] = {"prompt": str(result.messages[0].content), "calls": calls_of(result)}
     if replies := [event.reply for event in result.events if isinstance(event, ev.Replied)]:
         details |= {"reply": replies[-1].content, "confidence": replies[-1].confidence}
     return details
@@ -172,6 +172,7 @@ def _spread(path: tuple[str, ...], values: list[Any]) -> Iterator[tuple[str, lis
 
 def _whole(value: Any) -> Any:
     """Half an emoji cannot be stored by Arrow, and would take the whole frame with it."""
+    value = str(value) if isinstance(value, Filled) else value
     if type(value) is str and not value.isascii():
         return _HALF_A_CHARACTER.sub("\ufffd", value)
     return value

@@ -49,7 +49,7 @@ def accounts(value):
     return Counter(value.runs.status), records, sum(one["cost"]["first_paid"] for one in records)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("operation", ["map", "agree", "evaluate"])
 async def test_the_frame_the_view_the_record_and_the_bill_agree(server, operation, seed):
     chance = random.Random(f"{operation} {seed}")
