@@ -1,7 +1,7 @@
-"""`embed=True`, and changed tables: `python -m tests.benchmarks.cascade_embedded FOLDER [PART ...]`.
+"""Embeddings and edits: `python -m tests.benchmarks.cascade_embedded FOLDER [PART ...]`.
 
 FOLDER is as for `cascade_certified`, and no model is asked. The parts are `rows`, `guarantee`,
-`changes` and `speed`.
+`changes`, `unseen` and `speed`.
 """
 
 import ast
@@ -44,7 +44,7 @@ def docstrings():
     for name in LIBRARIES:
         folder, texts = Path(importlib.util.find_spec(name).origin).parent, {}
         for file in sorted(folder.rglob("*.py")):
-            if len(texts) < 1000 and "tests" not in file.parts:
+            if len(texts) < 600 and "tests" not in file.parts:
                 for node in ast.walk(ast.parse(file.read_bytes())):
                     if isinstance(node, ast.FunctionDef) and (text := ast.get_docstring(node)):
                         texts[" ".join(text.split("\n\n")[0].split())] = name
@@ -65,6 +65,9 @@ def rows(folder):
         share, said = asked(embedded(read(folder / f"{name}.csv")))
         print(f"{name}: {said}", flush=True)
         judge("share asked", share, most=target)
+
+
+def unseen(folder):
     case = docstrings()
     print(f"{len(case.texts):,} docstrings, by their words: {asked(case)[1]}")
     print(f"with embeddings: {asked(embedded(case))[1]}", flush=True)
@@ -150,7 +153,7 @@ def speed(folder):
 
 
 if __name__ == "__main__":
-    parts = {"rows": rows, "guarantee": guarantee, "changes": changes, "speed": speed}
+    parts = {part.__name__: part for part in (rows, guarantee, changes, unseen, speed)}
     for part in sys.argv[2:] or parts:
         parts[part](Path(sys.argv[1]))
     exit_if_missed()

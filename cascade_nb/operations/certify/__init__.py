@@ -13,8 +13,7 @@ from cascade_nb.toolkits import extras
 _KINDS = "a Literal, an Enum, a bool, or a pydantic model of such fields"
 
 
-async def certify(task: Task, *rest: Any) -> None:
-    job: Job = rest[-1]
+async def certify(task: Task, job: Job) -> None:
     check(job.settings, task.layout.kind)
     from cascade_nb.operations.certify.labelling import Labelling
 

@@ -94,7 +94,7 @@ class Labelling:
         ]
         #: It gets each row's label.
         self.stage = self.stages[LAST]
-        self._vectors = vectors_for(given.get("embed"), job, self.stage)
+        self._vectors = vectors_for(given["embed"], job, self.stage)
         #: The rows that have a prompt, in the order in which the method numbers them.
         self._rows: list[Row] = []
         self._outputs: dict[Label, Any] = {}
