@@ -32,13 +32,12 @@ def pay(dollars: int, note: str = ""):
 """
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", params=["jupyterlab"])
 def lab(request, tmp_path_factory):
     if not find_chromium():
         assert not os.environ.get("CI"), "CI must not skip the browser tests: install Chromium."
         pytest.skip("THE BROWSER TESTS WERE SKIPPED: install Chromium, or set CHROMIUM.")
-    app = getattr(request, "param", "jupyterlab")
-    with start_lab(tmp_path_factory.mktemp("lab"), app) as running:
+    with start_lab(tmp_path_factory.mktemp("lab"), request.param) as running:
         yield running
 
 
