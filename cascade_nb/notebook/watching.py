@@ -14,6 +14,7 @@ from cascade_nb.display.batch import BatchReport
 from cascade_nb.display.reports import Report, RunReport
 from cascade_nb.display.terminal import TerminalView
 from cascade_nb.display.view import View
+from cascade_nb.notebook.magic.flags import merged
 from cascade_nb.notebook.magic.viewed_run import ViewedRun
 from cascade_nb.notebook.magic.workspace import RunStopped
 
@@ -63,4 +64,7 @@ def default_models() -> Any:
     """The models of `%cascade config`, or None where the extension is not loaded."""
     shell = get_ipython()
     magics = shell and shell.magics_manager.registry.get("CascadeMagics")
-    return magics.space.resolver.agent(magics.defaults | {"map": ""}).model if magics else None
+    if not magics:
+        return None
+    # As for a batch, the defaults' tools are set aside, so a stale one cannot be an error here.
+    return magics.space.resolver.agent(merged(magics.defaults, {"map": "rows"})).model
