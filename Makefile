@@ -35,7 +35,8 @@ demo: $(VENV)/has-tutorials
 	@$(BIN)/python notebooks/scripts/demo.py
 
 lab: $(VENV)/has-tutorials
-	$(BIN)/jupyter lab --notebook-dir=. notebooks/01-first-loop.ipynb $(LAB_OPTIONS)
+	$(BIN)/jupyter lab --notebook-dir=. \
+		--LabApp.default_url=/lab/tree/notebooks/01-first-loop.ipynb $(LAB_OPTIONS)
 
 docs: $(VENV)/has-docs
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict --quiet
