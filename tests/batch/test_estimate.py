@@ -8,7 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from cascade_nb import WorkflowConfigurationError, estimate
+from cascade_nb import Agent, ScriptedModel, WorkflowConfigurationError, estimate
 from tests.benchmarks.estimates import MEANS, SHARES, mean_runs, share_runs
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -155,3 +155,59 @@ def test_labels_stay_text_in_the_view():
 def test_mistakes(change, message):
     with pytest.raises(WorkflowConfigurationError, match=message):
         estimate(posts().assign(**change), "mood", "gold")
+
+
+def test_the_draws_of_a_row_are_not_counted_as_rows():
+    clean = posts(rows=60, gold=30)
+    agent = Agent(model=ScriptedModel(lambda request: request.messages[-1].content))
+    drawn = agent.map_sync(clean, "{mood}", repeats=3, join=True, progress=False)
+    for table in (drawn, drawn[1:], pl.from_pandas(drawn)):
+        with pytest.raises(WorkflowConfigurationError, match="3 draws of each row"):
+            estimate(table, "output", "gold")
+    wanted = estimate(clean, "mood", "gold").table.to_numpy()
+    assert (estimate(drawn[drawn.draw == 0], "output", "gold").table.to_numpy() == wanted).all()
+    assert (estimate(drawn, "output", "gold", by="draw").table.loc[2].to_numpy() == wanted).all()
+    matches = clean.assign(draw=(clean.index % 4 == 0) * 1)
+    assert (estimate(matches, "mood", "gold").table.to_numpy() == wanted).all()
+
+
+@pytest.mark.parametrize("filler", ["-", "nan", "N/A", "None"])
+def test_a_filler_in_the_gold_column_is_a_blank(filler):
+    clean = posts()
+    with pytest.warns(RuntimeWarning, match="read as no gold label"):
+        result = estimate(clean.fillna({"gold": filler}), "mood", "gold")
+    pd.testing.assert_frame_equal(result.table, estimate(clean, "mood", "gold").table)
+    labelled = posts(gold=4000).replace("calm", filler)
+    assert filler in estimate(labelled, "mood", "gold").table.index
+
+
+@pytest.mark.parametrize(
+    ("given", "typed"),
+    [
+        (("1.1", "1.10"), ("1.1", " 1.10")),
+        (("no", "yes"), (False, True)),
+        (("No", "Yes"), (0, "y")),
+        ((1.0, 0.0), ("yes", "No")),
+        (pd.to_datetime(["2024-03-01", "2024-03-02"]), ("2024-03-01", "2024-03-02")),
+    ],
+)
+def test_labels_of_other_kinds_give_the_same_figures(given, typed):
+    clean = posts()
+    mood, gold = (dict(zip(["angry", "calm"], one, strict=True)) for one in (given, typed))
+    other = clean.assign(mood=clean.mood.map(mood), gold=clean.gold.map(gold))
+    found, wanted = (estimate(one, "mood", "gold").table.iloc[0] for one in (other, clean))
+    assert found.tolist() == pytest.approx(wanted.tolist())
+
+
+def test_groups_from_the_index_a_tuple_or_dicts():
+    clean = posts()
+    wanted = estimate(clean, "mood", "gold", by="country").table
+    for data in (clean.set_index("country"), clean.to_dict("records")):
+        pd.testing.assert_frame_equal(estimate(data, "mood", "gold", by=("country",)).table, wanted)
+
+
+def test_the_methods_name_the_classifier_of_a_certified_batch():
+    frame = posts().assign(source="web")
+    assert "classifier" not in estimate(frame, "mood", "gold").methods
+    frame["run_source"] = ["classifier", "openai/gpt"] * 2000
+    assert "model and a classifier trained" in estimate(frame, "mood", "gold").methods

@@ -1,7 +1,9 @@
 """The model's labels and the gold ones, read from a table into one spelling."""
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
+from datetime import datetime, time
 from decimal import Decimal
 from typing import Any
 
@@ -17,6 +19,9 @@ from cascade_nb.operations.evaluate.gold import folded, spellings
 
 MOST_LABELS, MOST_GROUPS = 1000, 1000
 _NO_GROUP = "(none)"
+_TRUTHS = {word: name == label_text(True) for word, name in spellings((True, False)).items()}
+#: What people and programs fill an empty cell with, besides marks such as a dash.
+_FILLERS = ("nan", "na", "n/a", "#n/a", "<na>", "none", "null")
 
 
 @dataclass(frozen=True)
@@ -29,19 +34,26 @@ class Columns:
     labels: list[Any] | None
     #: The positions of each group's rows. Without `by`, the one group is named None.
     groups: dict[Any, Any]
+    #: The text that stands for a blank in the gold column, if there is one.
+    filler: str | None
 
 
 def read_columns(data: Any, column: Hashable, truth: Hashable, by: Any) -> Columns:
-    frame, grouped_by = _as_pandas(data), by if isinstance(by, list) else [by] * (by is not None)
+    frame, grouped_by = _as_pandas(data), names_in(by)
     for name in [column, truth, *grouped_by]:
         require(
             isinstance(name, Hashable), f"Name a column, and do not pass a {type(name).__name__}."
         )
+        if name not in frame.columns and name is not None and name in frame.index.names:
+            frame = frame.reset_index(name)
         hint = suggestion(str(name), map(str, frame.columns))
         require(name in frame.columns, f"There is no column {name!r}.{hint}")
         require(frame[name].ndim == 1, f"Two columns are named {name!r}. Rename one.")
     require(column != truth, "The model's labels and the gold labels must be two columns.")
+    _refuse_repeats(frame, grouped_by)
     (model_codes, given), (gold_codes, typed) = _distinct(frame[column]), _distinct(frame[truth])
+    if filler := _filler(gold_codes, typed, given):
+        gold_codes, typed = _distinct(frame[truth], filler)
     require(typed, f"No row has a gold label in {truth!r}. Label a random sample of the rows.")
     require(given, f"No row has a label in {column!r}.")
 
@@ -51,7 +63,10 @@ def read_columns(data: Any, column: Hashable, truth: Hashable, by: Any) -> Colum
         labels, positions = _one_spelling(given, typed)
         model, gold = positions[: len(given)], positions[len(given) :]
     else:
-        model, gold = _numbers(given, column), _numbers(typed, truth)
+        model = _numbers(given, column)
+        if set(model) <= {0, 1}:  # A spreadsheet turns booleans with a gap into these.
+            typed = [_TRUTHS.get(folded(value), value) for value in typed]
+        gold = _numbers(typed, truth)
     # The code of a blank is -1, which takes the NaN at the end.
     return Columns(
         frame.drop(columns=[column, truth]),
@@ -59,12 +74,19 @@ def read_columns(data: Any, column: Hashable, truth: Hashable, by: Any) -> Colum
         np.array([*gold, np.nan])[gold_codes],
         labels,
         _groups(frame, grouped_by),
+        filler,
     )
+
+
+def names_in(by: Any) -> list[Any]:
+    return list(by) if isinstance(by, list | tuple) else [by] * (by is not None)
 
 
 def _as_pandas(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
+    if isinstance(data, list) and all(isinstance(row, dict) for row in data):
+        return pd.DataFrame(data)
     table: Any = nw.from_native(data, pass_through=True)
     require(
         isinstance(table, nw.DataFrame | nw.LazyFrame),
@@ -74,7 +96,34 @@ def _as_pandas(data: Any) -> pd.DataFrame:
     return frame
 
 
-def _distinct(column: "pd.Series[Any]") -> tuple[Any, list[Any]]:
+def _refuse_repeats(frame: pd.DataFrame, by: list[Any]) -> None:
+    """The draws of a row are one piece of evidence, so counting each would narrow the interval."""
+    is_recorded = frame.attrs.get("cascade", {}).get("counts", {}).get("draws", 1) > 1
+    name = "run_draw" if "run_draw" in frame.columns else "draw"
+    if name in by or name not in frame.columns or not pd.api.types.is_numeric_dtype(frame[name]):
+        return
+    sizes = frame[name].value_counts()
+    # A spreadsheet and a polars frame have no record, but they keep each draw's number.
+    is_numbered = set(sizes.index) == set(range(len(sizes))) and sizes.nunique() == 1
+    require(
+        len(sizes) < 2 or not (is_recorded or is_numbered),
+        f"The table has {len(sizes):,} draws of each row, and counting them all would make the "
+        f"intervals too narrow. Give by={name!r}, or only the rows whose {name!r} is 0. If that "
+        "column is not from repeats=, rename it.",
+    )
+
+
+def _filler(codes: Any, typed: list[Any], given: list[Any]) -> str | None:
+    """A mark such as `-` that fills most of a gold column, and is none of the model's labels."""
+    for code in np.flatnonzero(np.bincount(codes[codes >= 0]) > len(codes) / 2):
+        key = folded(typed[code])
+        is_mark = isinstance(key, str) and (key in _FILLERS or not key.strip("-–—._?"))
+        if is_mark and key not in map(folded, given):
+            return str(key)
+    return None
+
+
+def _distinct(column: "pd.Series[Any]", filler: str | None = None) -> tuple[Any, list[Any]]:
     """Each row's position among the column's distinct values, with -1 for a blank; and those."""
     require(
         column.dtype != object or all(isinstance(one, Hashable) for one in column),
@@ -82,10 +131,17 @@ def _distinct(column: "pd.Series[Any]") -> tuple[Any, list[Any]]:
         "each label, and estimate those.",
     )
     codes, uniques = pd.factorize(column)
-    values = uniques.tolist()
-    is_kept = np.array([folded(value) != "" for value in values] + [False])
+    values = list(map(_as_typed, uniques.tolist()))
+    is_kept = np.array([folded(value) not in ("", filler) for value in values] + [False])
     kept = [value for value, keep in zip(values, is_kept, strict=False) if keep]
     return np.where(is_kept, is_kept.cumsum() - 1, -1)[codes], kept
+
+
+def _as_typed(value: Any) -> Any:
+    """pandas makes a date a timestamp, and a whole number beside a gap a float."""
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date()
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _is_number(value: Any) -> bool:
@@ -93,7 +149,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _numbers(values: list[Any], name: Hashable) -> list[float]:
-    read = [
+    read: list[Any] = [
         value if _is_number(value) or isinstance(value, bool) else folded(value) for value in values
     ]
     for value, number in zip(values, read, strict=True):
@@ -108,7 +164,19 @@ def _numbers(values: list[Any], name: Hashable) -> list[float]:
 def _one_spelling(given: list[Any], typed: list[Any]) -> tuple[list[Any], list[float]]:
     """The labels, spelt as the model spells them, and the position of each value among those."""
     meanings = spellings(tuple(given))
-    keys = [folded(meanings.get(folded(value), value)) for value in [*given, *typed]]
+    own = {folded(value): label_text(value) for value in given}
+    if len(own) == 2 and {_TRUTHS.get(key) for key in own} == {True, False}:
+        names = {_TRUTHS[key]: name for key, name in own.items()}
+        meanings |= {word: names[truth] for word, truth in _TRUTHS.items()}
+    # The model's codes "1.1" and "1.10" are one number, but two labels.
+    codes = Counter(map(folded, {one.strip() for one in given if isinstance(one, str)}))
+
+    def key_of(value: Any) -> Hashable:
+        if isinstance(key := folded(value), Decimal) and codes[key] > 1:
+            return label_text(value).strip()
+        return folded(meanings.get(key, value))
+
+    keys = list(map(key_of, [*given, *typed]))
     labels: dict[Hashable, Any] = {}
     for key, value in zip(keys, [*given, *typed], strict=True):
         labels.setdefault(key, value if isinstance(value, bool) else label_text(value).strip())

@@ -1,5 +1,6 @@
 """The table of corrected and naive figures, for any number of gold rows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,8 +65,7 @@ def gold_to_halve(columns: Columns, certainty: float, table: pd.DataFrame) -> in
     widest = int(np.nanargmax(width))
     group, label = divmod(widest, len(table) // len(columns.groups))
     name = list(columns.groups)[group]
-    alone = Columns(columns.frame, columns.model, columns.gold, columns.labels, {})
-    alone.groups[name] = columns.groups[name]
+    alone = replace(columns, groups={name: columns.groups[name]})
 
     def is_enough(factor: float) -> bool:
         row = figures(alone, certainty, factor).iloc[label]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cascade_nb.blocks import INK, Block, Callout, Note, Picture, Shown, Table
 from cascade_nb.core.text import counted, one_line
-from cascade_nb.operations.estimate.columns import Columns
+from cascade_nb.operations.estimate.columns import Columns, names_in
 from cascade_nb.operations.estimate.figures import figures, gold_to_halve
 from cascade_nb.operations.estimate.intervals import FEWEST_FOR_A_MEAN
 from cascade_nb.operations.estimate.randomness import doubt_about
@@ -31,17 +31,16 @@ class Estimate(Shown):
         self, columns: Columns, column: Hashable, truth: Hashable, by: Any, certainty: float
     ) -> None:
         self._columns, self._certainty = columns, certainty
-        self._column, self._truth, self._by = column, truth, by
+        self._column, self._truth, self._by = column, truth, names_in(by)
         self._figures = figures(columns, certainty).set_axis(self._index())
         self.table = self._figures.drop(columns=["naive_low", "naive_high"])
         self._doubt = doubt_about(columns)
         self.warnings = list(self._warnings())
 
     def _index(self) -> Any:
-        labels = self._columns.labels
-        if self._by is None:
+        labels, names = self._columns.labels, self._by
+        if not names:
             return pd.Index(labels or ["mean"], name=self._column)
-        names = [*(self._by if isinstance(self._by, list) else [self._by])]
         keys = list(self._columns.groups)
         if labels:
             keys, names = [(*key, one) for key in keys for one in labels], [*names, self._column]
@@ -56,6 +55,8 @@ class Estimate(Shown):
                 "`data.sample(300)`."
             )
         columns, labels = self._columns, self._columns.labels or []
+        if columns.filler:
+            yield f"Most of {self._truth!r} is {columns.filler!r}, which was read as no gold label."
         for name, here, there in (
             (self._truth, columns.gold, columns.model),
             (self._column, columns.model, columns.gold),
@@ -77,11 +78,14 @@ class Estimate(Shown):
         rows, gold = len(columns.gold), int((~np.isnan(columns.gold)).sum())
         labelled = int((~np.isnan(columns.model)).sum())
         sample = "a sample, which may not be random," if self._doubt else "a random sample"
+        sources = columns.frame.filter(regex="^(run_)?source$").astype(str)
+        helper = " and a classifier trained on its answers" * ("classifier" in sources.to_numpy())
         return (
-            f"A language model labelled {f'{labelled:,} of' if labelled < rows else 'all'} "
+            f"A language model{helper} labelled "
+            f"{f'{labelled:,} of' if labelled < rows else 'all'} "
             f"{counted(rows, 'row')}, and {sample} of {gold:,} of the rows had gold labels. We "
             f"corrected the model's {'shares' if columns.labels else 'mean'}"
-            f"{' within each group' * (self._by is not None)} by prediction-powered inference "
+            f"{' within each group' * bool(self._by)} by prediction-powered inference "
             "with a tuned weight (Angelopoulos, Duchi and Zrnic, 2023), and report "
             f"{self._certainty * 100:g}% confidence intervals with a correction for small samples."
         )
