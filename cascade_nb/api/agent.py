@@ -11,6 +11,7 @@ from cascade_nb.api.agent_tool import AgentTool
 from cascade_nb.api.executor import ToolExecutor
 from cascade_nb.api.tables import MapsRows, blocking
 from cascade_nb.assembly.eager import prompt_parameter
+from cascade_nb.assembly.lineage import output_type_of
 from cascade_nb.assembly.nesting import inheriting
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.progress import watched
@@ -265,7 +266,8 @@ class Agent(MapsRows):
             tools: The tools for this run, in place of the agent's.
             tool_executor: Where the tools run. Its own are offered if `tools` is not given.
             max_steps: The limit on rounds of calls, from 1 to 1,000, in place of the agent's.
-            output: A type for the answer, such as `int`, `list[str]` or a pydantic model.
+            output: A type for the answer, such as `int`, `list[str]` or a pydantic model. A run
+                that is resumed keeps its type.
             after: An earlier result to go on from, which stays unchanged.
             on_event: A function that is called with each event.
             progress: Show the magic's live view while the run lasts.
@@ -283,6 +285,8 @@ class Agent(MapsRows):
             "on_event must be a plain function that takes one event.",
         )
         messages = opening_messages(prompt, after)
+        if after and output is None and len(messages) <= len(after.messages):  # No new question.
+            output = output_type_of(after)
         plan = self.plan(tools, tool_executor, max_steps, output)
         with watched(progress, on_event) as listener:
             result = await perform_run(plan, messages, listener, after=after)

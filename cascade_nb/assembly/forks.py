@@ -34,9 +34,7 @@ def fork(result: RunResult, step: int, values: Mapping[str, Any]) -> RunResult:
     messages = result.messages[: start_of_turn(result.messages) + 1]
     for reply, results in rounds[:step]:
         messages += [reply, *results]
-    messages = [
-        as_message(replaced[m.call_id], "") if m.call_id in replaced else m for m in messages
-    ]
+    messages = [as_message(replaced[m.call_id]) if m.call_id in replaced else m for m in messages]
     reason = f"This is a fork after step {step}. Pass it as after= to go on."
     return _cut_back(result, messages, Status.STOPPED, reason, replaced)
 
@@ -101,6 +99,7 @@ def _cut_back(
         events=[*events, ev.RunFinished(status, reason)],
         variables=_variables(result, messages),
         script=result.script.of_calls(kept) if isinstance(result.script, Script) else "",
+        output_type=result.output_type,
     )
 
 

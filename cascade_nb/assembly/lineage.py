@@ -51,6 +51,30 @@ class Unavailable:
     why: str
 
 
+class AskedType:
+    """A run's `output=`. Once saved it is only a name, since JSON cannot carry a class."""
+
+    def __init__(self, kind: Any) -> None:
+        self.kind = kind
+
+    def __str__(self) -> str:
+        return self.kind.__name__ if isinstance(self.kind, type) else repr(self.kind)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+def output_type_of(unfinished: RunResult) -> Any:
+    """The type in which a resumed run is to answer."""
+    asked = unfinished.output_type
+    require(
+        not isinstance(asked, str),
+        f"That run asked for its answer as {asked}, and a saved run cannot hold a type. Pass it "
+        "again as output=, or pass output=str for text.",
+    )
+    return asked.kind if isinstance(asked, AskedType) else None
+
+
 def variables_after(earlier: RunResult | None) -> dict[str, Any]:
     if not (earlier and earlier.variables):
         return Variables()

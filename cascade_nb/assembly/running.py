@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Iterator
 from cascade_nb.assembly.broadcast import Broadcast
 from cascade_nb.assembly.eager import plan_eagerly
 from cascade_nb.assembly.ending import Ending
-from cascade_nb.assembly.lineage import Script, variables_after
+from cascade_nb.assembly.lineage import AskedType, Script, variables_after
 from cascade_nb.assembly.nesting import as_own_draw, report_to_caller
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.stack import model_stack, tool_stack
@@ -75,6 +75,7 @@ async def perform_run(
     )
     state = RunState(plan.opening(messages), context)
     state.script = Script(after, tools, state.events)
+    state.output_type = plan.output and AskedType(plan.output.kind)
     # The calling model is told which limit was met. Whether the budget would also have been met
     # depends on what rival calls hold at that moment, so naming it would cost the caller's replay.
     ending = Ending((lambda request: None) if context.parents else budget.check)
@@ -161,4 +162,5 @@ def describe_start(
         question.content if question else "",
         tuple(question.files) if question else (),
         earlier_steps,
+        tuple(name for name, tool in plan.tools.items() if tool.approval is not False),
     )

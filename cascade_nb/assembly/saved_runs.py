@@ -34,7 +34,7 @@ def to_json(result: RunResult) -> str:
 
 def from_json(text: str | bytes) -> RunResult:
     try:
-        document = json.loads(text)
+        document = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
         if document["format"] == FORMAT and document["version"] > VERSION:
             raise WorkflowConfigurationError(
                 f"This run was saved in format {document['version']}, which is newer than this "
@@ -80,6 +80,7 @@ def _fields(value: Any) -> dict[str, Any]:
     if isinstance(value, RunResult):
         variables = {name: _plain(one, _NOT_CARRIED) for name, one in value.variables.items()}
         fields |= {"output": _answer(value.output), "variables": variables, "script": value.code}
+        fields["output_type"] = value.output_type and str(value.output_type)
     elif isinstance(value, ToolResult):
         fields |= {"result": _plain(value.result, value.seen), "exception": None}
     elif isinstance(value, Reply):

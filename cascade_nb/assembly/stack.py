@@ -79,7 +79,7 @@ def tool_stack(plan: RunPlan, tools: Mapping[str, Tool]) -> Executor:
         from cascade_nb.tools.stubs import stubbed
 
         tools, approve = stubbed(tools, plan.stubs), deny_in_test
-    elif plan.store and any(tool.approval is not False for tool in tools.values()):
+    elif plan.store:
         from cascade_nb.replay.approvals import ApprovalLog
 
         log = ApprovalLog(plan.store.store)

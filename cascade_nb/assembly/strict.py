@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 
+from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.events import RunStarted
 from cascade_nb.core.history import describe_call, rounds_of_turn
+from cascade_nb.core.keys import key_of
 from cascade_nb.core.messages import Status
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import one_line
@@ -16,31 +18,41 @@ LIMITS = {
     Status.BUDGET: "the budget",
     Status.TRUNCATED: "its output limit",
 }
+_CODE = ("code", "sql", "query")
 
 
 def shortfall(result: RunResult) -> str | None:
     """What the run left undone, if anything. A wait for approval was asked for, and is no fault.
 
-    Each later call of a tool counts as a new try at one of its failures. A denial stands.
+    Each later try at the same work makes up for one failure. A denial stands.
     """
     if result.status not in (Status.COMPLETED, Status.PENDING):
         return result.reason
-    rounds = rounds_of_turn(result.messages)
+    start = next((one for one in result.events if isinstance(one, RunStarted)), None)
+    tools, guarded = (start.tools, start.guarded) if start else ((), ())
     unmended: dict[str, list[str]] = defaultdict(list)
-    tools = next((one.tools for one in result.events if isinstance(one, RunStarted)), ())
-    for reply, results in rounds:
+    for reply, results in rounds_of_turn(result.messages):
         for call in reply.tool_calls:
             # Any call may mend one whose name was misspelt. Those are listed under "".
-            del (unmended[call.name] or unmended[""])[:1]
+            del (unmended[_action(call)] or unmended[call.name] or unmended[""])[:1]
         for call, ending in zip(reply.tool_calls, results, strict=True):
             if not (ending.is_error or ending.shortfall) or ending.unstarted:
                 continue
             cause = one_line(ending.shortfall or ending.content.removeprefix("Error: "), 300)
             if ending.state == "denied":
                 return f"{describe_call(call, 80)} did not run. {cause}"
+            if call.name in guarded and ending.state != "invalid":
+                work = _action(call)
+            else:
+                work = call.name if call.name in tools else ""
             problem = f"{describe_call(call, 80)} failed, and no later call mended that. {cause}"
-            unmended[call.name if call.name in tools else ""].append(problem)
+            unmended[work].append(problem)
     return next((problem for problems in unmended.values() for problem in problems), None)
+
+
+def _action(call: ToolCall) -> str:
+    """A refund of one order does not make up for another's. Code is mended by other code."""
+    return key_of(call.name, sorted(a for a in call.arguments.items() if a[0] not in _CODE))
 
 
 def require_complete(result: RunResult) -> None:

@@ -107,6 +107,11 @@ class RunContext(NamedTuple):
         deadlines = [session.deadline for session in self.sessions]
         return min((one for one in deadlines if one is not None), default=None)
 
+    def waiting_since(self, call_id: str) -> str:
+        """The id of the run that left this call waiting for approval, if one did."""
+        earlier = (self.resumed or {}).get(call_id)
+        return earlier.left_by if earlier else ""
+
     def with_emit(self, emit: Emit) -> "RunContext":
         return self._replace(emit=emit)
 

@@ -75,6 +75,8 @@ class RunStarted(Event):
     files: tuple[File, ...] = ()
     #: The steps that the question had before this run took it up.
     earlier_steps: int = 0
+    #: The tools whose calls may need approval.
+    guarded: tuple[str, ...] = field(default=(), repr=False)
 
 
 @_event

@@ -134,7 +134,7 @@ class Message:
     shortfall: str = field(default="", repr=False)
     paused: Any = field(default=None, repr=False, compare=False)
     replaced: bool = field(default=False, repr=False)
-    #: The id of the run that left this call waiting for approval.
+    #: The id of the run that first left this call waiting for approval.
     left_by: str = field(default="", repr=False, compare=False)
 
     def __post_init__(self) -> None:

@@ -134,6 +134,8 @@ class RunResult:
     variables: dict[str, Any] = field(default_factory=dict, repr=False)
     #: Gives `code` as its text.
     script: object = field(default="", repr=False)
+    #: The type of answer that was asked for. A saved run has only its name.
+    output_type: object = field(default=None, repr=False)
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         bundle: dict[str, str] = bundle_makers["run"](self)

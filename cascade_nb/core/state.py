@@ -23,6 +23,7 @@ class RunState:
         self.tool_results: list[ToolResult] = []
         self.events: list[Event] = []
         self.script: object = ""
+        self.output_type: object = None
         self._opening = opening
         self._round: Sequence[ToolCall] = ()
         self._messages = list(opening.messages)
@@ -99,9 +100,16 @@ class RunState:
         self.tool_results += results
         start = self._start_of_results()
         # In call order, also where some of the round's results date from before a stop.
-        new = [as_message(result, self.context.run_id) for result in results]
+        new = [as_message(result, self._left_by(result)) for result in results]
         ended = {message.call_id: message for message in [*self._messages[start:], *new]}
         self._messages[start:] = [ended[c.id] for c in self._messages[start - 1].tool_calls]
+
+    def _left_by(self, result: ToolResult) -> str:
+        """A call that goes on waiting stays the same call, however often it is saved."""
+        if not result.is_resumable or result.paused:
+            return ""
+        first = self.context.waiting_since(result.call_id)
+        return first or (self.context.run_id if result.state == "pending" else "")
 
     def so_far(self) -> RunResult:
         """What a stop would leave, for when a tool holds the loop and the run cannot end."""
@@ -137,10 +145,11 @@ class RunState:
             events=self.events,
             variables=self.context.variables or {},
             script=self.script,
+            output_type=self.output_type,
         )
 
 
-def as_message(result: ToolResult, run_id: str) -> Message:
+def as_message(result: ToolResult, left_by: str = "") -> Message:
     return Message.of(
         "tool",
         (result.seen, *result.files),
@@ -152,5 +161,5 @@ def as_message(result: ToolResult, run_id: str) -> Message:
         shortfall=result.shortfall,
         paused=result.paused,
         replaced=result.replaced,
-        left_by=run_id if result.state == "pending" else "",
+        left_by=left_by,
     )

@@ -114,13 +114,15 @@ class Approved:
     async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
         tool, log = self._tools[call.name], None
         async with self._in_order:
-            if tool.approval is not False or context.stepping:
+            is_guarded = tool.approval is not False or context.waiting_since(call.id)
+            if is_guarded or context.stepping:
                 # An approver that looks for 500 must not be passed by "500".
                 arguments = sole_reading(call.arguments, tool.input_schema, numbers_as_text=True)
                 call = replace(call, arguments=arguments)
-                if instead := await self._instead(tool, call, context):
+                log = self._log if is_guarded else None
+                settled = await log.outcome(call, context) if log else None
+                if instead := settled or await self._instead(tool, call, context):
                     return instead
-                log = self._log if tool.approval is not False else None
             if self._is_waiting:
                 return ToolResult.unstarted(call)
         if not log:
@@ -178,6 +180,8 @@ class Approved:
 
 
 async def _must_ask(tool: Tool, call: ToolCall, context: RunContext) -> bool:
+    if context.waiting_since(call.id):
+        return True  # A person was shown this call, so their answer counts, whatever changed since.
     try:
         return await needs_approval(tool, call.arguments)
     except Doubtful as doubt:

@@ -28,8 +28,8 @@ def _call_key(call: ToolCall) -> str:
 
 def _waiting_key(call: ToolCall, context: RunContext) -> str | None:
     """The key of a call that waited for approval. All copies of the saved run share it."""
-    earlier = (context.resumed or {}).get(call.id)
-    return key_of(KIND, earlier.left_by, call.id) if earlier and earlier.left_by else None
+    left_by = context.waiting_since(call.id)
+    return key_of(KIND, left_by, call.id) if left_by else None
 
 
 class ApprovalLog:
@@ -42,6 +42,12 @@ class ApprovalLog:
             for entry in await self._store.get([_call_key(call)]):
                 return f"This call already ran on {_when(entry)}. Approving runs it again."
         return ""
+
+    async def outcome(self, call: ToolCall, context: RunContext) -> ToolResult | None:
+        """What another copy of the run got from a waiting call, which no answer can undo now."""
+        key = _waiting_key(call, context)
+        entries = await self._store.get([key]) if key else ()
+        return next((_as_result(call, one) for one in entries if one.value != _RELEASED), None)
 
     async def run(self, executor: Executor, call: ToolCall, context: RunContext) -> ToolResult:
         """No write is awaited, since a stop at that moment would lose a claim or a result."""
@@ -72,7 +78,6 @@ class ApprovalLog:
 
 
 def _as_result(call: ToolCall, entry: Entry) -> ToolResult:
-    """What another copy of the run got from the call."""
     if not entry.value:
         problem = f"This call began on {_when(entry)} and gave no result. It was not made again."
         return ToolResult.failure(call, "error", problem)

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import pickle
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pydantic
@@ -197,3 +199,66 @@ async def test_going_on_without_the_models_variables_is_refused():
         await agent.run("How many?", after=carried)
     carried.variables["seen"] = {1, 2}
     assert (await agent.run("How many?", after=carried)).variables == {"seen": {1, 2}, "n": 3}
+
+
+@pytest.mark.parametrize(
+    ("orders", "is_undone"), [([5, 6], True), ([5, 6, 5], False), (["five", 6], False)]
+)
+async def test_strict_takes_no_other_action_for_an_approved_one_that_failed(orders, is_undone):
+    failures = {5: OSError("The bank is down.")}
+
+    @tool(approval=True)
+    def refund(order: int):
+        if order in failures:
+            raise failures.pop(order)
+
+    scripted = ScriptedModel([*(call("refund", order=order) for order in orders), "Done."])
+    agent = Agent(model=scripted, tools=[refund], approve=lambda _: True, strict=True)
+    with pytest.raises(IncompleteError, match="order=5") if is_undone else nullcontext():
+        assert (await agent.run("Refund them.")).status == "completed"
+
+
+async def test_strict_takes_other_code_for_code_that_failed():
+    steps = [call("run_python", code="1 / 0"), call("run_python", code="1 / 2"), "Half."]
+    tools = [cascade_nb.python_tool({})]
+    agent = Agent(model=ScriptedModel(steps), tools=tools, approve=lambda _: True, strict=True)
+    assert (await agent.run("Divide.")).output == "Half."
+
+
+async def test_every_copy_of_a_waiting_call_has_one_outcome(refund):
+    agent = Agent(model=ScriptedModel([call("refund", order=5), "Done."]), tools=[refund])
+    agent = agent.replace(replay=True, approve="later")
+    monday = await agent.run("Refund it.")
+    tuesday = await agent.run(after=RunResult.from_json(monday.to_json()))
+    assert tuesday.pending == monday.pending
+    for copy, answer in [(tuesday, True), (monday, True), (monday, False)]:
+        result = await agent.replace(approve=lambda _, answer=answer: answer).run(after=copy)
+        assert result.tool_results[0].seen == "Refunded."
+    assert refund.orders == [5]
+
+
+@pytest.mark.parametrize("approval", [False, lambda order: False])
+async def test_a_no_holds_though_the_call_needs_approval_no_longer(refund, approval):
+    agent = Agent(model=ScriptedModel([call("refund", order=5), "Done."]), tools=[refund])
+    waiting = await agent.replace(approve="later").run("Refund it.")
+    changed = agent.replace(
+        tools=[tool(approval=approval)(refund.handler)], approve=lambda _: False
+    )
+    assert (await changed.run(after=waiting)).tool_results[0].state == "denied"
+    assert refund.orders == []
+
+
+async def test_a_resumed_run_keeps_its_output_type(refund):
+    agent = Agent(model=ScriptedModel([call("refund", order=5), "[5]", "One."]), tools=[refund])
+    waiting = await agent.replace(approve="later").run("Refund it.", output=list[int])
+    agent = agent.replace(approve=lambda _: True)
+    saved = RunResult.from_json("\ufeff" + waiting.to_json())
+    for copy in (saved, pickle.loads(pickle.dumps(waiting))):
+        with pytest.raises(WorkflowConfigurationError, match=r"as list\[int\].*output="):
+            await agent.run(after=copy)
+    assert refund.orders == []
+    assert (await agent.run(after=saved, output=list[int])).output == [5]
+    assert (await agent.run(after=saved, output=str)).output == "[5]"
+    done = await agent.run(after=waiting)
+    assert done.output == (await agent.run(after=done.fork(1))).output == [5]
+    assert (await agent.run("How many?", after=done)).output == "One."
