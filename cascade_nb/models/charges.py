@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from cascade_nb.core.checks import is_number
 from cascade_nb.core.money import from_dollars
+from cascade_nb.core.secrets import hide_secrets
 from cascade_nb.models.config import ModelConfig
 
 #: A field takes `_ANY` value, one of a tuple, the fields of a dict, or a list of one of those.
@@ -76,6 +77,10 @@ _SERVICE_HEADER = re.compile(
 _FREE_HEADER = re.compile(
     r".*-(key|auth|authorization|token|version|organization|project|title|categories|tags|metadata"
     r"|(user|request|trace|session|workspace|customer)-id|property-.*)"
+)
+#: The headers that choose which model answers, or how.
+_STEERING_HEADER = re.compile(
+    r"(.*-)?(model(-name|-id)?|deployment(-name|-id)?|provider|config|adapter|beta|target-url)"
 )
 #: Anthropic's betas that change neither the rates nor the input, without their dates.
 _FREE_BETA = re.compile(
@@ -173,6 +178,15 @@ def _unlisted(value: Any, allowed: object, path: str) -> Iterator[str]:
         allowed is _ANY or value is None or (isinstance(allowed, tuple) and value in allowed)
     ):
         yield f"this value of {path}"
+
+
+def steering_headers(config: ModelConfig) -> list[tuple[str, str]]:
+    """The headers that can change a reply, as one does that picks a gateway's model."""
+    return sorted(
+        (name, hide_secrets(value.strip()))
+        for name, value in _headers(config)
+        if _STEERING_HEADER.fullmatch(name)
+    )
 
 
 def _headers(config: ModelConfig) -> list[tuple[str, str]]:

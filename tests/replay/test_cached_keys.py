@@ -359,3 +359,33 @@ async def test_a_global_model_that_is_fitted_again_predicts_anew(server):
     namespace["model"].source = sqlite3.connect(":memory:")
     with pytest.warns(RuntimeWarning, match="not cached: `model` holds a Connection"):
         await ask(server, predict)
+
+
+@pytest.mark.parametrize(
+    ("body", "change", "counts"),
+    [
+        ("df.query('a > @limit')", "limit = 2", True),
+        ("df.query(text)", "floor = 2", True),
+        ("duckdb.sql('select a\\nfrom\\ndf')", "df.loc[0] = 7", True),
+        ("duckdb.sql(text)", "sales.loc[0] = 7", True),
+        ("globals()[text]", "floor = 2", True),
+        ("settings.RATE", "settings.RATE = 2", True),
+        ("settings.rate()", "settings.RATE = 2", True),
+        ("rate()", "settings.RATE = 2", True),
+        ("rate()", "exec('def rate(): return 9', vars(settings)); rate = settings.rate", True),
+        ("settings.RATE", "settings.OTHER = 2", False),
+        ("duckdb.sql('select a from df limit 1')", "limit = 2", False),
+        ("f'The limit of df is {text}'", "df.loc[0] = 7; sales.loc[0] = 7", False),
+    ],
+)
+def test_the_key_follows_names_in_text_and_in_the_users_modules(monkeypatch, body, change, counts):
+    Path("settings.py").write_text("RATE = OTHER = 1\ndef rate():\n    return RATE\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    cell = {"df": pd.DataFrame({"a": [1]}), "sales": pd.DataFrame({"a": [1]})}
+    exec("import duckdb, settings; from settings import rate; limit = floor = 1", cell)
+    del sys.modules["settings"]
+    exec(f"def read(text: str): return {body}", cell)
+    one, call = tool(cell["read"]), ToolCall("1", "read", {"text": "sales where a > @floor"})
+    before = key_of_call(one, call, 20_000, False)
+    exec(change, cell)
+    assert (key_of_call(one, call, 20_000, False) != before) == counts

@@ -3,6 +3,7 @@
 import dataclasses
 import io
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -45,7 +46,7 @@ MODEL_MATTERS = {
 MODEL_INCIDENTAL = {
     "api_key": [None, "sk-a", lambda: "sk-b"],
     "api_key_name": [None, "MY_KEY"],
-    "headers": [None, {"authorization": "Bearer a"}],
+    "headers": [None, {"authorization": "Bearer a"}, {"X-Team": "a"}],
     "price": [None, (1, 2)],
     "free_settings": [(), ("seed",)],
     "stream": [True, False],
@@ -115,3 +116,12 @@ def test_no_field_is_left_unjudged():
     # A client only supplies the address. A layer below replay does the shortening.
     assert fields(ModelConfig) - CHOICES.keys() == {"client"}
     assert fields(Request) - CHOICES.keys() == {"messages", "shortened"}
+
+
+@pytest.mark.parametrize("name", ["x-portkey-provider", "X-Model", "anthropic-beta"])
+def test_a_header_that_steers_the_reply_is_in_the_key(name):
+    def identity(headers):
+        config = ModelConfig("one", "compatible", base_url="http://127.0.0.1:1", headers=headers)
+        return provider_for(config).identity
+
+    assert len({identity(None), identity({name: "a"}), identity({name: "b"})}) == 3

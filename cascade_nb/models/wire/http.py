@@ -24,7 +24,7 @@ from cascade_nb.core.money import Price
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import json_bytes
 from cascade_nb.exceptions import ProviderConfigurationError, ProviderExecutionError
-from cascade_nb.models.charges import surcharges
+from cascade_nb.models.charges import steering_headers, surcharges
 from cascade_nb.models.config import ModelConfig, public_query, public_url
 from cascade_nb.models.credentials import current_key, find_address, find_key
 from cascade_nb.models.prices import current_period, price_of, unbounded_charge, window_of
@@ -64,10 +64,9 @@ class HttpProvider(Provider):
         address, query = public_url(self.base_url).rstrip("/"), public_query(self.base_url)
         self.origin = key_of(config.label, address, query=query or None)[:16]
         settings = [config.max_tokens, config.temperature, config.extra_body]
-        self.identity = key_of(self.origin, settings, effort=config.effort)
-        self.identity_at_any_limit = key_of(
-            self.origin, [None, *settings[1:]], effort=config.effort
-        )
+        added = {"effort": config.effort, "headers": steering_headers(config) or None}
+        self.identity = key_of(self.origin, settings, **added)
+        self.identity_at_any_limit = key_of(self.origin, [None, *settings[1:]], **added)
         profile = _corrected.get(self.origin) or config.profile
         self._adopt(profile)
         self.vision = profile.vision

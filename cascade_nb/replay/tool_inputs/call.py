@@ -31,7 +31,7 @@ def key_of_call(tool: Tool, call: ToolCall, max_chars: int, vision: bool) -> str
     home = getattr(function, "__globals__", {})
     whole, data = Hasher(home, data_only=False), Hasher(home, data_only=True)
     held, surroundings, own = [], [], []
-    for variable in parts.variables():
+    for variable in parts.variables(repr(call.arguments)):
         if variable.place != "global":
             own.append(variable)
         elif data.counts(variable.value):
@@ -44,7 +44,7 @@ def key_of_call(tool: Tool, call: ToolCall, max_chars: int, vision: bool) -> str
         for place, name, value in variables_of(wrapper):
             if place != "global" and not callable(value) and data.counts(value):
                 held += [name, _hashed(data, name, value)]
-        if wrapper.__globals__ is home:
+        if data.is_own(wrapper.__globals__):
             surroundings.append(_hashed(data, wrapper.__name__, wrapper))
 
     is_python = isinstance(function, FunctionType)
@@ -94,10 +94,10 @@ class _Parts:
         self._others.append(Variable("default", name, value))
         return None
 
-    def variables(self) -> Iterator[Variable]:
+    def variables(self, arguments: str) -> Iterator[Variable]:
         yield from self._others
         if isinstance(self.function, FunctionType):
-            yield from variables_of(self.function, self.owner)
+            yield from variables_of(self.function, self.owner, arguments)
             return
         owner = self.owner or getattr(self.function, "__self__", None)  # As in `prices.get`.
         if owner is not None and not inspect.ismodule(owner):

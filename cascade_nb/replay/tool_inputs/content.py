@@ -20,7 +20,7 @@ from typing import Any
 from uuid import UUID
 
 from cascade_nb.replay.tool_inputs.code import code_of
-from cascade_nb.replay.tool_inputs.state import variables_of
+from cascade_nb.replay.tool_inputs.state import is_users_own, variables_of
 from cascade_nb.tools.definition import Tool
 from cascade_nb.values.libraries import is_instance
 
@@ -45,7 +45,7 @@ class _TooMany(Unkeyable):
 
 
 class Hasher:
-    """`home` is the namespace of the tool's module. Code from elsewhere counts by its name.
+    """`home` is the namespace of the tool's module. A library's code counts by its name.
 
     With `data_only`, an object that holds something unreadable, as a client holds a socket, is
     taken for the outside world, as files and servers are, and is left out.
@@ -87,7 +87,7 @@ class Hasher:
         if callable(value) and (wrapped := inspect.getattr_static(value, "__wrapped__", None)):
             return self._is_data(wrapped)
         if isinstance(value, FunctionType | MethodType):
-            return getattr(value, "__globals__", None) is self._home
+            return self.is_own(getattr(value, "__globals__", {}))
         if isinstance(value, type):
             return self._is_at_home(value)
         return (
@@ -116,8 +116,12 @@ class Hasher:
             self._known[identity] = value, _hash(" ".join([type(value).__name__, *parts]))
         return self._known[identity][1]
 
+    def is_own(self, namespace: dict[str, Any]) -> bool:
+        return namespace is self._home or is_users_own(namespace)
+
     def _is_at_home(self, kind: type) -> bool:
-        return kind.__module__ == self._home.get("__name__")
+        namespace = getattr(sys.modules.get(kind.__module__), "__dict__", {})
+        return kind.__module__ == self._home.get("__name__") or is_users_own(namespace)
 
     def _parts(self, value: Any) -> Iterable[str]:
         kind = type(value)
@@ -145,7 +149,7 @@ class Hasher:
         return self._table(value) or self._as_pickle_would(value)
 
     def _function(self, function: FunctionType, owner: object) -> list[str]:
-        is_at_home = function.__globals__ is self._home
+        is_at_home = self.is_own(function.__globals__)
         parts = [function.__qualname__, code_of(function.__code__).text if is_at_home else ""]
         if not is_at_home:
             parts.append(function.__module__ or "")

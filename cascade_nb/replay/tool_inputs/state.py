@@ -3,12 +3,14 @@
 import ast
 import functools
 import inspect
-from collections.abc import Iterator
+import re
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, Literal, NamedTuple
 
-from cascade_nb.replay.tool_inputs.code import Definition, code_of
+from cascade_nb.replay.tool_inputs.code import Definition, code_of, nested
 from cascade_nb.replay.tool_inputs.reads import reads_of
 
 
@@ -18,8 +20,57 @@ class Variable(NamedTuple):
     value: Any
 
 
-def variables_of(function: FunctionType, owner: object = None) -> Iterator[Variable]:
-    """`owner` is the instance that the function is bound to."""
+def is_users_own(namespace: Mapping[str, Any]) -> bool:
+    """Whether this is a module of the user's, such as `helpers.py`, and not of a library."""
+    file, package = namespace.get("__file__"), str(namespace.get("__name__")).partition(".")[0]
+    if not isinstance(file, str) or package in {"cascade_nb", *sys.stdlib_module_names}:
+        return False
+    return not re.search(r"[/\\](site|dist)-packages[/\\]", file)
+
+
+def variables_of(
+    function: FunctionType, owner: object = None, arguments: str = ""
+) -> Iterator[Variable]:
+    """`owner` is the instance that the function is bound to, and `arguments` a call's as text."""
+    names = {name for code in nested(function.__code__) for name in code.co_names}
+    variables = list(_spelt_out(function, owner))
+    yield from variables
+    for _, name, value in variables:
+        yield from _in_own_module(name, value, names)
+    for name in _named_in_text(function, names, arguments):
+        if all(name != variable.name for variable in variables):
+            yield Variable("global", name, function.__globals__[name])
+
+
+def _in_own_module(path: str, module: object, names: set[str]) -> Iterator[Variable]:
+    """What `settings.RATE` and `helpers.clean()` stand for."""
+    if isinstance(module, ModuleType) and is_users_own(namespace := vars(module)):
+        for name in sorted(names & namespace.keys()):
+            yield Variable("global", f"{path}.{name}", namespace[name])
+            yield from _in_own_module(f"{path}.{name}", namespace[name], names - {name})
+
+
+def _named_in_text(function: FunctionType, names: set[str], arguments: str) -> list[str]:
+    """The globals that `globals()[name]`, `df.query("a > @limit")` or DuckDB's SQL can reach."""
+    if not names & {"globals", "user_ns", "exec", "eval", "query", "sql", "execute"}:
+        return []
+    # These are the built-in functions, and not methods such as a network's `eval`.
+    bare = reads_of(function.__code__, code_of(function.__code__).definition, None).names
+    takes_any = "user_ns" in names or {"globals", "exec", "eval"} & set(bare)
+    constants = [one for code in nested(function.__code__) for one in code.co_consts]
+    # The docstring is left out, as it is only prose.
+    text = repr([c for c in constants if isinstance(c, str | tuple) and c != function.__doc__])
+    words = re.findall(r"(@?)(\w+)", re.sub(r"\\[nrt]", " ", f"{text} {arguments}"))
+    namespace = function.__globals__
+    found = {
+        word
+        for at, word in words
+        if word in namespace and (takes_any or at or hasattr(type(namespace[word]), "shape"))
+    }
+    return sorted(found)
+
+
+def _spelt_out(function: FunctionType, owner: object) -> Iterator[Variable]:
     code, definition = function.__code__, code_of(function.__code__).definition
     self_name = code.co_varnames[0] if owner is not None and code.co_argcount else None
     reads = reads_of(code, definition, self_name)
