@@ -12,6 +12,7 @@ import json
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -25,7 +26,7 @@ _FRAGMENT = 20
 _MOST_NOTED = 200
 
 _SAYS_PASSWORD = re.compile(
-    r"(secret|pass(word|wd|phrase)?|(?<!^)(?<!old)pwd|_pw)s?(_?(key|\d+))?$"
+    r"(secret|pass(word|wd|phrase)?|(?<!^)(?<!old)pwd|(^|_)pw)s?(_?(key|\d+))?$"
 )
 _SAYS_KEY = re.compile(
     r"(key|token|secret|password|credential|auth|authorization|cookie)s?(_|\d|$)"
@@ -34,6 +35,11 @@ _SAYS_PUBLIC = re.compile(
     r"(^|_)(sha\d*|commit|(?<!api_)hash|digest|rev|revision|version|(host|user)?name|host|user|model"
     r"|bucket|region|file|path|dir|type|method|mode|prefix|column|field|(?<!app_)(?<!key_)(?<!secret_)id)$"
 )
+#: These keys find data. One holds a secret only if it looks random, as Azure's primary keys do.
+_SAYS_DATA_KEY = re.compile(
+    r"(^|_)(primary|foreign|sort|join|merge|group|partition|index|row|lookup|cache)_?keys?$"
+    r"|keys?_(date|time|columns|fields)$"
+)
 _PATH = re.compile(r"(~|\.{1,2})[/\\]|[A-Za-z]:[/\\]|/[\w.@ -]+([/:]|$)")
 _PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]*([_ ]?[A-Z]?[a-z]+){0,2}|[A-Z_]+|[\d.,-]+")
 _MAY_NAME_SOMETHING = re.compile(r"(?<!api)(?<!access)(?<!secret)_key$|credentials$")
@@ -41,7 +47,9 @@ _IDENTIFIER = re.compile(r"[a-z]{1,12}([_.]([a-z]{1,12}|\d{1,4})){1,4}")
 _PASSWORD_IN_ADDRESS = re.compile(r"://[^/\s:@]*:([^\s/]+)@")
 _SETTING = re.compile(r"""(?<![\w-])([\w-]+)(?:=|": *")([^\s;&,"']+)""")
 #: Default passwords and short numbers also occur in data, so they are hidden only as passwords.
-_EVERYDAY = re.compile(r"(?i)password|secret|postgres|mariadb|airflow|example|default|\d{,9}")
+_EVERYDAY = re.compile(
+    r"(?i)password|secret|postgres|mariadb|airflow|example|default|(en|dis)abled|required|\d{,9}"
+)
 _TOKEN = re.compile(r"[\w+~-]{16,}", re.ASCII)
 _CHANGE_OF_KIND = re.compile(r"(?=[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z])")
 
@@ -105,6 +113,16 @@ def hide_secrets_in_error(error: BaseException) -> None:
         chain += [cause for cause in causes if all(cause is not seen for seen in chain)]
 
 
+@contextmanager
+def errors_without_secrets() -> Iterator[None]:
+    """For code whose errors quote what the user gave, which may be a key in the wrong place."""
+    try:
+        yield
+    except Exception as error:
+        hide_secrets_in_error(error)
+        raise
+
+
 def note_secrets(variables: Mapping[str, str | None]) -> None:
     """Treat these as variables of the environment: a `.env` file, or `{"api_key": key}`."""
     global _known
@@ -159,6 +177,7 @@ def _candidates(name: str, value: str) -> Iterator[str]:
     is_plain = len(value) < 16 and _PLAIN_WORDS.fullmatch(value)
     # A bare "key" may be a column to sort by, and "credentials" may name their file.
     is_plain = is_plain or (_MAY_NAME_SOMETHING.search(name) and _IDENTIFIER.fullmatch(value))
+    is_plain = is_plain or _SAYS_DATA_KEY.search(name)
     if _SAYS_PASSWORD.search(name) or (_SAYS_KEY.search(name) and not is_plain):
         yield value
         yield re.sub(r"(?i)^(bearer|basic|token) +", "", value)

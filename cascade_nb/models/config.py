@@ -9,7 +9,7 @@ from typing import Any, Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from cascade_nb.core.checks import is_number
-from cascade_nb.core.secrets import note_secrets
+from cascade_nb.core.secrets import errors_without_secrets, note_secrets
 from cascade_nb.core.text import compact_json, suggestion
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.profiles import Effort, Profile, profile_for
@@ -158,6 +158,7 @@ class ModelConfig:
     effort: Effort | None = None
     free_settings: Sequence[str] = field(default=(), hash=False)
 
+    @errors_without_secrets()
     def __post_init__(self) -> None:
         if problem := self._client_problem() or self._endpoint_problem() or self._access_problem():
             raise ProviderConfigurationError(problem)

@@ -132,6 +132,8 @@ def test_a_secret_is_in_no_output_of_a_cell(server, tmp_path):
         ("PGPASSWORD", "hunter2", None),
         ("SMTP_PASS", 'a b&c"d\\é/<', None),
         ("MAPS", "123e4567-e89b-12d3-a456-426614174000", None),
+        ("PW", "S3cret!pw", "S3cret!pw"),
+        ("COSMOS_PRIMARY_KEY", "C2y6yDjf5R0ob0N8A7Cgv30VR==", "C2y6yDjf5R0ob0N8A7Cgv30VR"),
         ("AUTH_HEADER", "Bearer tok-en.value-1", "tok-en.value-1"),
         ("DATABASE_URL", "postgresql://ada:p%40ssw-rd@db/sales", "p@ssw-rd"),
         ("ODBC", "Server=db;Uid=ada;Pwd=tr0ub4dor", "tr0ub4dor"),
@@ -163,6 +165,10 @@ def test_ordinary_settings_are_left_in_data(monkeypatch):
     settings = {
         "SORT_KEY": "customer_id",
         "PARTITION_KEY": "order_date_2024",
+        "PRIMARY_KEY": "order-id",
+        "JOIN_KEY": "Customer ID",
+        "KEY_DATE": "2024-03-01T00:00",
+        "USE_SECRETS": "enabled",
         "MAX_TOKENS": "100000",
         "TOKENIZERS_PARALLELISM": "false",
         "GIT_AUTHOR_NAME": "Ada Lovelace",
@@ -183,3 +189,9 @@ def test_ordinary_settings_are_left_in_data(monkeypatch):
         monkeypatch.setenv(name, value)
     assert [value for value in settings.values() if hide_secrets(value) != value] == []
     assert hide_secrets("db://postgres:postgres@h") == "db://postgres:[hidden]@h"
+
+
+def test_a_key_given_in_the_wrong_place_is_not_quoted(monkeypatch):
+    monkeypatch.setenv("MY_API_KEY", key := "sk-proj-Zq8Xv3Lm9Tb2Rw7Yc4Nd6Hf1")
+    with pytest.raises(cascade_nb.CascadeError, match=r"provider '\[hidden\]'"):
+        cascade_nb.ModelConfig("test", key)

@@ -15,6 +15,7 @@ from IPython.core.magic import (
     no_var_expand,
 )
 
+from cascade_nb.core.secrets import errors_without_secrets
 from cascade_nb.core.text import digest, printable
 from cascade_nb.notebook.kernel.transform import value_is_discarded, without_cell_options
 from cascade_nb.notebook.magic.batches import check_resumable
@@ -68,20 +69,22 @@ class CascadeMagics(Magics, Defaults):
     ) -> Any:
         """Run a tool loop on a question. `%cascade help` lists the flags and subcommands."""
         is_global = local_ns is None or local_ns is self.space.shell.user_ns
-        question = self._read(line, cell, {} if is_global else dict(local_ns))
-        if not isinstance(question, Question):
-            return question
-        viewed = self.space.prepare(question)
+        with errors_without_secrets():
+            question = self._read(line, cell, {} if is_global else dict(local_ns))
+            if not isinstance(question, Question):
+                return question
+            viewed = self.space.prepare(question)
         viewed.run()
         outcome = self.space.conclude(question, viewed.outcome, viewed.error)
         return outcome if cell is None and is_assigned and not value_is_discarded() else None
 
     async def run_async(self, line: str, cell: str | None, is_assigned: bool) -> Any:
         """What a cell that holds only the magic is rewritten to."""
-        question = self._read(line, cell, {})
-        if not isinstance(question, Question):
-            return question
-        viewed = self.space.prepare(question)
+        with errors_without_secrets():
+            question = self._read(line, cell, {})
+            if not isinstance(question, Question):
+                return question
+            viewed = self.space.prepare(question)
         await viewed.run_async()
         outcome = self.space.conclude(question, viewed.outcome, viewed.error)
         return outcome if is_assigned else None
