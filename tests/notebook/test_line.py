@@ -70,6 +70,7 @@ def test_mistakes(line, message):
         "Hello",
         "continue the story",
         "replay the match",
+        "show me the top 5 rows",
         "-- tools",
     ],
 )
@@ -89,6 +90,12 @@ def test_questions_that_start_like_subcommands(line):
 )
 def test_near_misses(line, meant):
     with pytest.raises(CascadeError, match=f"Did you mean `%cascade {meant}`"):
+        read_subcommand(line)
+
+
+@pytest.mark.parametrize("line", ["set budget 5", "budget set to 5 USD", "budget 20 USD per month"])
+def test_a_budget_in_words_gets_the_usage_of_budget(line):
+    with pytest.raises(CascadeError, match="Write it as `%cascade budget "):
         read_subcommand(line)
 
 

@@ -87,6 +87,8 @@ def _reads_as_command(line: str) -> bool:
     if arguments[:1] == ["the"] and not any(is_setting[1:]):  # As in "continue the story".
         return False
     has_value = any(re.search(r"[\d./=]", word) for word in arguments)
+    if has_value and "budget" in words[:2]:  # As a question, it would be paid for and set no limit.
+        return len(arguments) <= 5
     return len(arguments) <= (3 if any(is_setting[:2]) and has_value else 2)
 
 
@@ -114,7 +116,9 @@ def read_subcommand(line: str) -> tuple[str, str] | None:
         meant = verb and verb + rest[match.end(1) :]
     if name is None or meant is None:
         if _reads_as_command(f"{typed.lower() if name else typed} {rest}"):
-            raise _refusal(line, name)
+            # In "set budget 5" the command is the one that is spelt out, and not `reset`.
+            named = (word for word in line.split()[:2] if word in SUBCOMMANDS)
+            raise _refusal(line, next(named, name))
         return None
     if (typed, rest) != (name, meant):
         raise MagicError(f"Did you mean `{f'%cascade {name} {meant}'.strip()}`? {_AS_QUESTION}")
