@@ -145,11 +145,14 @@ class Scenario:
         self.seen.update(self.model.injected, runs=len(runs))
         self.seen["files sent"] += sum(len(asked.files) for asked in self.server.asked)
         if self._must_replay(runs):
-            sent, first = len(self.server.asked), runs[0].result
-            again = (await self._under_limits(stops=False))[0].result
-            assert len(self.server.asked) == sent, "replay: a request was sent"
-            assert _outcome(again) == _outcome(first), "replay: differs"
-            self.seen["replayed"] += 1
+            sent, first = len(self.server.asked), runs[0]
+            [again] = await self._under_limits(stops=False)
+            if _a_rival_took_a_call(first, again):
+                self.seen["replayed with the cap shared out anew"] += 1
+            else:
+                assert len(self.server.asked) == sent, "replay: a request was sent"
+                assert _outcome(again.result) == _outcome(first.result), "replay: differs"
+                self.seen["replayed"] += 1
         self.model.behave()
         for run in runs:
             await self._resume(run)
@@ -226,6 +229,20 @@ class Scenario:
         assert all(message in resumed.result.messages for message in kept), "resume: work was lost"
         assert all(log.begun[ticket] == count for ticket, count in ended.items()), "ran twice"
         assert self.eager or max(log.begun.values(), default=0) <= 1, "ran twice"
+
+
+def _a_rival_took_a_call(first, again):
+    """The exception of replay.md, "Budgets": an agent inside a tool competes for the cap.
+
+    Its stored reply comes at once, so a call of its that was capped can now be in time.
+    """
+
+    def inner_calls(run, state):
+        inner = [event.innermost for event in run.of(events.Nested)]
+        results = [one.result for one in inner if isinstance(one, events.ToolFinished)]
+        return {str(one.arguments) for one in results if one.state == state}
+
+    return bool(inner_calls(first, "capped") & inner_calls(again, "ok"))
 
 
 def _outcome(result):
