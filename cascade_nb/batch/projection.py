@@ -73,10 +73,12 @@ class Projection:
         return self._money + max(0, fixed * (runs - self._count) + slope * (sizes - self._sizes))
 
 
-def costs(stages: Sequence[Projection]) -> tuple[int, int]:
+def costs(stages: Sequence[Projection], is_complete: bool) -> tuple[int, int]:
     """The money for the whole table, and for what is left of it. Both are 0 if not known."""
     seen = next((one for one in stages if one._money), None)
     if not (seen and all(one._price for one in stages)):
         return 0, 0
+    if is_complete:  # Nothing is left to project, so the table need not be surveyed.
+        return sum(one._money for one in stages), 0
     money = round(sum(one._cost_of_all(seen) for one in stages))
     return money, money - sum(one._money for one in stages)

@@ -84,7 +84,7 @@ class Summary:
         live = sum(one.answered_live for one in stages) * (not log.asks_only_some)
         self.rate = live / max(1e-3, time.time() - log.live_since)
         self.cost_of_all, self.cost_to_finish = projection.costs(
-            [one.projection for one in [*stages, *helpers]]
+            [one.projection for one in [*stages, *helpers]], self.done == self.total
         )
         self.resumable = all(one.resumable for one in stages)
         self._sample = f"{len(first.table):,} of {counted(len(first.table.whole), 'row')}"

@@ -102,6 +102,7 @@ class Colour(enum.Enum):
         (int, ["10", "2"], ["10 ", 2.0]),
         (bool, ["true", "false", "true"], ["Yes", 0.0, np.True_]),
         (Colour, ['"r"', '"b"'], ["dark_red", "B"]),
+        (Mood | None, ["null", '"neutral"'], ["none", "neutral"]),
         (Literal["a", "A"], ['"a"', '"A"'], ["a", "A"]),
         (
             datetime.date,

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import sqlite3
 from pathlib import Path
 
@@ -65,6 +66,8 @@ FIVE, SIX, REFUND = call("status", order=5), call("status", order=6), call("refu
         ([], [], None),
         ("status", [call("status"), FIVE], None),
         ("status", [call("staus"), FIVE], None),
+        ("status", [call("nuke"), FIVE], "nuke() was invalid"),
+        (str([FIVE, REFUND]), [FIVE, REFUND], None),
         ("status", [call("status")], "status() was invalid"),
         ("status", [REFUND], "refund(order=5), which was not wanted. It did not call status"),
         ("status(order=5)", [SIX], "status(order=6) in place of status(order=5)"),
@@ -110,7 +113,7 @@ def test_a_blank_cell_is_left_out_or_said_to_be_unchecked():
 
 def test_a_tool_that_needs_approval_is_denied_or_stubbed_in_inner_agents_too():
     assert run_of("refund", REFUND).result.tool_results[0].state == "denied"
-    stubbed = run_of("refund", REFUND, stubs={"refund": lambda order: f"Fake {order}"})
+    stubbed = run_of("refund", REFUND, stubs={refund: lambda order: f"Fake {order}"})
     assert stubbed.result.tool_results[0].result == "Fake 5"
     clerk = doing(REFUND).replace(name="clerk", role="Refunds.")
     boss, cases = doing(call("clerk", task="Go"), tools=[clerk]), [{"q": "Hi", "wanted": "clerk"}]
@@ -140,7 +143,11 @@ def test_each_check_has_a_column_and_its_own_fault_is_not_the_models():
     result = evaluate(cases, "{n}", models=doing(), check=checks)
     assert result.table[["accuracy", "kind", "quick"]].values.tolist() == [[0.5, 0.75, 0.75]]
     assert list(result.runs.why) == ["kind: Too curt.", None, None, "quick gave False."]
-    for faulty in (lambda row, result: row.missing, lambda row, result: "rude"):
+    for faulty in (
+        lambda row, result: row.missing,
+        lambda row, result: "rude",
+        lambda row, result: re.search("zzz", result.output),
+    ):
         with pytest.warns(RuntimeWarning, match="'check' is at fault, not the model"):
             result = evaluate(cases, "{n}", models=doing(), check=faulty)
         assert result.table.accuracy.isna().all()
@@ -148,6 +155,12 @@ def test_each_check_has_a_column_and_its_own_fault_is_not_the_models():
             result.require(0.1)
     with pytest.raises(WorkflowConfigurationError, match=r"function of \(row, result\)"):
         evaluate(cases, "{n}", models=doing(), check=lambda result: True)
+
+
+def test_a_case_that_was_skipped_fails_require():
+    cases = pd.DataFrame({"q": ["Hi", ""], "wanted": "none"})
+    with pytest.raises(AssertionError, match="(?s)1 of 2 runs.*Not run"):
+        evaluate(cases, "{q}", models=doing(), calls="wanted").require(1)
 
 
 def test_a_run_with_no_answer_does_not_pass_by_making_no_call():

@@ -67,6 +67,7 @@ class Cases:
             at for at, place in enumerate(self.table.places) if self.checks or place in expecting
         }
         require(self.scored, "No row of the sample has a gold label. Take a larger sample.")
+        self.is_evenly_spaced = self.table is not self.table.whole and given["seed"] is None
         self.after = [after.get(place) for place in self.table.places]
 
     def __getstate__(self) -> dict[str, Any]:

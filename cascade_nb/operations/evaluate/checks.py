@@ -3,10 +3,14 @@
 import asyncio
 import contextvars
 import difflib
+import dis
+import functools
 import inspect
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
+from types import CodeType
 from typing import Any
 
 from cascade_nb.assembly.plan import RunPlan
@@ -27,7 +31,10 @@ Check = Callable[[Any, RunResult], Any]
 
 def checked_stubs(given: Any, tools: Mapping[str, Tool]) -> dict[str, Any]:
     require(isinstance(given, Mapping | None), "stubs must be a dict of tools' names and values.")
-    stubs = dict(given or {})
+    stubs = {
+        key.name if isinstance(key, Tool) else getattr(key, "__name__", key): stub
+        for key, stub in (given or {}).items()
+    }
     for name, stub in stubs.items():
         # A name like no other may be that of a tool whose agent is made while the test runs.
         near = () if name in tools else difflib.get_close_matches(str(name), tools, 1, 0.75)
@@ -103,9 +110,31 @@ async def verdict_of(name: str, check: Check, row: Any, result: RunResult) -> Ve
         )
     except Exception as error:
         return broken(name, f"raised {type(error).__name__}: {error}")
-    if value is None or is_bool(value):
-        return Verdict(True) if value is None or value else Verdict(False, f"{name} gave False.")
-    return broken(name, f"returned {value!r:.80}, and not True, False or None.")
+    if is_bool(value):
+        return Verdict(True) if value else Verdict(False, f"{name} gave False.")
+    if value is None and _may_end_silently(check):
+        return Verdict(True)
+    return broken(name, f"returned {value!r:.80}. Make it return True or False, or use asserts.")
+
+
+def _may_end_silently(check: Any) -> bool:
+    """Whether its None means that no assert failed. From `re.search(...)` it would mean no."""
+    while isinstance(check, functools.partial):
+        check = check.func
+    function = inspect.unwrap(check if inspect.isroutine(check) else type(check).__call__)
+    return not hasattr(function, "__code__") or _asserts_or_returns_nothing(function.__code__)
+
+
+@functools.lru_cache(maxsize=64)
+def _asserts_or_returns_nothing(code: CodeType) -> bool:
+    steps = list(dis.get_instructions(code))
+    returned = [
+        step if step.opname == "RETURN_CONST" else before
+        for before, step in pairwise(steps)
+        if step.opname in ("RETURN_CONST", "RETURN_VALUE")
+    ]
+    has_assert = any("assert" in (step.opname + step.argrepr).lower() for step in steps)
+    return has_assert or all("CONST" in one.opname and one.argval is None for one in returned)
 
 
 def broken(name: str, how: str) -> Verdict:

@@ -236,7 +236,7 @@ class Evaluation(Shown):
     def require(self, share: float = 1.0) -> None:
         """Raise an `AssertionError` that lists the failures, unless enough runs passed.
 
-        It uses the observed share, for each prompt and model. An unfinished run fails.
+        It uses the observed share, for each prompt and model. An unfinished or skipped run fails.
 
         Args:
             share: The least share of runs that must pass, from 0 to 1.
@@ -248,7 +248,7 @@ class Evaluation(Shown):
         )
         said: list[Block] = []
         for trial, stage in zip(self.trials, self._stages, strict=True):
-            passed, runs = sum(trial.right), len(trial.runs)
+            passed, runs = sum(trial.right), len(trial.runs) + self.skipped * trial.draws
             if not runs or passed < Fraction(str(share)) * runs:
                 count = f"{passed:,} of {counted(runs, 'run')} ({passed / max(1, runs):.1%})"
                 said.append(
@@ -256,6 +256,10 @@ class Evaluation(Shown):
                 )
                 said += exhibit.failures([(trial, stage)], most=50, with_unfinished=True)
         if said:
+            skipped = (
+                f"Not run, for want of a value in the prompt: {counted(self.skipped, 'case')}."
+            )
+            said += [Note(skipped)] * bool(self.skipped)
             raise AssertionError(as_text(said))
 
     @property
@@ -300,6 +304,12 @@ class Evaluation(Shown):
         )
 
     def _cautions(self) -> Generator[Block, None, None]:
+        if self._cases.is_evenly_spaced:
+            yield Callout(
+                "The sample is of evenly spaced rows, so the interval does not hold if the table's "
+                "order has a pattern, such as alternating labels. Give seed (--seed 0) for a "
+                "random one."
+            )
         if unscored := [one.name for one in self.trials if one.unfinished]:
             yield Callout(
                 f"There are no scores for {', '.join(unscored)}, since some runs have no verdict."

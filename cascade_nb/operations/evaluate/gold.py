@@ -8,7 +8,8 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from enum import Enum
-from typing import Any, get_origin
+from types import NoneType
+from typing import Any, get_args, get_origin
 
 from cascade_nb.batch.fields import OutputField, bare, item_type, label_text, output_fields
 from cascade_nb.batch.rows import Rows
@@ -82,6 +83,8 @@ class Gold:
     def __init__(self, rows: Rows, truth: Any, field: OutputField) -> None:
         self.field, self.is_list = field, bool(item_type(field.kind))
         self._kind, self._choices = bare(_single(field).kind), _single(field).choices
+        if self._choices and NoneType in get_args(field.kind) and not self.is_list:
+            self._choices += (None,)
         self._exact = {label_text(choice) for choice in self._choices}
         self._names = spellings(self._choices)
         cells = {row: rows.value(row, truth) for row in range(len(rows))}

@@ -38,7 +38,7 @@ class Testing:
         self._judges = {name: one for name, one in cases.checks.items() if isinstance(one, Judge)}
         for judge in self._judges.values():
             judge.criterion_for(cases.table[0])
-        self._stubs = given["stubs"] or {}
+        self._stubs = next(iter(plans.values())).stubs or {}
         self._tools = {name for plan in plans.values() for name in plan.tools}
         #: The names of each stage's prompt and model.
         self._names: dict[Stage, tuple[str, str]] = {}

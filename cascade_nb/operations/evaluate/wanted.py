@@ -4,6 +4,7 @@ A cell is parsed, and never executed.
 """
 
 import ast
+import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -39,7 +40,7 @@ def _calls_in(cell: Any, schemas: Schemas) -> list[ToolCall]:
         except ValueError:
             return list(_written(cell.translate(_AS_TYPED).strip(), schemas))
     if isinstance(cell, Mapping | bytes) or not hasattr(cell, "__iter__"):
-        raise ValueError(f"a {type(cell).__name__} is not a call")
+        raise ValueError("that is not a call")
     return [call for item in cell for call in _calls_in(item, schemas)]
 
 
@@ -51,12 +52,19 @@ def _written(text: str, schemas: Schemas) -> Iterator[ToolCall]:
         if text.startswith(("'", '"')):  # A list of texts, as `to_csv` writes one.
             yield from _calls_in(_value(_parsed(f"[{text}]")), schemas)
             return
+    if text and _BETWEEN.fullmatch(text):
+        raise ValueError("it names no call; for no call, write none")
     at = 0
     while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
         if not (name := _NAME.match(text, at)):
             raise ValueError(f"a tool's name should stand at {one_line(text[at:], 20)!r}")
         at = _after_brackets(text, name.end())
-        yield ToolCall("", name[1], _arguments(text[name.end() : at] or "()", schemas.get(name[1])))
+        brackets = text[name.end() : at] or "()"
+        if name[1] == "ToolCall":  # `to_csv` writes the calls of `result.cases()` like this.
+            fields = _arguments(brackets, {})
+            yield ToolCall("", str(fields.get("name")), fields.get("arguments", {}))
+        else:
+            yield ToolCall("", name[1], _arguments(brackets, schemas.get(name[1])))
 
 
 def _after_brackets(text: str, start: int) -> int:
@@ -127,7 +135,9 @@ def counted_calls(made: Sequence[Call], schemas: Schemas) -> list[Call]:
 
     def is_mended(at: int) -> bool:
         name, later = made[at].name, (one for one in made[at + 1 :] if not one.is_invalid)
-        return any(one.name == name or name not in schemas for one in later)
+        # A misspelt name is mended by the tool that was meant, and not by any other.
+        meant = [name] if name in schemas else difflib.get_close_matches(name, schemas, 1, 0.7)
+        return any(one.name in meant for one in later)
 
     return [call for at, call in enumerate(made) if not (call.is_invalid and is_mended(at))]
 
