@@ -1,7 +1,9 @@
-// On a phone, site.css stacks each row of a table. A cell then needs its column's name.
+// On a phone, site.css stacks each row of a table. With many columns, a cell then needs a label.
 for (const table of document.querySelectorAll(".md-typeset table")) {
   const names = [...table.querySelectorAll("th")].map((heading) => heading.textContent);
+  if (names.length <= 2) continue;
+  table.dataset.labelled = "";
   for (const cell of table.querySelectorAll("td")) {
-    if (names.length > 2 && names[cell.cellIndex]) cell.dataset.column = names[cell.cellIndex];
+    if (names[cell.cellIndex]) cell.dataset.column = names[cell.cellIndex];
   }
 }

@@ -25,10 +25,10 @@ def run_cells(lab, window, page, cells):
     """Runs the cells in a new notebook and folder. Loading JupyterLab is slow, so it stays open."""
     recording = recording_of(page)
     replay = f"\n%env CASCADE_REPLAY=only\n%cascade replay import {recording}"
-    path = lab.write("%load_ext cascade_nb" + replay * recording.exists(), *cells)
+    window.path = lab.write("%load_ext cascade_nb" + replay * recording.exists(), *cells)
     window.page.evaluate(f"() => {SESSION}.shutdown()")
     window.page.evaluate("() => window.jupyterapp.shell.currentWidget.dispose()")
-    window.command("docmanager:open", path=path.relative_to(lab.folder).as_posix())
+    window.command("docmanager:open", path=window.path.relative_to(lab.folder).as_posix())
     window.wait_until_open()
     window.page.wait_for_function(f"() => {SESSION}.session?.kernel?.status == 'idle'")
     window.run_all()
@@ -47,9 +47,10 @@ def finished_view(lab, window, page, text_above):
     cells = [example[1].rstrip() for example in EXAMPLE.finditer(text_above)]
     run_cells(lab, window, page, cells)
     output = window.output(len(cells)).locator(".jp-OutputArea-output:visible").last
-    output.wait_for(timeout=240_000)
+    output.wait_for()
     window.wait_until_idle()
-    assert not window.page.locator("[data-mime-type$=stderr]", has_text="Error").count(), page
+    outputs = [one for cell in window.save().cells for one in cell.outputs]
+    assert [one for one in outputs if one.output_type == "error"] == [], page
     output.evaluate(SHORTEN_PATH, str(lab.folder))
     save(output, page.stem)
 
@@ -59,7 +60,7 @@ def live_view(lab, window):
     readme = ROOT / "README.md"
     tools, question = (example[1].rstrip() for example in EXAMPLE.finditer(readme.read_text()))
     run_cells(lab, window, readme, [tools, question.replace("\n", " --step\n", 1)])
-    window.button("Approve").wait_for(timeout=240_000)
+    window.button("Approve").wait_for()
     window.page.wait_for_timeout(1000)  # A new question ignores clicks at first.
     window.button("Approve").click()
     expect(window.output(2)).to_contain_text("count(")
@@ -75,6 +76,7 @@ if __name__ == "__main__":
         start_lab(folder) as lab,
         lab.open(lab.write(""), **WINDOW) as window,
     ):
+        window.page.set_default_timeout(240_000)
         for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
             above, image, _ = page.read_text().partition(f"/images/{page.stem}.png)")
             if page.name == "README.md":
