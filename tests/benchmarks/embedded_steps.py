@@ -67,8 +67,7 @@ def _chain(text, answer, *tools):
     return Question(CHAIN, text, answer, [one.__name__ for one in tools])
 
 
-#: These are only ever scored.
-NEW_CHAINS = [
+TUNING_CHAINS = [
     (
         [isbn_of, loan_status, member_details, visitors_by_branch, closing_time],
         [
@@ -87,6 +86,41 @@ NEW_CHAINS = [
             _chain("How many seats has the plane for booking QX7P?", number(279), seat_count),
         ],
     ),
+]
+
+
+def plate_of(driver: str) -> str:
+    """The number plate of a driver's van."""
+    return {"noor": "KT-204", "sven": "BX-771"}[driver.lower()]
+
+
+def van_position(plate: str) -> str:
+    """The depot at which a van is parked."""
+    return {"KT-204": "Arlon", "BX-771": "Metz"}[plate]
+
+
+def manager_of(depot: str) -> dict:
+    """Who runs a depot, and their phone extension."""
+    return {"Arlon": {"name": "Ida", "phone": 4410}, "Metz": {"name": "Luc", "phone": 3972}}[depot]
+
+
+def fuel_used() -> dict:
+    """The litres that each driver used this week."""
+    return {"Noor": 212, "Sven": 340}
+
+
+#: These are only ever scored.
+NEW_CHAINS = [
+    (
+        [plate_of, van_position, manager_of, fuel_used],
+        [
+            _chain("Where is Sven's van?", "Metz", plate_of, van_position),
+            _chain("Who is in charge where KT-204 is parked?", "Ida", van_position, manager_of),
+            _chain("What is the plate of whoever used the least fuel?", "KT-204", fuel_used),
+            _chain("Which extension reaches the depot that has BX-771?", "3972", manager_of),
+            _chain("Who manages the place where Noor left her van?", "Ida", manager_of),
+        ],
+    )
 ]
 
 

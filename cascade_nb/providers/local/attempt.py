@@ -170,19 +170,22 @@ class Attempt(ABC):
         right = arithmetic.corrected(number, formula, is_stated=False)
         return right if right in (None, number) else f"{formula} = {right}"
 
+    async def _changes(self, text: str, settings: dict[str, Any]) -> float:
+        return acts.chance_of_change(await self.peek(acts.prompt(text), **settings))
+
+    async def may_change_something(self, call: ToolCall, **settings: Any) -> bool:
+        about = f"{call.name}: {purpose(call, self.request.tools)}"
+        return await self._changes(about, settings) > _MAY_CHANGE
+
     async def with_undone_act(self, draft: Draft, **settings: Any) -> Draft:
         """Add that nothing was changed, if the user asked for a change and no tool made one."""
-
-        async def changes(text: str) -> float:
-            return acts.chance_of_change(await self.peek(acts.prompt(text), **settings))
-
         ran = {call.name: call for call, _ in self.turn.succeeded if call.name not in DATA_TOOLS}
         if self.request.output_schema or PYTHON_TOOL in ran or not draft.text:
             return draft
-        if await changes(self.turn.question) < _ASKS_FOR_CHANGE:
+        if await self._changes(self.turn.question, settings) < _ASKS_FOR_CHANGE:
             return draft
-        for name, call in ran.items():
-            if await changes(f"{name}: {purpose(call, self.request.tools)}") > _MAY_CHANGE:
+        for call in ran.values():
+            if await self.may_change_something(call, **settings):
                 return draft
         if draft.is_shown:
             self.emit(TextDelta(f"\n\n{NOT_DONE}"))

@@ -34,6 +34,8 @@ def guessed_arguments(
         text = dumps(value).strip('"')
         if isinstance(value, bool) or value is None:
             return False
+        if text.startswith(tuple(f"{tool.name}(" for tool in request.tools)):
+            return True  # It stands for the result of another call.
         if len(request.tools) > 1 and _ID.search(name):  # Another tool may give the id.
             return text.casefold() not in given.casefold()
         if value in ([], {}):

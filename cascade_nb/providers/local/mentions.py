@@ -1,7 +1,7 @@
 """Whether a question names something, judged by spelling alone and so in any language."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cascade_nb.core.calls import ToolSpec
 from cascade_nb.providers.local.query_plans import columns_of
@@ -47,3 +47,13 @@ def _names(tools: tuple[ToolSpec, ...]) -> Iterator[str]:
         yield from re.findall(r"(?m)^(\w+)[(:]", tool.description)  # A table or a variable.
         for name, schema in simplified(tool.parameters).get("properties", {}).items():
             yield f"{name} {schema.get('enum', '')}"
+
+
+def suppliers(parameter: str, tools: Iterable[ToolSpec]) -> list[ToolSpec]:
+    """The tools that may give a value for this parameter: they speak of it, but do not take it."""
+    return [
+        tool
+        for tool in tools
+        if mentions(f"{tool.name} {tool.description}", parameter)
+        and parameter not in tool.parameters.get("properties", ())
+    ]

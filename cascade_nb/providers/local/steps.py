@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.providers.local import call_grammar, grounding, written_calls
 from cascade_nb.providers.local.attempt import Attempt, Draft
+from cascade_nb.providers.local.mentions import shares_a_word, suppliers
 from cascade_nb.providers.local.stepwise_prompt import (
     CALL,
     GENERAL,
@@ -16,13 +17,17 @@ from cascade_nb.providers.local.stepwise_prompt import (
     NOTE_OPENINGS,
     prompt,
 )
+from cascade_nb.providers.local.turns import dumps
 
 _LONGEST_REMARK, LONGEST_CALL = 50, 600
 _MOST_CALLS = 20
 #: From this chance, a value that the model was not given counts as worked out.
 _SURE_OF_VALUE = 0.5
-#: After a note, a call needs this share of the chances of calling and of refusing.
-_CALL_SHARE = 0.6
+#: After a note, a call needs this share of the chances of calling and of refusing. Once a turn has
+#: calls, the model refuses too soon.
+_FIRST_CALL_SHARE, _LATER_CALL_SHARE = 0.6, 0.15
+#: A value is of another kind than its parameter if that is this much likelier, and not unlikely.
+_OTHER_KIND_ODDS, _LEAST_CHANCE_OF_KIND = 2, 0.05
 
 
 class Written(NamedTuple):
@@ -56,7 +61,8 @@ class Steps(Attempt):
         chances = await self.peek(f"{prompt(self.request)}{remark}\n")
         calling = chances.get(CALL, 0)
         refusing = chances.get(IMPOSSIBLE, 0) + chances.get(GENERAL, 0)
-        if calling < _CALL_SHARE * (calling + refusing):
+        share = _LATER_CALL_SHARE if self.turn.rounds else _FIRST_CALL_SHARE
+        if calling < share * (calling + refusing):
             return None
         return await self._call_after(remark, is_retry=is_retry)
 
@@ -70,9 +76,53 @@ class Steps(Attempt):
             return await self._call(have, is_retry=True) if may_get_it else None
         if not first.call or not self._is_new(first.call):
             return None
+        if not is_retry and (other := await self._for_a_misfit(first.call)):
+            return other
         calls = [call for call in await self._with_the_rest(text, first) if self._is_new(call)]
         confidence = first.sureness if self.request.logprobs else None
         return Reply(remark, tuple(calls), usage=self.usage, confidence=confidence)
+
+    async def _for_a_misfit(self, call: ToolCall, *, has_failed: bool = False) -> Reply | None:
+        """The call to make first, if a value is of the wrong kind, as a title is for an ISBN.
+
+        Only an argument that is from no result, and that an unused tool may give, is looked into.
+        """
+        results = " ".join(result.content for _, result in self.turn.succeeded)
+        used = {call.name, *(made.name for made, _ in self.turn.outcomes)}
+        unused = [tool for tool in self.request.tools if tool.name not in used]
+        for name, value in call.arguments.items():
+            if not isinstance(value, str) or value in results or not suppliers(name, unused):
+                continue
+            takers = await self._takers_of(value, name, unused)
+            tools = takers or (suppliers(name, unused) if has_failed else [])
+            if tools and (first := await self._get_first(name, tools)):
+                return first
+        return None
+
+    async def _takers_of(self, value: str, name: str, tools: list[ToolSpec]) -> list[ToolSpec]:
+        """The tools with a parameter for what the model says this value is, if it is no `name`."""
+        chances = await self.peek(f"{prompt(self.request)}{HAVE}: {dumps(value)}, which is the")
+
+        def chance(kind: str) -> float:
+            return sum(p for word, p in chances.items() if shares_a_word(word, kind))
+
+        kinds = [kind for tool in tools for kind in tool.parameters.get("required", ())]
+        best = max(
+            (kind for kind in kinds if not shares_a_word(kind, name)), key=chance, default=""
+        )
+        if chance(best) <= max(_LEAST_CHANCE_OF_KIND, _OTHER_KIND_ODDS * chance(name)):
+            return []
+        return [tool for tool in tools if best in tool.parameters.get("required", ())]
+
+    async def _get_first(self, name: str, tools: list[ToolSpec]) -> Reply | None:
+        """A call to one of these tools, for the value of the parameter `name`."""
+        remark = f"{HAVE}: no {name} yet.\n{NEED}: first the {name}."
+        text = f"{prompt(self.request)}{remark}\n"
+        call, *_, lacking = await self._written_call(text, tools, insists=True)
+        # The model had to pick one of these tools, so only a look-up is safe to run.
+        if not call or lacking or await self.may_change_something(call):
+            return None
+        return Reply(remark, (call,), usage=self.usage)
 
     async def _with_the_rest(self, text: str, last: Written) -> list[ToolCall]:
         """The calls that the model adds, up to one that would need the result of another."""
@@ -95,13 +145,15 @@ class Steps(Attempt):
         alone = Request((Message("user", self.turn.question),))
         return not any(grounding.guessed_arguments(call, alone, lambda *_: False))
 
-    async def _written_call(self, text: str, *, insists: bool = False) -> Written:
+    async def _written_call(
+        self, text: str, among: Sequence[ToolSpec] = (), *, insists: bool = False
+    ) -> Written:
         tools = {tool.name: tool for tool in self.request.tools}
         line = await self.write(
             f"{text}{CALL}:",
             n_predict=LONGEST_CALL,
             n_probs=1,
-            grammar=call_grammar.grammar_for(self.request.tools),
+            grammar=call_grammar.grammar_for(among or self.request.tools),
             stop=[] if tools.keys() & written_calls.IN_A_BLOCK else ["\n"],
         )
         if not (item := written_calls.read(line.text, self.request.tools)):

@@ -119,7 +119,8 @@ class Stepwise(TableSteps):
         if is_silent and (call := await self._more_code(f"{NEED}: to print the result.")):
             return call
         chances = await self.peek(prompt(self.request))
-        calling = chances.get(NEED, 0) + chances.get(CALL, 0)
+        # A refusal at this point is often premature, so the model first says what it needs.
+        calling = sum(chances.get(word, 0) for word in (NEED, CALL, IMPOSSIBLE))
         is_chain = any(f"{NEED}: first" in one.remark for one in self.turn.rounds[-2:])
         share = (
             _GO_ON_SHARE_IN_A_CHAIN
@@ -152,7 +153,8 @@ class Stepwise(TableSteps):
             cause = await self._line(f"{HAVE}: an error, because")
             call = await self._more_code(f"{cause}\n{NEED}: the code, corrected.")
         else:
-            call = await self._call(_WRONG_CALL) or await self._reformat(failed, error)
+            call = await self._for_a_misfit(failed, has_failed=True)
+            call = call or await self._call(_WRONG_CALL) or await self._reformat(failed, error)
         return call or await self._conclude()
 
     async def _more_code(self, remark: str) -> Reply | None:

@@ -190,3 +190,23 @@ async def test_python_gets_the_values_that_are_mentioned_and_the_tables_spelling
     result = await ask("How many terns are females?", *script, tools=tools)
     assert "Mentions: kind 'Tern', sex 'female'" in ask.prompts[1] and "Skua" not in ask.prompts[1]
     assert result.tool_results[-1].seen == "1"
+
+
+@pytest.mark.parametrize(
+    ("kind", "verdict", "made"),
+    [
+        (" town", {" read": 0.9}, ["region_of", "sales"]),
+        (" town", {" change": 0.9}, ["sales"]),
+        (" region", None, ["sales"]),
+    ],
+)
+async def test_a_value_of_the_wrong_kind_is_looked_up_first(ask, kind, verdict, made):
+    def region_of(town: str):
+        """The region that a town is in."""
+        return "north"
+
+    script = [*calls_for("east"), {kind: 0.8}]
+    script += [' region_of(town="East")', verdict] if verdict else []
+    script += calls_for("north") if len(made) == 2 else []
+    result = await ask("Sales in East?", *script, ANSWERS, " Good.", tools=[sales, region_of])
+    assert [one.tool_name for one in result.tool_results] == made
