@@ -17,9 +17,11 @@ from cascade_nb import Agent, OutputValidationError, Tool
 from cascade_nb.budget.fitting import MARGIN
 from cascade_nb.budget.ledger import Account
 from tests.faults import cast, virtual
-from tests.faults.virtual import PROFILES
 from tests.support.server import Say, Service
+from tests.support.services import WITH_OTHER_CHARGES
 
+#: Those left out differ in fees and in output, which the simulation covers, and not in input.
+PROFILES = [rules for rules in virtual.PROFILES if rules not in WITH_OTHER_CHARGES]
 SEEDS = int(os.environ.get("BOUND_SEEDS", 12))
 #: The margin is for what a provider adds unseen. Our own punctuation may take this much of it.
 PUNCTUATION = 150
@@ -115,8 +117,8 @@ def uncovered(rules, seeds, monkeypatch, folder):
     seen, over, plans = Counter(), [], []
     reserve, charge = Account.reserve, Service.charge
 
-    async def noted(account, fit):
-        plans.append(await reserve(account, fit))
+    async def noted(account, fit, *rest):
+        plans.append(await reserve(account, fit, *rest))
         return plans[-1]
 
     def checked(server, asked, say):
