@@ -83,8 +83,8 @@ def _some(whole, size, noise, seed):
 def guarantee(folder):
     whole = embedded(read(folder / "clinc-domains.csv"))
     print("| labels at random | runs | missed | bound too high | lowest agreement | asked |")
-    for noise in (0, 0.05, 0.1):
-        runs = [run(_some(whole, 2000, noise, seed), seed) for seed in range(100, 120)]
+    for noise, count in ((0, 20), (0.05, 20), (0.1, 59)):
+        runs = [run(_some(whole, 2000, noise, seed), seed) for seed in range(100, 100 + count)]
         missed = sum(one.agreement < AGREE for one in runs)
         print(
             f"| {noise:.0%} | {len(runs)} | {missed} | {sum(map(_is_false, runs))} | "
