@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import TextDelta
@@ -27,12 +29,25 @@ def call(name: str, /, **arguments: Any) -> ToolCall:
 
     Example:
         ```python
+        from datetime import date
+
         from cascade_nb.testing import call
 
         assert call("refund", order=5).arguments == {"order": 5}
+        assert call("book", day=date(2024, 3, 31)).arguments == {"day": "2024-03-31"}
+        assert call("refund", order=5, tax=float("nan")).arguments == {"order": 5, "tax": None}
         ```
     """
-    return ToolCall("", name, compact_json(arguments))
+    # NaN is not JSON, and a call with arguments that cannot be read would match any other.
+    plain = to_jsonable_python(arguments, inf_nan_mode="null", fallback=_from_numpy)
+    return ToolCall("", name, compact_json(plain))
+
+
+def _from_numpy(value: Any) -> Any:
+    """A value that was taken from a frame is often numpy's."""
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"A call's arguments are JSON, which has no {type(value).__name__}.")
+    return value.tolist()
 
 
 class ScriptedModel(Provider):
