@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import TextDelta
@@ -38,6 +36,8 @@ def call(name: str, /, **arguments: Any) -> ToolCall:
         assert call("refund", order=5, tax=float("nan")).arguments == {"order": 5, "tax": None}
         ```
     """
+    from pydantic_core import to_jsonable_python  # A plain import loads no other library.
+
     # NaN is not JSON, and a call with arguments that cannot be read would match any other.
     plain = to_jsonable_python(arguments, inf_nan_mode="null", fallback=_from_numpy)
     return ToolCall("", name, compact_json(plain))
