@@ -31,7 +31,7 @@ class Lookup:
     def __init__(self, access: StoreAccess) -> None:
         self.access = access
         self._last: tuple[Request, Request] | None = None
-        self._replayed: set[str] = set()
+        self._has_replayed = False
         self._has_missed = False
 
     def steady(self, request: Request) -> Request:
@@ -93,9 +93,9 @@ class Lookup:
         return Outline.of(self.steady(request), provider)
 
     def note_replay(self, record: Record, emit: Emit) -> None:
-        if self.access.fresh_was_overruled and not self._replayed:
+        if self.access.fresh_was_overruled and not self._has_replayed:
             emit(Notice("CASCADE_REPLAY=only forbids asking afresh, so stored replies are used."))
-        self._replayed.add(record.key)
+        self._has_replayed = True
         self.access.store.used.add(record.key)
 
     async def note_miss(
@@ -106,7 +106,8 @@ class Lookup:
             return
         self._has_missed, store = True, self.access.store
         miss = why.last_miss = why.Miss(store, outline, [*map(short, provider.earlier_identities)])
-        others = [record for record in found.near if record.key not in self._replayed]
+        # A reply that this run or its caller has used is no earlier version of this request.
+        others = [record for record in found.near if record.key not in self.access.delivered]
         miss.reasons = [flaw] if flaw else miss.compared_with(others)
         if self.access.replay_only:
             reason = await asyncio.to_thread(miss.in_full)

@@ -118,7 +118,8 @@ class HttpProvider(Provider):
         # Each row of a batch asks. The user's dicts can change in place, so they are compared.
         price, config = self.price, self.config
         if (asked := (price, repr([config.extra_body, config.headers]))) != self._checked:
-            self._checked, self._unbounded = asked, price and unbounded_charge(config, price)
+            self._checked = asked
+            self._unbounded = unbounded_charge(config, price) if price else None
         if self._unbounded:
             return f"No budget can hold for {self.label}, so nothing was sent: {self._unbounded}"
         return super().budget_problem()
