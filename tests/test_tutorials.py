@@ -42,3 +42,18 @@ def test_every_link_leads_to_a_file_that_the_lab_serves():
         text = "".join(cell.source for cell in nbformat.read(path, 4).cells)
         for link in re.findall(r"\]\((?!https?:)([^)]+)\)", text):
             assert ROOT in (path.parent / link).resolve(strict=True).parents
+
+
+def test_a_survey_that_is_stopped_and_continued_misses_no_island(tmp_path):
+    copy_beside(tmp_path)
+    *setup, question, go_on = [cell.source for cell in code_cells(TUTORIALS[4])[:5]]
+    with Kernel(tmp_path, load=False) as kernel:
+        for source in setup:
+            kernel.run(source)
+        cell = kernel.start(question)
+        kernel.read_until(cell, lambda message: "Dream" in str(message["content"]))
+        kernel.interrupt()
+        assert kernel.finish(cell).error
+        shown = kernel.run(go_on).text
+    assert 'survey(island="Dream")' in shown and 'survey(island="Biscoe")' not in shown
+    assert answer_in(shown) == "Biscoe: 168, Dream: 124, Torgersen: 52"

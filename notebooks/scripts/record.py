@@ -19,10 +19,11 @@ from cascade_nb.replay.store import Store
 FOLDER = Path(__file__).resolve().parents[1]
 SCRATCH = FOLDER.parent / "build" / "recording"
 RECORDING = "recording.jsonl"
+TUTORIALS = sorted(FOLDER.glob("*.ipynb"))
 
 
 def copy_beside(folder: Path) -> None:
-    for file in (*FOLDER.glob("*.py"), FOLDER / RECORDING):
+    for file in (*FOLDER.glob("*.py"), *FOLDER.glob("*.csv"), FOLDER / RECORDING):
         shutil.copy(file, folder)
 
 
@@ -42,6 +43,7 @@ def ask(path: Path) -> list[str]:
 
 
 def record(paths: list[Path], fresh: bool) -> None:
+    """Replies that no tutorial uses are dropped only when all of them are recorded."""
     if fresh:
         shutil.rmtree(SCRATCH, ignore_errors=True)
     SCRATCH.mkdir(parents=True, exist_ok=True)
@@ -49,7 +51,8 @@ def record(paths: list[Path], fresh: bool) -> None:
     if fresh:
         (SCRATCH / RECORDING).unlink()
         export_recording(Store(SCRATCH / "empty.sqlite"), SCRATCH / RECORDING)
-    lines = [line for path in paths for line in ask(path)]
+    lines = [] if paths == TUTORIALS else (FOLDER / RECORDING).read_text().splitlines(True)
+    lines += [line for path in paths for line in ask(path)]
     (FOLDER / RECORDING).write_text("".join(dict.fromkeys(lines)))
 
 
@@ -66,21 +69,20 @@ def save_outputs(path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("numbers", nargs="*", help="only these tutorials, such as 03")
     choice = parser.add_mutually_exclusive_group()
     choice.add_argument("--fresh", action="store_true", help="ask every question again")
-    choice.add_argument(
-        "--outputs",
-        nargs="*",
-        metavar="NUMBER",
-        help="ask no model: only save the outputs again, of all tutorials or those given, as 03",
-    )
+    choice.add_argument("--outputs", action="store_true", help="save the outputs, with no model")
     options = parser.parse_args()
+    by_number = {path.name[:2]: path for path in TUTORIALS}
+    if unknown := set(options.numbers) - set(by_number):
+        parser.error(f"There is no tutorial {min(unknown)}. They are {', '.join(by_number)}.")
+    if options.fresh and options.numbers:
+        parser.error("--fresh takes no numbers, since the tutorials share replies.")
+    paths = [by_number[number] for number in options.numbers or by_number]
     os.environ.pop("CASCADE_MODEL", None)
-    paths = sorted(FOLDER.glob("*.ipynb"))
-    if options.outputs is None:
+    if not options.outputs:
         record(paths, options.fresh)
-    elif options.outputs:
-        paths = [path for path in paths if path.name[:2] in options.outputs]
     with ProcessPoolExecutor(2) as pool:
         list(pool.map(save_outputs, paths))
 

@@ -26,6 +26,10 @@ with cascade_nb.run(budget=0.025) as session:
 print(0 < session.summary()["cost"] <= 0.025)"""
 LOOPING = "%%cascade --model looping --max-steps 1000 --budget {} --out r\nHow many?"
 NOTES = "%%cascade --map notes --output Note {}\nWhat's this note about? {{Comments}}"
+EDIT = "import pathlib\nfile = pathlib.Path({!r})\nfile.write_text(file.read_text().replace({}))"
+PYTEST = code_cells(TUTORIALS[10])[-1].source
+#: Stands for the command that the last output advises.
+ADVICE = "%cascade continue ..."
 
 EXERCISES = {
     "01": [
@@ -54,10 +58,10 @@ EXERCISES = {
             "Biscoe",
         ),
         (
-            'french = Agent(name="french", instructions="Translate the headline into French.")',
-            'flow = Workflow("report").step(counter).step(writer).step(french)',
-            'print(flow.run("How many Chinstrap penguins are there?").output)',
-            r"(?i)pingouin|manchot|\b(de|des|les|il y a)\b",
+            'french = Agent(instructions="Translate into French.")',
+            "print((await french.run(report.output)).output)",
+            # One line in French, which keeps the number and is not the question.
+            r"(?i)\A(?=.*68)[^\n?]*(pingouin|manchot)[^\n?]*\Z",
         ),
     ],
     "04": [
@@ -89,7 +93,7 @@ EXERCISES = {
     ],
     "08": [
         (NOTES.format("--budget 0.004"), "over the budget"),
-        ("%cascade continue --budget 0.25", r"\[54 completed"),
+        (ADVICE, r"\[54 completed"),
         (
             "class Note(BaseModel):\n    topic: Literal['blood', 'nest', 'sexing', 'other']\n"
             "    blood_sample_missing: bool",
@@ -108,6 +112,20 @@ EXERCISES = {
             r"\d:\d\d",
         )
     ],
+    "11": [
+        (
+            EDIT.format("test_support_desk.py", """'"{question}"', repr(prompts["careful"])"""),
+            PYTEST,
+            r"If order 42 is lost.*FAILED",
+        ),
+        (
+            EDIT.format("test_support_desk.py", """repr(prompts["careful"]), '"{question}"'"""),
+            EDIT.format("support_desk.py", '"Pay the customer back", "Give the money back"'),
+            PYTEST,
+            r"ReplayMissError[^\n]*(refund|tools)",
+        ),
+        ('lost = "held at customs"', "%cascade fork 1 --result order_status=lost", "customs"),
+    ],
 }
 
 
@@ -116,19 +134,22 @@ def run(kernel, source):
     if source.startswith("%%cascade --python\n"):
         kernel.click(kernel.button(cell, "Approve the rest of this run"))
     kernel.finish(cell, timeout=900)
-    print(f"\n{source}\n{cell.text}{cell.error}")
-    return answer_in(cell.text) + cell.error
+    print(f"\n{source}\n{cell.text}{cell.error}", flush=True)
+    return cell.text + cell.error
 
 
 @pytest.mark.timeout(1800)
 @pytest.mark.parametrize("path", TUTORIALS, ids=lambda path: path.stem)
 def test_exercises(path, tmp_path):
     copy_beside(tmp_path)
-    wrong = []
+    wrong, shown = [], ""
     with Kernel(tmp_path, load=False) as kernel:
         for cell in code_cells(path):
             kernel.run(cell.source, allow_stdin=False)
         for *sources, expected in EXERCISES[path.name[:2]]:
-            answer = [run(kernel, source) for source in sources][-1]
+            for source in sources:
+                advised = re.search(r"`(%cascade continue .*?)`", shown)
+                shown = run(kernel, advised[1] if source == ADVICE else source)
+            answer = answer_in(shown)
             wrong += [answer] * (not re.search(expected, answer, re.DOTALL))
     assert wrong == []

@@ -16,7 +16,7 @@ def code_cells(path):
 
 
 def copy_beside(folder):
-    for path in [*FOLDER.glob("*.py"), FOLDER / "recording.jsonl"]:
+    for path in [*FOLDER.glob("*.py"), *FOLDER.glob("*.csv"), FOLDER / "recording.jsonl"]:
         shutil.copy(path, folder)
 
 
