@@ -120,10 +120,10 @@ class Carried(Method):
         return moved
 
     def _begin(self) -> Steps:
-        earlier = self._earlier
+        earlier, is_far = self._earlier, self._is_far_from_earlier(0)
         for why, prompts in earlier.asked:  # These replies are in the store.
             if why != "reusing":
-                yield from self._ask(self._remaining(prompts), why)
+                yield from self._ask(self._remaining(prompts), "learning" if is_far else why)
         for tier, prompts in enumerate(earlier.drafted):
             yield from self._ask(self._remaining(prompts), "routing", tier)
         self.sampled = self._remaining(earlier.sampled).tolist()

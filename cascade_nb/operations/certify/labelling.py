@@ -222,13 +222,19 @@ class Labelling:
             put_off = self._memory.failed(ask.tier) if ask.stage != "retrying" else set()
             stage = self.stages[ask.tier]
             asked = {row: self._rows[row].index for row in rows if row not in put_off}
-            if not await self._job.ask(stage, [position for position, _ in asked.values()]):
+            try:
+                is_done = await self._job.ask(stage, [position for position, _ in asked.values()])
+            finally:  # What was paid for counts, even if a limit or a stop ends the round.
+                ended = {row: stage.rows.get(index) for row, index in asked.items()}
+                got = {
+                    r: self._note(ask, r, one) for r, one in ended.items() if one and one.is_final
+                }
+                if ask.tier == LAST and ask.stage != "retrying":
+                    self._asked_for[ask.stage] += len(got) + len(rows) - len(asked)
+            if not is_done:
                 return None
-            got = {row: self._note(ask, row, stage.rows[index]) for row, index in asked.items()}
             await self._memory.add_failures(ask.tier, [row for row in got if got[row] is None])
             labels += map(got.get, rows)
-            if ask.tier == LAST and ask.stage != "retrying":
-                self._asked_for[ask.stage] += len(rows)
         return labels
 
     def _note(self, ask: Ask, row: int, outcome: Row) -> Label | None:

@@ -92,6 +92,7 @@ async def test_a_budget_ends_it_with_no_guesses_and_it_resumes_and_replays(serve
     assert certificate is None and server.bill <= 0.05 and len(server.asked) > 50
     assert set(cut.status) == {"completed", "budget"} and "classifier" not in set(cut.source)
     assert panel_text(reports(seen)[-1]).startswith("No certificate")
+    assert reports(seen)[-1].so_far.asked == len(server.asked)
 
     agent = Agent(model=model, replay=True)
     whole, certificate, _ = await label(agent, concurrency=3)
