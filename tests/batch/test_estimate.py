@@ -211,3 +211,20 @@ def test_the_methods_name_the_classifier_of_a_certified_batch():
     assert "classifier" not in estimate(frame, "mood", "gold").methods
     frame["run_source"] = ["classifier", "openai/gpt"] * 2000
     assert "model and a classifier trained" in estimate(frame, "mood", "gold").methods
+
+
+def test_gold_rows_that_were_scored_before_a_certified_batch():
+    """The model is right on the gold rows, and the classifier misses half of the rare label."""
+    random = np.random.default_rng(0)
+    truth = pd.Series(np.where(random.random(20_000) < 0.1, "angry", "calm"))
+    gold = truth.sample(800, random_state=0).reindex(truth.index)
+    is_guessed = gold.isna() & (random.random(20_000) < 0.9)
+    mood = truth.mask(is_guessed & (random.random(20_000) < 0.5), "calm")
+    source = np.where(is_guessed, "classifier", "openai/gpt")
+    frame = pd.DataFrame({"mood": mood, "gold": gold, "source": source, "cost": ~is_guessed * 0.01})
+    with pytest.warns(RuntimeWarning, match="use the gold rows alone"):
+        result = estimate(frame, "mood", "gold")
+    angry = result.table.loc["angry"]
+    assert angry.estimate == pytest.approx((gold == "angry").sum() / 800)
+    assert angry.naive < angry.low < 0.1 < angry.high
+    assert "a random sample" in result.methods and "gold labels alone" in repr(result)

@@ -5,11 +5,13 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import datetime, time
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from cascade_nb.batch.fields import label_text
 from cascade_nb.core.checks import require
@@ -18,6 +20,7 @@ from cascade_nb.operations.estimate.intervals import Array
 from cascade_nb.operations.evaluate.gold import folded, spellings
 
 MOST_LABELS, MOST_GROUPS = 1000, 1000
+_TOO_UNLIKELY = 0.001
 _NO_GROUP = "(none)"
 _TRUTHS = {word: name == label_text(True) for word, name in spellings((True, False)).items()}
 #: What people and programs fill an empty cell with, besides marks such as a dash.
@@ -36,6 +39,22 @@ class Columns:
     groups: dict[Any, Any]
     #: The text that stands for a blank in the gold column, if there is one.
     filler: str | None
+
+    @cached_property
+    def is_guessed(self) -> Any:
+        """For each row, whether the classifier of a certified batch gave its label."""
+        sources = self.frame.filter(regex="^(run_)?source$").astype(str)
+        return (sources == "classifier").any(axis=1).to_numpy()
+
+    @cached_property
+    def hides_the_classifier(self) -> bool:
+        """Whether the gold rows have too few of the classifier's labels to show its errors.
+
+        A certified batch uses stored replies, so this follows from scoring the gold rows first.
+        """
+        is_gold, is_guessed = ~np.isnan(self.gold), self.is_guessed
+        law = stats.hypergeom(len(is_gold), is_guessed.sum(), is_gold.sum())
+        return bool(law.cdf(is_guessed[is_gold].sum()) < _TOO_UNLIKELY)
 
 
 def read_columns(data: Any, column: Hashable, truth: Hashable, by: Any) -> Columns:

@@ -15,6 +15,14 @@ _NAMES = ["estimate", "low", "high", "naive", "naive_low", "naive_high", "gold",
 
 def figures(columns: Columns, certainty: float, factor: float = 1) -> pd.DataFrame:
     """A row for each group, and for each label in it. `factor` multiplies the gold rows."""
+    table = _figures(columns, certainty, factor)
+    if columns.hides_the_classifier:
+        no_model = replace(columns, model=np.zeros(len(columns.model)))
+        table[_NAMES[:3]] = _figures(no_model, certainty, factor)[_NAMES[:3]]
+    return table
+
+
+def _figures(columns: Columns, certainty: float, factor: float) -> pd.DataFrame:
     # Whether a row has a 1 is a share, and a share's interval holds for rare events too.
     values = np.concatenate([columns.model, columns.gold])
     is_share = np.isin(values[~np.isnan(values)], (0, 1)).all()

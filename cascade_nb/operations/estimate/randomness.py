@@ -12,6 +12,18 @@ from cascade_nb.operations.estimate.columns import Columns
 #: How often a sample that is truly random is doubted.
 FALSE_ALARMS = 0.005
 _MOST_COLUMNS, _MOST_VALUES = 30, 50
+#: A batch's columns that differ between the rows that the model was asked about and the rest.
+_OF_ASKED_ROWS = [
+    "source",
+    "cost",
+    "prompt",
+    "reply",
+    "model",
+    "input_tokens",
+    "output_tokens",
+    "confidence",
+    "calls",
+]
 
 
 def doubt_about(columns: Columns) -> str | None:
@@ -30,8 +42,11 @@ def doubt_about(columns: Columns) -> str | None:
 
 def _traits(columns: Columns, is_gold: Any) -> Iterator[tuple[str, Any, bool]]:
     yield "their place in the table", np.arange(len(is_gold)), False
-    yield "the model's label", np.nan_to_num(columns.model, nan=-1), columns.labels is not None
+    if not columns.hides_the_classifier:
+        yield "the model's label", np.nan_to_num(columns.model, nan=-1), columns.labels is not None
     for name, column in columns.frame.iloc[:, :_MOST_COLUMNS].items():
+        if columns.hides_the_classifier and str(name).removeprefix("run_") in _OF_ASKED_ROWS:
+            continue
         if column.dtype == object:
             column = column.astype(str)
         codes, values = pd.factorize(column)

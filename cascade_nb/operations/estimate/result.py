@@ -55,6 +55,13 @@ class Estimate(Shown):
                 "`data.sample(300)`."
             )
         columns, labels = self._columns, self._columns.labels or []
+        if columns.hides_the_classifier:
+            yield (
+                "The gold rows have the model's labels where other rows have the classifier's, as "
+                "happens when they were scored first. So the figures use the gold rows alone, and "
+                "hold only if those were drawn at random from all rows. For narrower intervals, "
+                "draw new gold rows."
+            )
         if columns.filler:
             yield f"Most of {self._truth!r} is {columns.filler!r}, which was read as no gold label."
         for name, here, there in (
@@ -78,16 +85,19 @@ class Estimate(Shown):
         rows, gold = len(columns.gold), int((~np.isnan(columns.gold)).sum())
         labelled = int((~np.isnan(columns.model)).sum())
         sample = "a sample, which may not be random," if self._doubt else "a random sample"
-        sources = columns.frame.filter(regex="^(run_)?source$").astype(str)
-        helper = " and a classifier trained on its answers" * ("classifier" in sources.to_numpy())
+        helper = " and a classifier trained on its answers" if columns.is_guessed.any() else ""
+        what = ("shares" if columns.labels else "mean") + " within each group" * bool(self._by)
+        method = (
+            f"estimated the {what} from the gold labels alone"
+            if columns.hides_the_classifier
+            else f"corrected the model's {what} by prediction-powered inference with a tuned "
+            "weight (Angelopoulos, Duchi and Zrnic, 2023)"
+        )
         return (
-            f"A language model{helper} labelled "
-            f"{f'{labelled:,} of' if labelled < rows else 'all'} "
+            f"A language model{helper} labelled {f'{labelled:,} of' if labelled < rows else 'all'} "
             f"{counted(rows, 'row')}, and {sample} of {gold:,} of the rows had gold labels. We "
-            f"corrected the model's {'shares' if columns.labels else 'mean'}"
-            f"{' within each group' * bool(self._by)} by prediction-powered inference "
-            "with a tuned weight (Angelopoulos, Duchi and Zrnic, 2023), and report "
-            f"{self._certainty * 100:g}% confidence intervals with a correction for small samples."
+            f"{method}, and report {self._certainty * 100:g}% confidence intervals with a "
+            "correction for small samples."
         )
 
     @cached_property
