@@ -191,7 +191,8 @@ def test_one_budget_covers_it_all_and_it_replays(server):
     assert list(table.prompt + table.model.str[11:]) == ["acheap", "adear", "bcheap", "bdear"]
     assert (list(table.accuracy), list(table.failed)) == ([1, 1, 0.9, 0.9], [0, 0, 1, 1])
     assert (table.cost_per_1000 * (10 - table.failed)).sum() / 1000 == pytest.approx(float(bill))
-    assert run().table.equals(table) and server.bill == bill
+    again = run()
+    assert again.table.equals(table) and server.bill == bill and "replayed]" in repr(again)
 
 
 def test_its_display_keeps_labels_as_text():

@@ -267,6 +267,13 @@ class Evaluation(Shown):
         return "case" if self._checks else "row"
 
     def _blocks(self) -> list[Block]:
+        rows = [run.row for one in self.trials for run in one.runs if not run.row.shared]
+        replayed = sum(row.replayed for row in rows)
+        mark = "[replayed]" if replayed == len(rows) else "[partly replayed]"
+        return [*self._findings(), Note(mark * bool(replayed))]
+
+    def _findings(self) -> list[Block]:
+        """The blocks without the mark of a replay, which a job's view gives for itself."""
         best, gold, trials = self.best, self._cases.gold, self.trials
         if self._checks:
             mistakes = exhibit.failures(list(zip(trials, self._stages, strict=True)))

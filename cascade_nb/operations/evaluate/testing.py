@@ -148,7 +148,7 @@ class Testing:
         failed = sum(not run.passed for run in runs)
         shortfall = f"{failed:,} of {len(runs):,} did not pass" * bool(failed)
         certificates = self._deliveries.blocks() if self._deliveries else []
-        return JobResult(evaluation, [*certificates, *evaluation._blocks()], shortfall=shortfall)
+        return JobResult(evaluation, [*certificates, *evaluation._findings()], shortfall=shortfall)
 
     def _trial(self, stage: Stage, skipped: set[int]) -> Trial:
         (prompt, model), name, providers = self._names[stage], stage.name, stage.plan.providers
