@@ -20,9 +20,10 @@ def test_a_cell_runs_a_loop_and_leaves_static_output(notebook, server):
     assert notebook.value("r.output, r.status, runs") == "Got pong completed ['ping']"
     assert cell.text.startswith("1. ping()\n   -> pong\n\nGot pong\n\n[completed | 1 iteration")
     assert "of $0.05" in cell.html and "Sent to the model" in cell.html
-    widget, _ = cell.contents("display_data")
+    widget, _stand_in, _saved = cell.contents("display_data")
     assert WIDGET_VIEW in widget["data"]
-    assert cell.contents("update_display_data")[-1]["data"] == {"text/plain": ""}
+    blanked = cell.contents("update_display_data")[-2:]
+    assert [one["data"] for one in blanked] == [{"text/plain": ""}] * 2
     assert len(cell.contents("comm_open")) == len(cell.contents("comm_close"))
     assert notebook.run("r").html == cell.html
 
