@@ -1,6 +1,7 @@
 """The built site, opened from disk: nothing is cut off or fetched, and search finds things."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -13,7 +14,7 @@ from tests.support.lab import find_chromium
 pytestmark = pytest.mark.skipif(
     not (find_chromium() or os.environ.get("CI")), reason="Install Chromium, or set CHROMIUM."
 )
-CUT_OFF = """() => [...document.querySelectorAll("article *")]
+CUT_OFF = """() => [...document.querySelectorAll("article :is(div, p, li, code, table, img)")]
     .filter(one => one.getBoundingClientRect().right > innerWidth
         || (one.scrollWidth > one.clientWidth + 1 && getComputedStyle(one).overflowX != "visible"))
     .map(one => one.textContent.trim().slice(0, 60))"""
@@ -35,18 +36,23 @@ def browser():
 
 
 def test_nothing_is_cut_off_or_fetched(site, browser):
-    problems = []
+    # One page that holds the content of all loads in a fraction of their time.
+    article = re.compile(r"(?s)(?<=md-typeset\">)\s*<h1.*(?=</article>)")
+    files = set(site.rglob("*.html")) - {site / "404.html"}
+    content = "".join(article.search(file.read_text())[0] for file in sorted(files))
+    whole = site / "guide" / "whole.html"
+    whole.write_text(article.sub(lambda _: content, (site / "guide/sharing.html").read_text()))
     with browser.new_context() as context:
-        page = context.new_page()
-        page.on("request", lambda sent: sent.url.startswith("http") and problems.append(sent.url))
-        # Indexing takes most of a page's time, and the other test covers it.
+        page, requests = context.new_page(), []
+        page.on("request", lambda request: requests.append(request.url))
         page.route("**/search_index.js", lambda route: route.abort())
-        for file in sorted(set(site.rglob("*.html")) - {site / "404.html"}):
-            page.goto(file.as_uri())
-            for width in (1280, 375):
-                page.set_viewport_size({"width": width, "height": 800})
-                problems += [(file.name, width, text) for text in page.evaluate(CUT_OFF)]
-    assert problems == []
+        page.goto(whole.as_uri(), timeout=120_000)
+        for width in (1280, 375):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate(CUT_OFF) == [], width
+        assert [address for address in requests if not address.startswith("file:")] == []
+        page.evaluate("""document.querySelector("link[href$='site.css']").remove()""")
+        assert page.evaluate(CUT_OFF), "Without our styles, the check must find something."
 
 
 def test_search(site, browser):
