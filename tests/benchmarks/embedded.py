@@ -21,7 +21,13 @@ from tests.benchmarks.embedded_held_out import HELD_OUT
 from tests.benchmarks.embedded_memory import peak_megabytes
 from tests.benchmarks.embedded_questions import ACT, ANALYSIS
 from tests.benchmarks.embedded_speed import against_release, when_busy
-from tests.benchmarks.embedded_steps import NEW_ANALYSES, NEW_CHAINS, TUNING_ANALYSES, TUNING_CHAINS
+from tests.benchmarks.embedded_steps import (
+    MENDED_ANALYSES,
+    NEW_ANALYSES,
+    NEW_CHAINS,
+    TUNING_ANALYSES,
+    TUNING_CHAINS,
+)
 from tests.benchmarks.embedded_tuning import TUNING
 
 #: After this much of an answer, a public case is taken to make no more calls.
@@ -113,7 +119,7 @@ def memory(options, _):
 
 
 PARTS = {
-    "tuning": partial(written, suites=[*TUNING, *TUNING_CHAINS, TUNING_ANALYSES]),
+    "tuning": partial(written, suites=[*TUNING, *TUNING_CHAINS, TUNING_ANALYSES, MENDED_ANALYSES]),
     "held-out": partial(written, suites=HELD_OUT),
     "chains": partial(written, suites=NEW_CHAINS),
     "analyses": partial(written, suites=[NEW_ANALYSES]),

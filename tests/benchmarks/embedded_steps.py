@@ -175,8 +175,7 @@ def _claims():
 
 _C = _claims()
 _IS_OUTLIER = _outside_fences(_C.charges)
-#: These were never tuned on.
-NEW_ANALYSES = _analyses(
+_CLAIM_TOOLS, _ON_CLAIMS = _analyses(
     {
         "Find the outliers in charges by the 1.5 IQR rule. How many are there, and what is their "
         "mean charge?": [_IS_OUTLIER.sum(), _C.charges[_IS_OUTLIER].mean()],
@@ -205,3 +204,5 @@ NEW_ANALYSES = _analyses(
     },
     claims=_C,
 )
+#: The recipe was mended for the first three. The others are only ever scored.
+MENDED_ANALYSES, NEW_ANALYSES = (_CLAIM_TOOLS, _ON_CLAIMS[:3]), (_CLAIM_TOOLS, _ON_CLAIMS[3:])

@@ -6,6 +6,8 @@ Bounds, lengths and patterns are left to validation.
 from collections.abc import Callable, Sequence
 
 from cascade_nb.core.calls import ToolSpec
+from cascade_nb.providers.local.frames import first_line
+from cascade_nb.providers.local.known_tools import PYTHON_TOOL
 from cascade_nb.providers.local.schemas import Schema, simplified
 from cascade_nb.providers.local.turns import dumps
 from cascade_nb.providers.local.written_calls import IN_A_BLOCK
@@ -63,7 +65,8 @@ def grammar_for(tools: Sequence[ToolSpec]) -> str:
         schema = simplified(tool.parameters)
         argument, language = IN_A_BLOCK.get(tool.name, ("", ""))
         if schema.get("properties", {}).keys() == {argument}:
-            return dumps(f" {tool.name}\n```{language}\n") + " block"
+            start = first_line(tools) if tool.name == PYTHON_TOOL else ""
+            return dumps(f" {tool.name}\n```{language}\n{start}") + " block"
         return " ".join([dumps(f" {tool.name}("), fields(schema, "{}=".format), r'")" "\n"?'])
 
     root = " | ".join(map(call, tools))

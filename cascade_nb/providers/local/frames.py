@@ -1,5 +1,6 @@
-"""The text columns of the pandas frames that `run_python` offers, and how code compares them."""
+"""The pandas frames that `run_python` offers, and the mending of the model's code about them."""
 
+import ast
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -9,6 +10,7 @@ from cascade_nb.core.calls import ToolSpec
 from cascade_nb.providers.local.known_tools import PYTHON_TOOL
 
 _FRAME = re.compile(r"(?m)^(\w+): pandas DataFrame with columns (.*)")
+_MAKER = re.compile(r"(?:pd|pandas)\.(?:DataFrame|read_\w+)|\w+\.load_dataset")
 _LITERAL = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _TEXT_COLUMN = re.compile(rf"({_LITERAL}) (?:text|category)\b")
 _COMPARISON = re.compile(
@@ -27,10 +29,51 @@ class Comparison(NamedTuple):
     span: slice
 
 
+def _offered(tools: Sequence[ToolSpec]) -> dict[str, str]:
+    """Each frame's name, with the description of its columns."""
+    about = next((tool.description for tool in tools if tool.name == PYTHON_TOOL), "")
+    return dict(_FRAME.findall(about))
+
+
+def first_line(tools: Sequence[ToolSpec]) -> str:
+    """What the model's code is made to start with. Without it, the model invents the data."""
+    names = list(_offered(tools))[:3]
+    return f"# {', '.join(names)} {'are' if names[1:] else 'is'} already loaded.\n" if names else ""
+
+
+def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
+    """The code without a stand-in for one of the user's frames, and with its result as a value.
+
+    The recipe can spell out the extremes of a table that is a value, but not of a printed one.
+    """
+    try:
+        statements = ast.parse(code).body
+    except (SyntaxError, ValueError, RecursionError):
+        return code
+    lines, offered = code.split("\n"), _offered(tools)
+    derived = set(offered)  # These names hold the user's data, or what was made from it.
+    for statement in statements:
+        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        if any(node.id in derived and isinstance(node.ctx, ast.Load) for node in names):
+            derived |= {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    for statement in reversed(statements):
+        place = slice(statement.lineno - 1, statement.end_lineno)
+        if sum(one.lineno == statement.lineno for one in statements) > 1:
+            continue
+        match statement:
+            case ast.Assign([ast.Name(name)], ast.Call(maker) as value) if name in offered:
+                used = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
+                if _MAKER.fullmatch(ast.unparse(maker)) and not used & derived:
+                    del lines[place]
+            case ast.Expr(ast.Call(ast.Name("print"), [ast.Call() | ast.Name() as shown], [])):
+                if statement is statements[-1] and code.count("print(") == 1:
+                    lines[place] = [ast.unparse(shown)]
+    return "\n".join(lines)
+
+
 def code_to_look(tools: Sequence[ToolSpec], question: str) -> str | None:
     """Code that gives the values of the text columns, of the frames that are named or of all."""
-    about = next((tool.description for tool in tools if tool.name == PYTHON_TOOL), "")
-    frames = {name: _TEXT_COLUMN.findall(columns) for name, columns in _FRAME.findall(about)}
+    frames = {name: _TEXT_COLUMN.findall(columns) for name, columns in _offered(tools).items()}
     named = frames.keys() & set(re.findall(r"\w+", question)) or frames
     chosen = {name: columns for name, columns in frames.items() if columns and name in named}
     if not 0 < sum(map(len, chosen.values())) <= MOST_COLUMNS:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Reply, Request
-from cascade_nb.providers.local import categories, formats, grounding, written_calls
+from cascade_nb.providers.local import categories, formats, frames, grounding, written_calls
 from cascade_nb.providers.local.attempt import COULD_NOT, Draft
 from cascade_nb.providers.local.catalogue import Bundled
 from cascade_nb.providers.local.known_tools import PYTHON_TOOL
@@ -131,7 +131,8 @@ class Stepwise(TableSteps):
         if wants_call and (call := await self._next_calls(chances)):
             return call
         draft = await self._answer(f"{ANSWER}:")
-        has_begun_a_note = not draft.text or draft.completion.stop
+        names_a_call = any(f"{tool.name}(" in draft.text for tool in self.request.tools)
+        has_begun_a_note = not draft.text or draft.completion.stop or names_a_call
         is_partial = not draft.is_shown and (has_begun_a_note or draft.is_unfounded)
         if is_partial and not wants_call and (call := await self._call(_PART_ONLY)):
             return call
@@ -159,12 +160,13 @@ class Stepwise(TableSteps):
 
     async def _more_code(self, remark: str) -> Reply | None:
         """Greedy decoding tends to copy the code that failed, so later tries are drawn."""
-        text = f"{prompt(self.request)}{remark}\n{CALL}: {PYTHON_TOOL}\n```python\n"
+        start = f"{PYTHON_TOOL}\n```python\n{frames.first_line(self.request.tools)}"
+        text = f"{prompt(self.request)}{remark}\n{CALL}: {start}"
         for drawing in ({}, {"temperature": 0.8, "seed": 1}):
             code = await self.write(text, None, n_predict=LONGEST_CALL, stop=["\n```"], **drawing)
-            arguments = {"code": written_calls.with_imports(code.text)}
-            call = self.call_of({"name": PYTHON_TOOL, "arguments": arguments})
-            if code.text.strip() and not code.cut and self._is_new(call):
+            item = written_calls.read(f"{start}{code.text}\n```", self.request.tools)
+            call = self.call_of(item) if item and code.text.strip() and not code.cut else None
+            if call and self._is_new(call):
                 return Reply(remark, (call,), usage=self.usage)
         return None
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
+from cascade_nb.providers.local.frames import tidied
 from cascade_nb.providers.local.known_tools import PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.turns import dumps
 
@@ -28,7 +29,7 @@ def read(text: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:
     """The name and arguments of a call as `written` gives it. None if it is not whole."""
     names = {tool.name for tool in tools}
     if (block := _CODE_BLOCK.match(text)) and block[1] in IN_A_BLOCK.keys() & names:
-        code = with_imports(block[2]) if block[1] == PYTHON_TOOL else block[2]
+        code = with_imports(tidied(block[2], tools)) if block[1] == PYTHON_TOOL else block[2]
         return {"name": block[1], "arguments": {IN_A_BLOCK[block[1]][0]: code}}
     if not (start := _NAME.match(text)) or start[1] not in names:
         return None

@@ -103,7 +103,10 @@ def test_a_part_of_a_formula_is_not_taken_for_the_whole(text):
     assert arithmetic.formula_before(text) is None
 
 
-@pytest.mark.parametrize("note", [" Need: the south.", " The north has 1840.\nNeed: the south."])
+@pytest.mark.parametrize(
+    "note",
+    [" Need: the south.", " The north has 1840.\nNeed: the south.", " 1840 and sales(south)."],
+)
 async def test_a_note_in_the_answer_leads_to_its_call(ask, note):
     script = [*calls_for("north"), ANSWERS, note, " the south.", *calls_for("south"), ANSWERS]
     result = await ask("Sales in the north and south?", *script, " 1840 and 2315.")

@@ -23,6 +23,7 @@ from cascade_nb import (
 from cascade_nb.providers.local import (
     catalogue,
     categories,
+    frames,
     grounding,
     query_plans,
     unload,
@@ -85,9 +86,22 @@ def test_a_written_call_is_read_and_never_run(text, arguments):
 
 
 def test_code_is_written_as_a_block_and_read_back():
-    call = ToolCall("", "run_python", {"code": 'a = "(\\n"\nprint(a)'})
+    call = ToolCall("", "run_python", {"code": 'a = "(\\n"\nprint(a, 1)'})
     item = written_calls.read(f" {written_calls.written(call)}\nSo.", [python_tool({}).spec])
     assert item == {"name": call.name, "arguments": call.arguments}
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("birds = pd.DataFrame({\n  'g': [1],\n})\nprint(birds.g.sum())", "birds.g.sum()"),
+        ("birds = pd.read_csv('birds.csv')\nprint('n:', len(birds))", "print('n:', len(birds))"),
+        ("rows = birds.values\nbirds = pd.DataFrame(rows)", None),
+    ],
+)
+def test_code_cannot_put_made_up_data_in_the_place_of_a_frame(code, expected):
+    tools = [python_tool({"birds": pd.DataFrame({"g": [3]})}).spec]
+    assert frames.tidied(code, tools) == (expected or code)
 
 
 def test_code_gains_the_customary_imports_that_it_lacks():
