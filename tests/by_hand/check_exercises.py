@@ -116,7 +116,7 @@ EXERCISES = {
         (
             EDIT.format("test_support_desk.py", """'"{question}"', repr(prompts["careful"])"""),
             PYTEST,
-            r"If order 42 is lost.*FAILED",
+            r"FAILED.*If order 42 is lost",
         ),
         (
             EDIT.format("test_support_desk.py", """repr(prompts["careful"]), '"{question}"'"""),
