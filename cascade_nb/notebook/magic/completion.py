@@ -4,10 +4,17 @@ import re
 from typing import Any
 
 from cascade_nb.api.agent import MODES
-from cascade_nb.notebook.magic.flags import FLAGS
+from cascade_nb.notebook.magic.flags import FLAGS, GROUPS
 from cascade_nb.notebook.magic.subcommands import SUBCOMMANDS
 
 _LINE = re.compile(r"\s*(?:\S+\s*=\s*)?(%%?)cascade\s+(.*)")
+#: JupyterLab shows a completion's type beside it, and has room for one word: that of its group.
+_WORDS = ("model", "tools", "limit", "question", "rows", "replay")
+_JOBS = {
+    flag.spelling: word
+    for word, group in zip(_WORDS, GROUPS.values(), strict=True)
+    for flag in group
+}
 
 
 def candidates(line: str) -> list[str]:
@@ -43,5 +50,5 @@ class Matcher:
         from IPython.core.completer import SimpleCompletion
 
         found = candidates(context.text_until_cursor)
-        completions = [SimpleCompletion(text, type="param") for text in found]
-        return {"completions": completions, "suppress": bool(found)}
+        completions = [SimpleCompletion(text, type=_JOBS.get(text, "param")) for text in found]
+        return {"completions": completions, "suppress": bool(found), "ordered": True}
