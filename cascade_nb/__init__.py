@@ -18,6 +18,7 @@ from cascade_nb.core.showing import bundle_makers, from_above
 from cascade_nb.exceptions import (
     CascadeError,
     ContextWindowError,
+    IncompleteError,
     OutputValidationError,
     ProviderAccessError,
     ProviderConfigurationError,
@@ -58,6 +59,7 @@ __all__ = [
     "ContextWindowError",
     "Evaluation",
     "File",
+    "IncompleteError",
     "Message",
     "Model",
     "ModelConfig",

@@ -218,7 +218,19 @@ class OutputValidationError(CascadeError):
 
 
 class IncompleteError(CascadeError):
-    """Under `strict`, some of the work was not done. What was done is in `partial`."""
+    """Under `strict`, some of the work was not done. What was done is in `partial`.
+
+    Example:
+        ```python
+        from cascade_nb import Agent, IncompleteError, ScriptedModel
+
+        try:
+            Agent(model=ScriptedModel([""]), strict=True).run_sync("Hello.")
+        except IncompleteError as error:
+            problem = error
+        assert problem.partial.output is None
+        ```
+    """
 
 
 class ReplayMissError(CascadeError):

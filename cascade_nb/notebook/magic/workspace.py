@@ -119,8 +119,9 @@ class Workspace:
         start: Callable[..., Any] = functools.partial(agent.run, prompt, after=question.after)
         if is_batch := "map" in options:
             start = batches.batch_start(question, agent, resolver, namespace)
-        else:  # Otherwise a resumed run would keep a type that `--output none` has removed.
-            shared["output"] = shared["output"] or str
+        elif "output" not in options:
+            # Otherwise a resumed run would keep a type that `--output none` has removed.
+            shared["output"] = str
         session = Session(
             *map(options.get, ("budget", "max_tool_calls", "max_seconds")),
             name="the cell's budget",
