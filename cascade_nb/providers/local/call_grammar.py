@@ -6,11 +6,9 @@ Bounds, lengths and patterns are left to validation.
 from collections.abc import Callable, Sequence
 
 from cascade_nb.core.calls import ToolSpec
-from cascade_nb.providers.local.frames import first_line
-from cascade_nb.providers.local.known_tools import PYTHON_TOOL
 from cascade_nb.providers.local.schemas import Schema, simplified
 from cascade_nb.providers.local.turns import dumps
-from cascade_nb.providers.local.written_calls import IN_A_BLOCK
+from cascade_nb.providers.local.written_calls import IN_A_BLOCK, block_opening
 
 _JSON = r"""
 string ::= "\"" ([^"\\\x00-\x1f] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4}))* "\""
@@ -63,10 +61,9 @@ def grammar_for(tools: Sequence[ToolSpec]) -> str:
 
     def call(tool: ToolSpec) -> str:
         schema = simplified(tool.parameters)
-        argument, language = IN_A_BLOCK.get(tool.name, ("", ""))
+        argument, _ = IN_A_BLOCK.get(tool.name, ("", ""))
         if schema.get("properties", {}).keys() == {argument}:
-            start = first_line(tools) if tool.name == PYTHON_TOOL else ""
-            return dumps(f" {tool.name}\n```{language}\n{start}") + " block"
+            return dumps(f" {block_opening(tool.name, tools)}") + " block"
         return " ".join([dumps(f" {tool.name}("), fields(schema, "{}=".format), r'")" "\n"?'])
 
     root = " | ".join(map(call, tools))

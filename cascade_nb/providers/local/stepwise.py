@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Reply, Request
-from cascade_nb.providers.local import categories, formats, frames, grounding, written_calls
+from cascade_nb.providers.local import categories, formats, grounding, written_calls
 from cascade_nb.providers.local.attempt import COULD_NOT, Draft
 from cascade_nb.providers.local.catalogue import Bundled
 from cascade_nb.providers.local.known_tools import PYTHON_TOOL
@@ -150,17 +150,17 @@ class Stepwise(TableSteps):
         rounds = [one for one in self.turn.rounds if any(r.is_error for _, r in one.outcomes)]
         if len(rounds) >= _MOST_FAILURES:
             call = None
-        elif failed.name == PYTHON_TOOL:
+        elif failed.name in written_calls.IN_A_BLOCK:
             cause = await self._line(f"{HAVE}: an error, because")
-            call = await self._more_code(f"{cause}\n{NEED}: the code, corrected.")
+            call = await self._more_code(f"{cause}\n{NEED}: the code, corrected.", failed.name)
         else:
             call = await self._for_a_misfit(failed, has_failed=True)
             call = call or await self._call(_WRONG_CALL) or await self._reformat(failed, error)
         return call or await self._conclude()
 
-    async def _more_code(self, remark: str) -> Reply | None:
+    async def _more_code(self, remark: str, name: str = PYTHON_TOOL) -> Reply | None:
         """Greedy decoding tends to copy the code that failed, so later tries are drawn."""
-        start = f"{PYTHON_TOOL}\n```python\n{frames.first_line(self.request.tools)}"
+        start = written_calls.block_opening(name, self.request.tools)
         text = f"{prompt(self.request)}{remark}\n{CALL}: {start}"
         for drawing in ({}, {"temperature": 0.8, "seed": 1}):
             code = await self.write(text, None, n_predict=LONGEST_CALL, stop=["\n```"], **drawing)

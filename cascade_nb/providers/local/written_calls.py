@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
-from cascade_nb.providers.local.frames import tidied
+from cascade_nb.providers.local.frames import first_line, tidied
 from cascade_nb.providers.local.known_tools import PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.turns import dumps
 
@@ -23,6 +23,11 @@ def written(call: ToolCall) -> str:
     if call.arguments.keys() == {argument}:
         return f"{call.name}\n```{language}\n{call.arguments[argument]}\n```"
     return f"{call.name}({', '.join(f'{k}={dumps(v)}' for k, v in call.arguments.items())})"
+
+
+def block_opening(name: str, tools: Sequence[ToolSpec]) -> str:
+    """What a call to one of the tools in `IN_A_BLOCK` starts with, up to the model's own code."""
+    return f"{name}\n```{IN_A_BLOCK[name][1]}\n{first_line(tools) * (name == PYTHON_TOOL)}"
 
 
 def read(text: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:

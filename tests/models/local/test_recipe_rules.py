@@ -5,7 +5,7 @@ import math
 import pandas as pd
 import pytest
 
-from cascade_nb import Agent, ModelConfig, events, python_tool
+from cascade_nb import Agent, ModelConfig, data_tools, events, python_tool
 from cascade_nb.core.messages import Usage
 from cascade_nb.display.saved import bundle_of
 from cascade_nb.providers.local import arithmetic, attempt, provider, stepwise
@@ -213,3 +213,14 @@ async def test_a_value_of_the_wrong_kind_is_looked_up_first(ask, kind, verdict, 
     script += calls_for("north") if len(made) == 2 else []
     result = await ask("Sales in East?", *script, ANSWERS, " Good.", tools=[sales, region_of])
     assert [one.tool_name for one in result.tool_results] == made
+
+
+async def test_a_query_that_fails_is_written_again(ask):
+    script = [CALLS, {" in": 0.9}, " a number, going by the total g."]
+    script += [" query_sql\n```sql\nSELECT sum(mass) FROM birds\n```", " there is no mass."]
+    script += ["SELECT sum(g) FROM birds\n```", ANSWERS, " It is 30."]
+    result = await ask("How much?", *script, tools=data_tools(birds=pd.DataFrame({"g": [10, 20]})))
+    assert ([one.state for one in result.tool_results], result.content) == (
+        ["error", "ok"],
+        "It is 30.",
+    )
