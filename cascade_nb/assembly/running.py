@@ -79,7 +79,7 @@ async def perform_run(
     # The calling model is told which limit was met. Whether the budget would also have been met
     # depends on what rival calls hold at that moment, so naming it would cost the caller's replay.
     ending = Ending((lambda request: None) if context.parents else budget.check)
-    executor = tool_stack(plan, tools)
+    executor = tool_stack(plan, tools, bool(context.variables))
     loop = Loop(state, model, executor, plan.max_iterations, ending, plan.raise_tool_errors)
     start = describe_start(plan, context, messages[-1], len(rounds) - bool(context.resumed))
     result = None
@@ -89,7 +89,8 @@ async def perform_run(
             state.emit(start)
             for notice in _replaced_results(messages):
                 state.emit(notice)
-            result = await _in_time(loop.run(calls), context)
+            work = loop.run(calls)
+            result = await (work if start.max_seconds is None else _in_time(work, context))
     except BaseException as error:
         if isinstance(error, TimeoutError) and context.deadline is not None:
             result = state.finish(Status.MAX_SECONDS, "The time limit was reached.")
@@ -112,8 +113,6 @@ async def perform_run(
 
 async def _in_time(work: Awaitable[RunResult], context: RunContext) -> RunResult:
     """The clocks stand still while a person is asked, so no fixed time-out would do."""
-    if context.deadline is None:
-        return await work
     async with asyncio.timeout(None) as timeout:
         clock = asyncio.get_running_loop()
         timer: asyncio.Handle

@@ -19,7 +19,6 @@ from cascade_nb.layers.window import Windowed
 from cascade_nb.layers.written_calls import WrittenCalls
 from cascade_nb.replay.access import live_requests_are_forbidden
 from cascade_nb.replay.unstored import NoReplay
-from cascade_nb.toolkits.python.other_tools import InStepWithPython
 from cascade_nb.tools.definition import Tool
 from cascade_nb.tools.runner import Runner
 
@@ -72,7 +71,7 @@ def _cascade(plan: RunPlan, models: list[Responder]) -> Responder:
     return Cascade(list(map(Tier, plan.providers, models)), judge)
 
 
-def tool_stack(plan: RunPlan, tools: Mapping[str, Tool]) -> Executor:
+def tool_stack(plan: RunPlan, tools: Mapping[str, Tool], has_variables: bool) -> Executor:
     """validation → in step with Python → cache → vision → approval → cap → time-out and handler."""
     approve, log = plan.approve, None
     if plan.stubs is not None:
@@ -93,4 +92,8 @@ def tool_stack(plan: RunPlan, tools: Mapping[str, Tool]) -> Executor:
         from cascade_nb.replay.tool_results import Cached
 
         stack = Cached(stack, plan.store, tools, plan.max_result_chars, plan.vision)
-    return Validated(InStepWithPython(stack, tools), tools)
+    if has_variables or "run_python" in tools:
+        from cascade_nb.toolkits.python.other_tools import InStepWithPython
+
+        stack = InStepWithPython(stack, tools)
+    return Validated(stack, tools)

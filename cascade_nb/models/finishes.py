@@ -1,5 +1,6 @@
 """What a service's word for the end of a reply means. Only a listed word means "finished"."""
 
+import functools
 import re
 
 from cascade_nb.core.messages import Finish
@@ -12,7 +13,12 @@ _FILTERED = re.compile(r"content_filter|refus|safety|recitation|block|prohibit|s
 
 
 def finish_of(reason: object) -> Finish:
-    word = str(reason).strip().lower()
+    return _finish_named(str(reason))
+
+
+@functools.lru_cache(maxsize=64)  # A stream asks at each chunk.
+def _finish_named(reason: str) -> Finish:
+    word = reason.strip().lower()
     if _FINISHED.fullmatch(word):
         return "stop"
     if _FILTERED.search(word):

@@ -50,12 +50,15 @@ def price_of(config: ModelConfig, period: int | None = None) -> Price | None:
         price = _given(tuple(config.price), *config.profile.cache_rates)
     else:
         price = _listed(_entry(config), added.is_fast, period or current_period())
-    if price is None:
-        return None
+    return price and _with_surcharges(price, added, _extra_thinking(config, added))
+
+
+@functools.lru_cache(maxsize=64)  # Each run asks, and the fractions are slow to multiply.
+def _with_surcharges(price: Price, added: Surcharges, thinking: int | None) -> Price:
     tiers = tuple((threshold, _raised(rates, added)) for threshold, rates in price.tiers)
     fee = max(price.per_request, added.per_request)
-    if tokens := _extra_thinking(config):
-        return _PriceWithThinking(tiers, fee, price.assumed, extra_tokens=tokens)
+    if thinking:
+        return _PriceWithThinking(tiers, fee, price.assumed, extra_tokens=thinking)
     return Price(tiers, fee, price.assumed)
 
 
@@ -64,10 +67,10 @@ def _raised(rates: Rates, added: Surcharges) -> Rates:
     return Rates(*(math.ceil(rate * added.factor) for rate in rates._replace(cache_write=write)))
 
 
-def _extra_thinking(config: ModelConfig) -> int | None:
+def _extra_thinking(config: ModelConfig, added: Surcharges) -> int | None:
     """The most that a model can think beyond its output limit. None if nothing bounds it."""
-    if (tokens := surcharges(config).extra_thinking) is not None:
-        return tokens
+    if added.extra_thinking is not None:
+        return added.extra_thinking
     listing = _listing(_entry(config))
     return (listing and listing.context_window) or None
 
@@ -89,7 +92,7 @@ def unbounded_charge(config: ModelConfig, price: Price) -> str | None:
         )
     if profile.searches == "freely" or (profile.searches and not price.per_request):
         return "it pays for searches of its own. Name another model, or run with no budget."
-    if _extra_thinking(config) is None:
+    if _extra_thinking(config, surcharges(config)) is None:
         remedy = (
             "Name a model that does not reason, or run with no budget."
             if profile.thinks_past_limit == "always"

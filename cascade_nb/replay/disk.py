@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +17,7 @@ def replace_file(path: Path, lines: Iterable[str]) -> None:
     try:
         with partial.open("x", encoding="utf-8", newline="\n") as file:
             if target.exists():
-                shutil.copymode(target, partial)
+                partial.chmod(target.stat().st_mode & 0o7777)
             file.writelines(f"{line}\n" for line in lines)
             file.flush()
             os.fsync(file.fileno())

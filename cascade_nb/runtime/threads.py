@@ -7,7 +7,6 @@ import functools
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from cascade_nb.core.context import RunContext, known_context, started_in, using
@@ -28,6 +27,8 @@ _TAKE_A_JOB = (
 @functools.cache
 def follow_threads() -> None:
     """From now on, note where threads and pool jobs come from. Nothing else about them changes."""
+    from multiprocessing.pool import ThreadPool  # A plain import has no need of it.
+
     start, open_pool = threading.Thread.start, ThreadPool.__init__
 
     @functools.wraps(start)
@@ -70,7 +71,7 @@ def _noting_origin(hand_over: Callable[..., Any]) -> Callable[..., Any]:
             args = functools.partial(_run_from, origin, args[0]), *args[1:]
         elif "func" in kwargs:
             kwargs["func"] = functools.partial(_run_from, origin, kwargs["func"])
-        if isinstance(pool, ThreadPool):
+        if not isinstance(pool, ThreadPoolExecutor):
             return hand_over(pool, *args, **kwargs)
         with using(_NOWHERE):  # A worker that starts for this job will go on to others.
             return hand_over(pool, *args, **kwargs)

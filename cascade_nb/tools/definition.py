@@ -332,6 +332,9 @@ def _flatten(given: Any) -> Iterable[Tool]:
         )
     elif hasattr(type(given), "_as_tool"):
         yield given._as_tool()
+    elif type(given) in (list, tuple):
+        for item in given:
+            yield from _flatten(item)
     elif methods := _tool_methods(given):
         yield from methods
     elif library_of(given):
@@ -340,8 +343,7 @@ def _flatten(given: Any) -> Iterable[Tool]:
     elif callable(given):
         yield FunctionTool(given)
     elif isinstance(given, Iterable) and not isinstance(given, str | bytes | dict):
-        for item in given:
-            yield from _flatten(item)
+        yield from _flatten(list(given))
     else:
         raise ToolConfigurationError(
             f"A {type(given).__name__} is not a tool. Pass a function, a tool or a list of them."
