@@ -11,7 +11,7 @@ import huggingface_hub as hub
 from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
 T = TypeVar("T")
-_SILENT_SECONDS = 60
+_SILENT_SECONDS, _REPORT_SECONDS = 60, 0.2
 #: The waits between attempts. They start again whenever an attempt gets further than the last.
 _WAITS = (0, 1, 2, 4, 8, 15)
 
@@ -64,9 +64,13 @@ class Download:
             response.raise_for_status()
             # A server that ignores the range sends the whole file.
             with self._partial.open("ab" if response.status_code == 206 else "wb") as file:
+                reported = 0.0
                 for chunk in response.iter_bytes():
                     file.write(chunk)
-                    on_bytes()
+                    # A report looks at every file on disk, which is slow on Windows.
+                    if time.monotonic() - reported > _REPORT_SECONDS:
+                        on_bytes()
+                        reported = time.monotonic()
         if self.received < self.size:
             raise EOFError
 
