@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-PIP := $(BIN)/python -m pip install --quiet
+# Compiling every module of every package takes minutes, and most are never imported.
+PIP := $(BIN)/python -m pip install --quiet --no-compile
 export PATH := $(BIN):$(PATH):$(abspath .quarto-env/bin)
 # The tests start hundreds of kernels, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
