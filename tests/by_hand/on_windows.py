@@ -75,7 +75,7 @@ def the_model_converts_and_answers_the_readme(kernel):
     kernel.run(tools)
     shown = kernel.run(question, timeout=3000).text
     print(shown)
-    assert re.search(r"Gentoo[^,].*\[completed \| 1 iteration", shown, re.DOTALL)
+    assert re.search(r"\b124\b.*\s+\[completed", shown)
 
 
 assert sys.platform == "win32"
