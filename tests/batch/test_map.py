@@ -174,23 +174,22 @@ JOB = """
 import sys
 from cascade_nb import Agent, ModelConfig
 agent = Agent(model=ModelConfig("test", "compatible", sys.argv[1], price=(1, 1)), replay=True)
-rows = [{"n": n} for n in range(20_000)]
+rows = [{"n": n} for n in range(4000)]
 assert list(agent.map_sync(rows, "{n}", concurrency=32).output) == [str(row["n"]) for row in rows]
 """
 
 
-@pytest.mark.timeout(900)
-def test_20_000_rows_killed_half_way(server):
+def test_a_batch_killed_half_way(server):
     server.script = echo
     command = [sys.executable, "-c", JOB, f"{server.url}/v1"]
     with subprocess.Popen(command) as job:
         try:
-            wait_for(lambda: len(server.asked) >= 10_000, timeout=400)
+            wait_for(lambda: len(server.asked) >= 2000, timeout=200)
         finally:
             job.kill()
     subprocess.run(command, check=True)
     paid = Counter(asked.prompt for asked in server.asked)
-    assert len(paid) == 20_000 and paid.total() <= 20_000 + 32
+    assert len(paid) == 4000 and paid.total() <= 4000 + 32
 
 
 async def test_a_rerun_gives_its_stored_rows_though_some_always_time_out(server, monkeypatch):

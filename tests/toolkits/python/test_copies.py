@@ -260,9 +260,14 @@ def test_a_follow_up_sees_what_the_user_changed_though_an_alias_was_kept():
     assert seen(run(namespace, "print(df.a.sum(), d.a.sum())", after=first)) == ["1102 103"]
 
 
-class Unloadable(Exception):
+class Unloadable:
+    """It can be pickled, but not read back."""
+
     def __init__(self, one, two):
-        super().__init__(one)
+        self.one = one
+
+    def __reduce__(self):
+        return Unloadable, (self.one,)
 
 
 def test_what_cannot_be_copied_is_shared_and_the_approval_names_it():
