@@ -260,17 +260,12 @@ def test_a_follow_up_sees_what_the_user_changed_though_an_alias_was_kept():
     assert seen(run(namespace, "print(df.a.sum(), d.a.sum())", after=first)) == ["1102 103"]
 
 
-class Unloadable:
-    """It can be pickled, but not read back."""
-
-    def __init__(self, one, two):
-        self.one = one
-
-    def __reduce__(self):
-        return Unloadable, (self.one,)
-
-
 def test_what_cannot_be_copied_is_shared_and_the_approval_names_it():
+    # Importing Dask makes every exception class that exists by then copyable, so this one is new.
+    class Unloadable(Exception):
+        def __init__(self, one, two):
+            super().__init__(one)
+
     namespace = made_by("class Shop: pass\nshop = Shop()\ndef count(): return con.total_changes")
     con, file, odd = sqlite3.connect(":memory:"), tempfile.NamedTemporaryFile(), Unloadable(1, 2)  # noqa: SIM115
     vars(namespace["shop"]).update(lock=threading.Lock(), rows=[1])
