@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from cascade_nb import tool
+from cascade_nb.core import secrets
 from cascade_nb.layers import retry
 from tests.support.server import APIS, Server
 
@@ -26,6 +27,9 @@ def isolated(monkeypatch, tmp_path):
         if name.endswith(("_API_KEY", "_BASE_URL")) or name in ("CASCADE_MODEL", "CASCADE_REPLAY"):
             monkeypatch.delenv(name)
     monkeypatch.delenv("CASCADE_SPEND", raising=False)
+    # A process remembers each key that it is given, which would hide that text in later tests.
+    monkeypatch.setattr(secrets, "_noted", secrets._noted.copy())
+    monkeypatch.setattr(secrets, "_known", (None, []))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(retry, "FIRST_DELAY_SECONDS", 0.001)
 
