@@ -151,7 +151,9 @@ async def test_a_reply_is_kept_while_a_cursor_is_open(server, monkeypatch):
         cursor = db.execute("SELECT * FROM entries")
         cursor.fetchone()
         assert notices(await agent.run("Hi")) == ""
-        shutil.copytree(STORE.parent, "restarted", ignore=shutil.ignore_patterns("*.sqlite"))
+        # The spend file is written in the background, so its journal comes and goes.
+        databases = shutil.ignore_patterns("*.sqlite", "*.sqlite-journal")
+        shutil.copytree(STORE.parent, "restarted", ignore=databases)
         assert (await agent.replace(replay=Replay("restarted", "only")).run("Hi")).replayed
         assert "1 reply" in export()
         cursor.close()
