@@ -290,7 +290,9 @@ async def test_a_full_or_read_only_store_still_gives_the_answer(server, pragma, 
     assert (await agent.run("Hi")).replayed
 
 
-async def test_deleting_the_folder_empties_the_store(server):
+async def test_deleting_the_folder_empties_the_store(server, monkeypatch, tmp_path):
+    # Charges are written in the background, which would race with the deletion.
+    monkeypatch.setenv("CASCADE_SPEND", str(tmp_path / "spend.sqlite"))
     agent = Agent(model=server.model(), replay=True)
     await agent.run("Hi")
     shutil.rmtree(STORE.parent)
