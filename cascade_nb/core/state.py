@@ -8,7 +8,15 @@ from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Event, Replied, RunFinished, ToolFinished, ToolStarted, ignore
+from cascade_nb.core.events import (
+    Emit,
+    Event,
+    Replied,
+    RunFinished,
+    ToolFinished,
+    ToolStarted,
+    ignore,
+)
 from cascade_nb.core.messages import Message, Reply, Request, Status
 from cascade_nb.core.protocols import Executor
 from cascade_nb.core.result import RunResult
@@ -18,24 +26,18 @@ from cascade_nb.core.rounds import MAX_PARALLEL, run_round
 class RunState:
     def __init__(self, opening: Request, context: RunContext) -> None:
         """`context.emit` hears each event once it is stamped and kept."""
+        self.events: list[Event] = []
+        self.emit = _keeping(self.events, context)
         self.context = context.with_emit(self.emit)
         self.iterations = 0
         self.tool_results: list[ToolResult] = []
-        self.events: list[Event] = []
         self.script: object = ""
         self.output_type: object = None
         self._opening = opening
         self._round: Sequence[ToolCall] = ()
         self._messages = list(opening.messages)
         self._call_ids = {call.id for message in self._messages for call in message.tool_calls}
-        self._listener = context.emit
         self._started = time.monotonic()
-
-    def emit(self, event: Event) -> None:
-        event.stamp(self.context.run_id, self.context.row)
-        if not event.transient:
-            self.events.append(event)
-        self._listener(event)
 
     def request(self, wrap_up: Status | None = None) -> Request:
         forbidden = self._opening.tools_forbidden or wrap_up is not None
@@ -114,7 +116,8 @@ class RunState:
     def so_far(self) -> RunResult:
         """What a stop would leave, for when a tool holds the loop and the run cannot end."""
         twin = copy.copy(self)
-        twin._listener, twin.events = ignore, list(self.events)
+        twin.events = list(self.events)
+        twin.emit = _keeping(twin.events, self.context.with_emit(ignore))
         twin._messages, twin.tool_results = list(self._messages), list(self.tool_results)
         results = {call.id: ToolResult.unstarted(call) for call in self._round}
         for event in twin.events:
@@ -147,6 +150,19 @@ class RunState:
             script=self.script,
             output_type=self.output_type,
         )
+
+
+def _keeping(events: list[Event], context: RunContext) -> Emit:
+    """A method would put the state in a cycle with its context, and leave both to the collector."""
+    run_id, row, listener = context.run_id, context.row, context.emit
+
+    def emit(event: Event) -> None:
+        event.stamp(run_id, row)
+        if not event.transient:
+            events.append(event)
+        listener(event)
+
+    return emit
 
 
 def as_message(result: ToolResult, left_by: str = "") -> Message:
