@@ -92,6 +92,7 @@ class Sweep:
         self._retry_is_due = self._told_of_outage = self._is_limited = False
         self._pacer = pacing.Pacer(stage.plan.providers[-1].retries)
         self._refusals = 0
+        self._last_to_take: Worker | None = None
         # Inside a tool, a cancellation may be the tool's time-out, which must hold.
         self._crew = Crew(may_drain=not self._context.parents, on_stop=self._announce_stop)
 
@@ -110,9 +111,13 @@ class Sweep:
             skips_pause = self._pacer.is_replaying and bool(self._new)
             if not skips_pause:
                 await self._pacer.wait(self._context.deadline)
+            self._last_to_take = worker
             if attempt := self._take(only_new=skips_pause):
                 await self._try(attempt, worker)
-            await asyncio.sleep(0)  # Rows that never wait must still let a stop in.
+            # A row that never waited must still let a stop in. If another worker has taken a row
+            # meanwhile, this one did wait, and its next request goes out at once.
+            if self._last_to_take is worker:
+                await asyncio.sleep(0)
 
     def _take(self, only_new: bool) -> _Attempt | None:
         """Failed rows take turns with new ones, whose success shows that the service is up."""
