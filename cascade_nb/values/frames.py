@@ -2,8 +2,8 @@
 
 import csv
 import datetime
-import io
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from cascade_nb.core.text import counted
@@ -12,6 +12,12 @@ from cascade_nb.values.libraries import is_instance
 SMALL_ROWS = 100
 LARGE_ROWS_SHOWN = 10
 MAX_COLUMNS = 60
+#: What libraries print for a missing value. Text that reads the same is put in quotes.
+_LIKE_MISSING = frozenset({"NA", "<NA>", "NaN", "nan", "NaT", "None", "null", "NULL"})
+
+
+class _Quoted(str):
+    """A cell's text that has its quotes already."""
 
 
 class Excerpt(NamedTuple):
@@ -104,7 +110,10 @@ def render_frame(
         names = (name for name, _ in part.columns)
         dtypes = ", ".join(map(" ".join, zip(names, part.dtypes, strict=True)))
         heading = f"{type(value).__name__}: {part.size()}{note}"
-        text = f"{heading}\ndtypes: {dtypes}\n{_csv(part, limit, render_cell)}"
+        lines = _lines(part, limit, render_cell)
+        if quoted := next((c for line in lines for c in line if isinstance(c, _Quoted)), None):
+            dtypes += f", and {quoted} in quotes is text, not a missing value"
+        text = f"{heading}\ndtypes: {dtypes}\n{_csv(lines)}"
         if len(text) <= limit:
             break
     return text, part.portion or None
@@ -139,6 +148,8 @@ def cell_text(value: Any, render: Callable[[object], str], digits: int = 13) -> 
         precision = min(17, max(digits, len(f"{abs(value):.2f}") - 1))
         return "NA" if value != value else f"{value:.{precision}g}"
     text = render(value)
+    if isinstance(value, str) and text in _LIKE_MISSING:
+        return _Quoted(f'"{text}"')
     return text.removesuffix("T00:00:00") if is_instance(value, "pandas", "Timestamp") else text
 
 
@@ -192,7 +203,7 @@ def _as_in_pandas(value: Any, dtype: str) -> Any:
     return value
 
 
-def _csv(part: Excerpt, limit: int, render_cell: Callable[[object, int], str]) -> str:
+def _lines(part: Excerpt, limit: int, render_cell: Callable[[object, int], str]) -> list[list[str]]:
     room = max(200, limit // max(1, part.rows))
     levels = [] if _is_row_number(part) else [(name or "index", v) for name, v in part.levels]
     columns = [*levels, *part.columns]
@@ -202,9 +213,19 @@ def _csv(part: Excerpt, limit: int, render_cell: Callable[[object, int], str]) -
     ]
     if part.gap is not None:
         lines.insert(part.gap, ["..."])
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([[name for name, _ in columns], *lines])
-    return text.getvalue().rstrip("\n")
+    return [[name for name, _ in columns], *lines]
+
+
+def _csv(lines: list[list[str]]) -> str:
+    # `writerow` returns what `write` does, which here is the line itself.
+    write = csv.writer(SimpleNamespace(write=str), lineterminator="\n").writerow
+
+    def line(cells: list[str]) -> str:
+        if _Quoted not in map(type, cells):
+            return str(write(cells))
+        return ",".join(c if isinstance(c, _Quoted) else write([c])[:-1] for c in cells) + "\n"
+
+    return "".join(map(line, lines)).rstrip("\n")
 
 
 def _is_row_number(part: Excerpt) -> bool:

@@ -113,3 +113,13 @@ def test_numbers_too_long_for_str():
     text, portion = render(1 << 10**7)
     assert text == "about 9.0498e+3010299" and portion
     assert render(Fraction(10**5000, 3)).portion
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, *EAGER.values()])
+@pytest.mark.parametrize("text", ["NA", "NaN", "None", "null"])
+def test_text_that_reads_as_a_missing_value_is_told_from_one(library, text):
+    rows = pd.DataFrame({"code": [text, None, f'"{text}"', "DE"], "note": ["a,b", "", "c", "d"]})
+    _, dtypes, *lines = render(library(rows)).text.split("\n")
+    assert lines == ["code,note", f'"{text}","a,b"', "NA,", f'"""{text}""",c', "DE,d"]
+    assert dtypes.endswith(f'"{text}" in quotes is text, not a missing value')
+    assert "in quotes" not in render(library(rows[1:])).text
