@@ -197,7 +197,11 @@ def test_one_budget_covers_it_all_and_it_replays(server):
 
 def test_its_display_keeps_labels_as_text():
     rows = [{"says": "<b>x</b>", "gold": gold} for gold in ("<b>x</b>", "<script>")]
-    html = evaluate(rows, "{says}", "gold", {"$a$ <i>": ECHO})._repr_mimebundle_()["text/html"]
+    priced = ScriptedModel(lambda request: request.messages[0].content, price=(2, 10))
+    rows += rows[:1]  # The sample has no interval, which the chart must do without.
+    html = evaluate(rows, "{says}", "gold", {"$a$ <i>": priced}, sample=2)._repr_mimebundle_()[
+        "text/html"
+    ]
     assert "<script>" not in html and "<i>" not in html and "&lt;script&gt;" in html
     assert all(part in html for part in ("Confusion matrix", "data:image/png", "not a real model"))
 
@@ -267,3 +271,31 @@ class Locked(cascade_nb.Model):
 def test_two_models_that_would_share_their_replies_are_refused():
     with pytest.raises(WorkflowConfigurationError, match="its own label or version"):
         evaluate([{"n": 1, "gold": "x"}], "{n}", "gold", [Locked(), Locked()])
+
+
+def test_only_a_random_sample_gets_an_interval_or_a_test():
+    rows = pd.DataFrame({"n": range(200), "gold": ["positive", "negative"] * 100})
+    models = [saying([label] * 200, label) for label in ("positive", "negative")]
+    spaced = evaluate(rows, "{n}", "gold", models, Mood, sample=20)
+    assert list(spaced.answers.index) == list(range(0, 200, 10))  # As release 0.2 stored them.
+    assert spaced.table[["accuracy_low", "accuracy_high"]].isna().all(axis=None)
+    assert "% to " not in str(spaced) and "chance" not in str(spaced)
+    assert "seed=0" in spaced.verdict
+    drawn = evaluate(rows, "{n}", "gold", models, Mood, sample=20, seed=0).table
+    assert (drawn.accuracy_low < 0.5).all() and (drawn.accuracy_high > 0.5).all()
+
+
+def test_costs_are_not_drawn_if_there_are_none():
+    rows = pd.DataFrame({"n": range(4), "gold": ["positive", "negative"] * 2})
+    result = evaluate(rows, "{n}", "gold", saying(rows.gold, "a"), Mood)
+    assert "data:image/png" not in result._repr_mimebundle_()["text/html"]
+
+
+@pytest.mark.parametrize("gold", [[True, False], ["TRUE", "n"], [1.0, 0.0]])
+@pytest.mark.parametrize("labels", [("yes", "no"), ("Yes", "No", "Unsure")])
+def test_true_and_false_match_yes_and_no(gold, labels):
+    rows = pd.DataFrame({"n": range(2), "gold": gold})
+    result = evaluate(rows, "{n}", "gold", saying(labels, "a"), Literal[labels])
+    assert list(result.table.accuracy) == [1]
+    with pytest.raises(WorkflowConfigurationError, match="could never match"):
+        evaluate(rows.assign(gold=[True, False]), "{n}", "gold", ECHO, Literal[0, 1, 2])

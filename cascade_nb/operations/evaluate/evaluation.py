@@ -67,7 +67,9 @@ class Evaluation(Shown):
         label = min(Counter(truth).items(), key=lambda pair: (-pair[1], pair[0]))[0]
         row, name = Row((0, 0), "completed"), f"always {label!r}"
         runs = [Run(row, {"truth": Verdict(one == label)}, one, label) for one in truth]
-        return Trial(name, "", name, runs, first.draws, cost_per_1000=0.0)
+        return Trial(
+            name, "", name, runs, first.draws, 0.0, is_evenly_spaced=first.is_evenly_spaced
+        )
 
     @property
     def finished(self) -> list[Trial]:
@@ -89,7 +91,7 @@ class Evaluation(Shown):
         return [
             (other, compare(best.right, other.right, len(contenders)))
             for other in contenders
-            if best and other is not best
+            if best and other is not best and not best.is_evenly_spaced
         ]
 
     @property
@@ -219,6 +221,11 @@ class Evaluation(Shown):
         """Whether the best differs from the rest by more than chance."""
         if not (best := self.best):
             return ""
+        if best.is_evenly_spaced:
+            return (
+                "These rows are evenly spaced and not random, so the scores hold for them alone, "
+                "with no interval or test. For those, give seed=0 (--seed 0)."
+            )
         others = [pair for pair in self.differences if pair[0] is not self.baseline]
         sentences = []
         if beaten := [one.name for one, difference in others if difference.is_real]:
@@ -285,7 +292,7 @@ class Evaluation(Shown):
         return [
             exhibit.scores([*trials, *filter(None, [self.baseline])], self._checks),
             Note(self._extent + exhibit.captions(trials)),
-            Callout(self.verdict, "info"),
+            Callout(self.verdict, "warn" if self._cases.is_evenly_spaced else "info"),
             *self._cautions(),
             *mistakes,
             *([exhibit.tests(best, self.differences)] if best and self.differences else []),
@@ -311,12 +318,6 @@ class Evaluation(Shown):
         )
 
     def _cautions(self) -> Generator[Block, None, None]:
-        if self._cases.is_evenly_spaced:
-            yield Callout(
-                "The sample is of evenly spaced rows, so the interval does not hold if the table's "
-                "order has a pattern, such as alternating labels. Give seed (--seed 0) for a "
-                "random one."
-            )
         if unscored := [one.name for one in self.trials if one.unfinished]:
             yield Callout(
                 f"There are no scores for {', '.join(unscored)}, since some runs have no verdict."

@@ -32,7 +32,7 @@ def scores(trials: Sequence[Trial], checks: Sequence[str]) -> Block:
         cost = "unknown" if math.isnan(trial.cost_per_1000) else format_dollars(trial.cost_per_1000)
         cells = [
             _percent(accuracy),
-            f"{low:.1%} to {high:.1%}",
+            "none" if math.isnan(low) else f"{low:.1%} to {high:.1%}",
             *[_percent(trial.always)] * has_draws,
             *(_percent(trial.share(name)) for name in checks),
             *["undefined" if math.isnan(kappa) else f"{kappa:z.2f}", f"{f1:.2f}"] * has_labels,
@@ -149,7 +149,7 @@ def tests(best: Trial, differences: Sequence[tuple[Trial, Difference]]) -> Block
 
 def chart(trials: Sequence[Trial], baseline: Trial | None) -> list[Block]:
     priced = [one for one in trials if not math.isnan(one.cost_per_1000)]
-    if len(priced) + bool(baseline) < 2:
+    if len(priced) + bool(baseline) < 2 or not any(one.cost_per_1000 for one in priced):
         return []
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
@@ -168,7 +168,7 @@ def chart(trials: Sequence[Trial], baseline: Trial | None) -> list[Block]:
         )
     if baseline:
         axes.axhline(baseline.scores.accuracy, color=INK, ls="--", lw=1, label="baseline")
-    dearest = max(one.cost_per_1000 for one in priced) or 1
+    dearest = max(one.cost_per_1000 for one in priced)
     axes.set(xlim=(-0.05 * dearest, 1.08 * dearest), xlabel="dollars per 1,000 rows")
     axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     figure.legend(loc="outside right upper", frameon=False, labelcolor=INK, fontsize=9)

@@ -24,6 +24,7 @@ _TRUTH_WORDS = {
     True: ("true", "t", "yes", "y", Decimal(1)),
     False: ("false", "f", "no", "n", Decimal(0)),
 }
+TRUTHS = {word: truth for truth, words in _TRUTH_WORDS.items() for word in words}
 
 
 def folded(value: Any) -> Hashable:
@@ -174,8 +175,14 @@ def spellings(choices: tuple[Any, ...]) -> dict[Hashable, str]:
     meanings: dict[Hashable, set[str]] = {}
     for choice in choices:
         meanings.setdefault(folded(choice), set()).add(label_text(choice))
+    truths = {one: TRUTHS[folded(one)] for one in choices if folded(one) in TRUTHS}
+    # Among more labels, 0 and 1 are no answer of yes or no.
+    words = [one for one in truths if len(meanings) == 2 or isinstance(folded(one), str)]
+    is_yes_or_no = {truths[one] for one in words} == {True, False}
+    others: dict[Hashable, set[str]] = {}
     for choice in choices:
-        words = _TRUTH_WORDS[choice] if isinstance(choice, bool) else ()
-        for word in [folded(choice.name)] if isinstance(choice, Enum) else words:
-            meanings.setdefault(word, {label_text(choice)})
-    return {key: names.pop() for key, names in meanings.items() if len(names) == 1}
+        means_truth = isinstance(choice, bool) or (is_yes_or_no and choice in words)
+        own = [folded(choice.name)] if isinstance(choice, Enum) else []
+        for word in [*own, *(_TRUTH_WORDS[truths[choice]] if means_truth else ())]:
+            others.setdefault(word, set()).add(label_text(choice))
+    return {key: names.pop() for key, names in (others | meanings).items() if len(names) == 1}

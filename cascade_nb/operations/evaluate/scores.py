@@ -75,6 +75,8 @@ class Trial:
     #: What a reader must know of it, such as "scripted".
     caption: str = ""
     record: dict[str, Any] = field(default_factory=dict, repr=False)
+    #: Its cases are a sample that is not random, from which no interval or test follows.
+    is_evenly_spaced: bool = False
 
     @cached_property
     def unfinished(self) -> int:
@@ -102,7 +104,8 @@ class Trial:
             return Scores()
         right, cases, f1 = sum(self.right) / self.draws, len(self.right), self.f1.values()
         macro_f1 = math.fsum(f1) / len(f1) if f1 else math.nan
-        return Scores(right / cases, *interval(right, cases), _kappa(self.labelled), macro_f1)
+        low, high = (math.nan, math.nan) if self.is_evenly_spaced else interval(right, cases)
+        return Scores(right / cases, low, high, _kappa(self.labelled), macro_f1)
 
     @property
     def always(self) -> float:

@@ -167,6 +167,7 @@ class Testing:
             to_dollars(sum(asked)) * 1000 / len(asked) if asked and stage.is_priced else math.nan,
             "; ".join(dict.fromkeys(one.caption for one in providers if one.caption)),
             self._job.record(stage),
+            self._cases.is_evenly_spaced,
         )
         return (
             replace(trial, **self._deliveries.about(stage, scored)) if self._deliveries else trial
