@@ -3,9 +3,10 @@
 import copy
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
-from cascade_nb.core.checks import require_count
+from cascade_nb.core.checks import require, require_count
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.values.render import is_instance
 
@@ -40,20 +41,20 @@ class Rows:
     def __init__(self, table: Any, needed: Callable[[list[Any]], list[Any]] = list) -> None:
         """Of a lazy table, only the columns that `needed` picks from their names are read."""
         table, names = _collected(table, needed)
-        frame = table if is_instance(table, "polars", "DataFrame") else _as_pandas(table)
+        frame = table if is_instance(table, "polars", "DataFrame") else as_pandas(table, "map")
         #: A pandas or a polars frame. A polars frame has no index.
         self.frame = frame
         self.index: Any = getattr(frame, "index", None)
         self.is_missing: Callable[[Any], bool] = _is_null if self.index is None else _is_na
+        series = {one.name: one for one in frame} if self.index is None else _series_of(frame)
         # A column that was not read keeps its name, for the hint after a misspelt one.
-        self.columns: dict[Any, Any] = dict.fromkeys(names)
-        if self.index is None:
-            self.columns |= {one.name: _ints_or(one, _PolarsColumn(one)) for one in frame}
-        else:
-            self.columns |= {name: _ints_or(one, one.array) for name, one in frame.items()}
-            for level, name in enumerate(frame.index.names):
-                if name is not None:
-                    self.columns.setdefault(name, frame.index.get_level_values(level).array)
+        self.columns: dict[Any, Any] = dict.fromkeys(names) | {
+            name: _PolarsColumn(one) if self.index is None else one.array
+            for name, one in series.items()
+        }
+        #: The float columns that hold only whole numbers. `columns` has them as integers.
+        self.whole_floats = {name: self.columns[name] for name in series if _is_whole(series[name])}
+        self.columns |= {name: _Integers(one) for name, one in self.whole_floats.items()}
         #: The table is what `read_documents` gives, so its answers need their file and page.
         self.holds_pages = {"file", "page", "text", "error"} <= set(frame.columns)
         #: Where each row stands in the user's table.
@@ -79,6 +80,12 @@ class Rows:
         chosen = copy.copy(self)
         chosen.places, chosen.whole = [self.places[row] for row in rows], chosen
         return chosen
+
+    def with_floats(self) -> "Rows":
+        """The same rows, with whole floats left as floats."""
+        rows = copy.copy(self)
+        rows.columns = self.columns | self.whole_floats
+        return rows
 
     def sample(self, count: int | None, seed: int | None) -> "Rows":
         """Evenly spaced rows, or with a seed, random ones. They stay in the table's order."""
@@ -133,41 +140,59 @@ def _collected(table: Any, needed: Callable[[list[Any]], list[Any]]) -> tuple[An
     return frame.select(needed(names) or names[:1]).collect().to_native(), names
 
 
-def _ints_or(series: Any, column: Any) -> Any:
-    """A gap turns a column of whole numbers into floats. The model must see 10115, not 10115.0."""
+def _series_of(frame: Any) -> dict[Any, Any]:
+    """The columns of a pandas frame, and then the named levels of its index."""
+    if not frame.columns.is_unique:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise WorkflowConfigurationError(f"Two columns are named {name!r}. Rename one.")
+    series = dict(frame.items())
+    for level, name in enumerate(frame.index.names):
+        if name is not None:
+            series.setdefault(name, frame.index.get_level_values(level))
+    return series
+
+
+def _is_whole(series: Any) -> bool:
+    """A gap turns whole numbers into floats, which they stay after `dropna()`."""
     if not str(series.dtype).lower().startswith(("float", "double")):
-        return column
+        return False
     import numpy as np
 
     is_pandas = hasattr(series, "array")
     values = series.to_numpy(float, na_value=np.nan) if is_pandas else series.to_numpy()
-    gaps = np.isnan(values)
-    numbers = values[~gaps]
-    if not (gaps.any() and (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all()):
-        return column
-    return [None if value != value else int(value) for value in values.tolist()]
+    numbers = values[~np.isnan(values)]
+    return bool((np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all())
 
 
-def _as_pandas(table: Any) -> Any:
+class _Integers:
+    """The model must see the postcode 10115, and not 10115.0."""
+
+    def __init__(self, floats: Any) -> None:
+        self._floats = floats
+
+    def __getitem__(self, place: int) -> int | None:
+        value = self._floats[place]
+        return int(value) if isinstance(value, Real) and value == value else None
+
+
+def as_pandas(table: Any, taker: str) -> Any:
+    """`taker` is the function that an error names."""
     try:
         import pandas as pd
     except ImportError:
-        raise WorkflowConfigurationError("map needs pandas: pip install pandas") from None
-    if is_instance(table, "pyarrow", "Table"):
-        table = table.to_pandas(integer_object_nulls=True)
+        raise WorkflowConfigurationError(f"{taker} needs pandas: pip install pandas") from None
+    table, _ = _collected(table, list)
+    if is_instance(table, "polars", "DataFrame") or is_instance(table, "pyarrow", "Table"):
+        return table.to_pandas(integer_object_nulls=True)
     if isinstance(table, pd.DataFrame | pd.Series):
-        frame = pd.DataFrame(table)
-        if not frame.columns.is_unique:
-            name = frame.columns[frame.columns.duplicated()][0]
-            raise WorkflowConfigurationError(f"Two columns are named {name!r}. Rename one.")
-        return frame
+        return pd.DataFrame(table) if isinstance(table, pd.Series) else table.copy(deep=False)
     is_list = hasattr(table, "__iter__") and not isinstance(table, str | Mapping)
     records: list[Any] = list(table) if is_list else [None]
-    if not all(isinstance(record, Mapping) for record in records):
-        raise WorkflowConfigurationError(
-            "map takes a pandas, polars or Dask DataFrame, or a list of dicts, "
-            f"not this {type(table).__name__}."
-        )
+    require(
+        all(isinstance(record, Mapping) for record in records),
+        f"{taker} takes a pandas, polars or Dask DataFrame, or a list of dicts, "
+        f"not this {type(table).__name__}.",
+    )
     return pd.DataFrame(list(map(dict, records)), dtype=object)  # A gap must not make 1 a float.
 
 

@@ -70,7 +70,7 @@ class Field(NamedTuple):
             if self.conversion:
                 plain = value.item() if type(value).__module__ == "numpy" else value
                 value = steady_text(plain, repr if self.conversion == "r" else str)
-            return show(format(value, self.spec) if self.spec else value)
+            return show(_formatted(value, self.spec) if self.spec else value)
         except MissingValue:
             raise
         except Exception as error:  # Properties and __getitem__ are the user's code.
@@ -78,6 +78,13 @@ class Field(NamedTuple):
             raise WorkflowConfigurationError(
                 f"The prompt's {{{self.text}}} cannot be filled ({cause}).{hint}"
             ) from None
+
+
+def _formatted(value: Any, spec: str) -> str:
+    """A batch makes integers of a column's whole floats, and `{x:.3}` must still take them."""
+    return format(
+        float(value) if type(value) is int and re.search(r"\.\d+$", spec) else value, spec
+    )
 
 
 def parse(

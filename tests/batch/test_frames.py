@@ -15,20 +15,34 @@ import pydantic
 import pytest
 
 from cascade_nb import Agent, Quote, Replay, ScriptedModel, WorkflowConfigurationError, events
+from cascade_nb.batch import earlier
 from cascade_nb.exceptions import IncompleteError
 from cascade_nb.testing import call
 from tests.batch.test_map import ECHO, numbers, paid
 from tests.batch.test_stopping import started
-from tests.support.server import fail
+from tests.support.server import call_then_echo, fail
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 FRAMES = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 
 
 @FRAMES
-async def test_whole_numbers_beside_a_gap_are_sent_whole(frame):
-    rows = frame({"zip": [10115.0, None], "x": [2.0, 3.0], "y": [1.0, 0.5]})
-    assert (await ECHO.map(rows, "{zip} {x} {y}"))["output"][0] == "10115 2.0 1.0"
+async def test_whole_numbers_are_sent_whole_with_a_gap_and_after_it_is_dropped(frame):
+    rows = frame({"zip": [1067.0, None], "x": [2.0, 3.0], "y": [1.0, 0.5]})
+    for some in (rows, rows[:1]):
+        result = await ECHO.map(some, "{zip} {zip:05d} {x} {x:.3}")
+        assert result["output"][0] == "1067 01067 2 2.0"
+    assert (await ECHO.map(rows, "{y}"))["output"][0] == "1.0"
+
+
+@FRAMES
+async def test_a_reply_to_whole_floats_as_release_0_2_sent_them_replays(server, ping, frame):
+    server.script = call_then_echo("ping")
+    agent = Agent(model=server.model(), tools=[ping], replay=True)
+    await agent.map([{"stars": "4.0"}], "Stars: {stars}")
+    result = await agent.map(frame({"stars": [4.0, 5.0]}), "Stars: {stars}")
+    assert list(result["output"]) == ["Got pong"] * 2
+    assert [one.prompts[0] for one in server.asked] == ["Stars: 4.0"] * 2 + ["Stars: 5"] * 2
 
 
 @FRAMES
@@ -117,6 +131,9 @@ async def test_a_stop_while_it_replays_loses_no_row_unless_the_store_was_passed_
 
     first, second = await stopped_after(40), await stopped_after(5)
     assert second.equals(first) and paid(second) == 0 and (first.status == "completed").sum() == 41
+    earlier._runs.clear()  # A restart leaves only the store.
+    assert paid(await stopped_after(5)) == 0
+    assert (await stopped_after(40)).equals(first) and len(server.asked) == 41
     fresh = await stopped_after(5, agent.replace(replay=Replay(mode="fresh")))
     assert (fresh.status == "completed").sum() == 6
 

@@ -8,21 +8,20 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 from cascade_nb.batch.fields import label_text
+from cascade_nb.batch.rows import as_pandas
 from cascade_nb.core.checks import require
 from cascade_nb.core.text import one_line, suggestion
 from cascade_nb.operations.estimate.intervals import Array
-from cascade_nb.operations.evaluate.gold import folded, spellings
+from cascade_nb.operations.evaluate.gold import TRUTHS, folded, spellings
 
 MOST_LABELS, MOST_GROUPS = 1000, 1000
 _TOO_UNLIKELY = 0.001
 _NO_GROUP = "(none)"
-_TRUTHS = {word: name == label_text(True) for word, name in spellings((True, False)).items()}
 #: What people and programs fill an empty cell with, besides marks such as a dash.
 _FILLERS = ("nan", "na", "n/a", "#n/a", "<na>", "none", "null")
 
@@ -58,7 +57,7 @@ class Columns:
 
 
 def read_columns(data: Any, column: Hashable, truth: Hashable, by: Any) -> Columns:
-    frame, grouped_by = _as_pandas(data), names_in(by)
+    frame, grouped_by = as_pandas(data, "estimate").infer_objects(), names_in(by)
     for name in [column, truth, *grouped_by]:
         require(
             isinstance(name, Hashable), f"Name a column, and do not pass a {type(name).__name__}."
@@ -84,7 +83,7 @@ def read_columns(data: Any, column: Hashable, truth: Hashable, by: Any) -> Colum
     else:
         model = _numbers(given, column)
         if set(model) <= {0, 1}:  # A spreadsheet turns booleans with a gap into these.
-            typed = [_TRUTHS.get(folded(value), value) for value in typed]
+            typed = [TRUTHS.get(folded(value), value) for value in typed]
         gold = _numbers(typed, truth)
     # The code of a blank is -1, which takes the NaN at the end.
     return Columns(
@@ -99,20 +98,6 @@ def read_columns(data: Any, column: Hashable, truth: Hashable, by: Any) -> Colum
 
 def names_in(by: Any) -> list[Any]:
     return list(by) if isinstance(by, list | tuple) else [by] * (by is not None)
-
-
-def _as_pandas(data: Any) -> pd.DataFrame:
-    if isinstance(data, pd.DataFrame):
-        return data
-    if isinstance(data, list) and all(isinstance(row, dict) for row in data):
-        return pd.DataFrame(data)
-    table: Any = nw.from_native(data, pass_through=True)
-    require(
-        isinstance(table, nw.DataFrame | nw.LazyFrame),
-        f"estimate takes a table with both columns of labels, not a {type(data).__name__}.",
-    )
-    frame: pd.DataFrame = table.lazy().collect().to_pandas()
-    return frame
 
 
 def _refuse_repeats(frame: pd.DataFrame, by: list[Any]) -> None:
@@ -183,10 +168,6 @@ def _numbers(values: list[Any], name: Hashable) -> list[float]:
 def _one_spelling(given: list[Any], typed: list[Any]) -> tuple[list[Any], list[float]]:
     """The labels, spelt as the model spells them, and the position of each value among those."""
     meanings = spellings(tuple(given))
-    own = {folded(value): label_text(value) for value in given}
-    if len(own) == 2 and {_TRUTHS.get(key) for key in own} == {True, False}:
-        names = {_TRUTHS[key]: name for key, name in own.items()}
-        meanings |= {word: names[truth] for word, truth in _TRUTHS.items()}
     # The model's codes "1.1" and "1.10" are one number, but two labels.
     codes = Counter(map(folded, {one.strip() for one in given if isinstance(one, str)}))
 
