@@ -17,9 +17,12 @@ from tests.support.server import Say, calls
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-async def until(condition):
-    while not condition():
-        await asyncio.sleep(0.005)
+async def until_asked(server, count, batch):
+    """A batch that ends first raises its own error here, and does not leave the test waiting."""
+    async with asyncio.timeout(50):
+        while len(server.asked) < count:
+            assert not batch.done(), batch.result()
+            await asyncio.sleep(0.005)
 
 
 def started(work):
@@ -40,7 +43,7 @@ async def test_a_stop_keeps_the_replies_in_flight_and_starts_no_more(server):
     agent = Agent(model=server.model(), replay=True)
     with cascade_nb.run(budget=0.5) as session:
         task = started(agent.map(numbers(50), "{n}", concurrency=4))
-        await until(lambda: len(server.asked) == 14)
+        await until_asked(server, 14, task)
         task.cancel()
         gate.set()
         frame = await task
@@ -53,7 +56,7 @@ async def test_a_stop_keeps_the_replies_in_flight_and_starts_no_more(server):
 async def test_a_second_stop_cancels_them_and_they_do_not_sway_the_projection(server):
     server.script = lambda asked: Say("ok", delay=60 * (int(asked.prompt) >= 10))
     task = started(Agent(model=server.model()).map(numbers(50), "{n}", concurrency=2))
-    await until(lambda: len(server.asked) == 12)
+    await until_asked(server, 12, task)
     task.cancel()
     await asyncio.sleep(0.05)
     assert not task.done()
@@ -71,7 +74,7 @@ async def test_after_a_stop_no_tool_begins_and_no_row_that_waits_for_money_is_se
     agent = Agent(model=server.model(), tools=[ping], replay=True)
     with cascade_nb.run(budget=0.12):  # It has room for two worst cases at a time.
         task = started(agent.map(numbers(8), "{n}"))
-        await until(lambda: len(server.asked) == 2)
+        await until_asked(server, 2, task)
         task.cancel()
         gate.set()
         assert set((await task).status) == {"stopped"}
