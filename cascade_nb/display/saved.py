@@ -30,7 +30,9 @@ Bundle = dict[str, str]
 
 def show(outputs: Bundle | list[Bundle]) -> None:
     for bundle in outputs if isinstance(outputs, list) else [outputs]:
-        display(bundle, raw=True)
+        # On a dark theme, a transparent picture's black text would otherwise not show.
+        metadata = {"needs_background": "light"} if "image/png" in bundle else {}
+        display(bundle, raw=True, metadata=metadata)
 
 
 def bundle_of(result: RunResult) -> Bundle:

@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 from cascade_nb.core import events as ev
-from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.text import printable
 from cascade_nb.display import text as plain
 from cascade_nb.display.answer import Answer
@@ -37,7 +36,6 @@ class TerminalView(View):
             print(f"\r{self.report.progress_line()}  ", end="", file=sys.stderr, flush=True)
 
     def _narrate(self, event: ev.Event, run: Transcript) -> None:
-        iteration = run.step_number
         match event:
             case ev.StepStarted() | ev.RequestSent():
                 self._streamed = False
@@ -52,14 +50,13 @@ class TerminalView(View):
                 self._write(plain.escalation_line(event))
                 self._streamed = False
             case ev.ToolStarted(call):
-                self._write(plain.call_line(iteration, call))
+                self._write(plain.call_line(run.steps[-1].calls[call.id]))
                 self._announced = {call.id}
             case ev.ToolFinished(result):
+                row = run.steps[-1].calls[result.call_id]
                 if result.call_id not in self._announced:  # It never ran, or others came between.
-                    call = ToolCall(result.call_id, result.tool_name, result.arguments)
-                    self._write(plain.call_line(iteration, call))
-                inner = plain.inner_lines(run.steps[-1].calls[result.call_id])
-                self._write("\n".join([*inner, plain.result_lines(result)]))
+                    self._write(plain.call_line(row))
+                self._write("\n".join([*plain.inner_lines(row), plain.result_lines(result)]))
                 self._announced = set()
 
     def close(self, outcome: Any) -> None:

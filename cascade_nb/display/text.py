@@ -3,7 +3,7 @@
 import itertools
 
 from cascade_nb.core import events as ev
-from cascade_nb.core.calls import ToolCall, ToolResult
+from cascade_nb.core.calls import ToolResult
 from cascade_nb.core.result import Totals
 from cascade_nb.core.text import counted, cut_middle, one_line
 from cascade_nb.display.arguments import split_code
@@ -24,12 +24,12 @@ from cascade_nb.display.transcript import (
 RESULT_LINES, CODE_LINES = 8, 30
 
 
-def call_line(number: int, call: ToolCall) -> str:
-    line, code = split_code(call, limit=200)
+def call_line(row: CallRow) -> str:
+    line, code = split_code(row.call, limit=200)
     lines = [text for source, _ in code for text in source.strip("\n").splitlines()]
     more = [f"… and {len(lines) - CODE_LINES} more lines"] * (len(lines) > CODE_LINES + 1)
     listing = [*lines[:CODE_LINES], *more] if more else lines
-    return "\n   | ".join([f"{number}. {line}", *(cut_middle(one, 2000) for one in listing)])
+    return "\n   | ".join([f"{row.number}. {line}", *(cut_middle(one, 2000) for one in listing)])
 
 
 def result_lines(result: ToolResult) -> str:
@@ -61,7 +61,7 @@ def sent_lines(run: Transcript) -> list[str]:
 def step_lines(step: Step) -> list[str]:
     lines = [*step.notes, *map(escalation_line, step.escalations)]
     for row in step.calls.values():
-        lines.append(call_line(step.number, row.call))
+        lines.append(call_line(row))
         lines += inner_lines(row)
         lines += [result_lines(row.result)] if row.result else []
     return lines

@@ -180,11 +180,12 @@ def _doubt(
     written: str, unit: str, field: Field, changes: tuple[str, ...], is_crowded: bool
 ) -> int:
     is_amount = re.search(r"[%$€£¥]|cent|\.\d+$", written)
-    if is_amount and (field.kind == "size" or _IDENTIFIER.search(field.name)):
+    is_id = _IDENTIFIER.search(field.name)
+    if is_amount and (field.kind == "size" or is_id):
         return _NO_AMOUNT
     if is_crowded and not (field.name.lower() == "year" and not changes):
         return _CROWDED
-    if field == ("size", "columns") and unit != "column":
+    if (is_id and len(written) <= 2) or (field == ("size", "columns") and unit != "column"):
         return _EASY
     return _EASY if len(written) == 1 and "rounded" in changes else 0
 

@@ -124,6 +124,7 @@ def traced(answer, *steps):
     ("value", "answer", "note"),
     [
         (ORDERS, "980", "980 is in the column “total”"),
+        ({"order_id": 1042}, "1042", "1042 is in the key “order_id”"),
         (ORDERS.head(3).to_string(), "980", "980 is in the column “total”"),
         ("a,b\nx,980", "980", "980 is in the column “b”"),
         (ORDERS.head(2).to_dict("records"), "980", "980 is in the key “total”"),
@@ -146,6 +147,8 @@ def test_a_number_names_its_column_and_what_was_done_to_it(value, answer, note):
         (ORDERS, "37%", "missing", "id"),
         (ORDERS, "$37", "missing", "id"),
         (ORDERS, "37 orders", "chance", "id"),
+        (ORDERS.head(5), "3 orders", "chance", "id"),
+        (ORDERS.total[[3, 9]], "3 orders", "chance", "index"),
         (ORDERS.rename(columns={"id": "n"}), "37%", "chance", "n"),
         (pd.DataFrame({"p": [n / 97 for n in range(97)]}), "37%", "chance", "p"),
         (pd.DataFrame({"p": [2.87]}), "3 orders", "chance", "p"),

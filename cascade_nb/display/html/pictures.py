@@ -18,6 +18,8 @@ from cascade_nb.values.render import figure_of
 
 THUMBNAIL_SIDE, MOST_THUMBNAILS = 96, 12
 SVG = "image/svg+xml"
+#: On a dark theme, a transparent picture's black text would otherwise not show.
+ON_WHITE = "max-width:100%;background-color:white"
 _ITEMS_SEARCHED = 200
 _LENGTH = r"\d[\d.]*(?:px|pt|pc|mm|cm|in|em|ex)?"
 
@@ -32,7 +34,7 @@ class Image(NamedTuple):
     def of(cls, mime: str, data: bytes) -> "Image":
         return cls(mime, base64.b64encode(data).decode())
 
-    def html(self, alt: str = "A picture from a tool", style: str = "max-width:100%") -> str:
+    def html(self, alt: str = "A picture from a tool", style: str = ON_WHITE) -> str:
         source = f"data:{self.mime};base64,{self.base64}"
         return f'<img alt="{ui.escape(alt)}" style="{style}" src="{source}">'
 

@@ -90,7 +90,8 @@ def _sanitised(markup: str) -> str:
         return value if is_safe and not re.search("[<>]", value) else None
 
     schemes = {"http", "https", "mailto", "data"}
-    return nh3.clean(printable(markup), attribute_filter=safe, url_schemes=schemes)
+    cleaned = nh3.clean(printable(markup), attribute_filter=safe, url_schemes=schemes)
+    return cleaned.replace("<img ", f'<img style="{pictures.ON_WHITE}" ')
 
 
 def table_html(value: Any) -> str:

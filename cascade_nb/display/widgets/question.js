@@ -1,13 +1,23 @@
 // This runs when a question is drawn, with `this` inside it. It keeps the question in sight, and
 // gives it the focus if the one before was answered by keyboard.
+const COLLAPSED_OUTPUT = ".jp-OutputPlaceholder .jp-Placeholder-content";
 let question, cell;
+
+// An output that was collapsed before the question came is off the page, with no way to its cell.
+// That cell is among the running ones that are collapsed. They are opened once, and not for ever.
+let hasSearched = false;
+const openRunningCells = () => {
+  hasSearched = true;
+  for (const one of document.querySelectorAll(".jp-CodeCell"))
+    if (one.querySelector(".jp-InputPrompt")?.textContent.includes("*"))
+      one.querySelector(COLLAPSED_OUTPUT)?.click();
+};
 
 const reveal = () => {
   // The nearest heading that shows is the one under which a hidden cell is collapsed.
   let heading = cell;
   while (heading?.classList.contains("lm-mod-hidden")) heading = heading.previousElementSibling;
-  const collapsed =
-    heading === cell ? ".jp-OutputPlaceholder .jp-Placeholder-content" : ".jp-showHiddenCellsButton";
+  const collapsed = heading === cell ? COLLAPSED_OUTPUT : ".jp-showHiddenCellsButton";
   const opener = heading?.querySelector(collapsed);
   opener?.click();
   if (opener) setTimeout(scroll, 200);
@@ -37,6 +47,8 @@ const noteKey = event => {
 };
 
 const timer = setInterval(() => {
+  const isOffPage = this.closest(".jp-OutputArea") && !this.closest(".jp-Cell");
+  if (isOffPage && !cell && !hasSearched) openRunningCells();
   if (!this.closest(".cascade-nb-board")) return question && clearInterval(timer);
   if (!question) {
     question = this.closest(".cascade-nb-question");
