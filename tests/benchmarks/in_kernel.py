@@ -2,12 +2,13 @@
 
 import itertools
 import tempfile
+from contextlib import contextmanager
 
 import psutil
 
 from tests.benchmarks.iteration import ANSWER, ms_each
 from tests.benchmarks.loopback import loopback
-from tests.benchmarks.measure import judge
+from tests.benchmarks.measure import judge, releases
 from tests.support.kernel import WIDGET_VIEW, Kernel
 
 PRELUDE = """
@@ -43,14 +44,19 @@ def cpu_seconds(kernel, run, url, iterations):
     return after.user + after.system - before.user - before.system
 
 
-def compare(kernel, url, iterations):
+def compare(kernel, released, url, iterations):
     kernel.run(f"floor_{iterations} = iteration.floor({url!r}, {iterations})")
+    contenders = (kernel, floor), (kernel, cascade), (released, cascade)
     turns = [
-        [cpu_seconds(kernel, run, url, iterations) for run in (floor, cascade)]
+        [cpu_seconds(*one, url, iterations) for one in contenders]
         for _ in range(1 + SIZES[iterations])
     ]
-    bare, ours = ms_each(turns, iterations)
-    print(f"{iterations} iterations in a cell, ms each: floor {bare:.2f}, %%cascade {ours:.2f}")
+    bare, ours, old = ms_each(turns, iterations)
+    print(
+        f"{iterations} iterations in a cell, ms each: floor {bare:.2f}, %%cascade {ours:.2f}, "
+        f"release_0_2 {old:.2f}"
+    )
+    judge("%%cascade / release_0_2", ours / old, most=1)
     if iterations >= 20:
         judge("%%cascade / floor", ours / bare, most=2.5)
     else:  # Opening and saving the view is most of a short run, and the floor has no view.
@@ -72,15 +78,22 @@ def memory(kernel, url):
     judge("later / earlier", late / early, most=1.02)
 
 
-def main():
+@contextmanager
+def kernel_with(package, path):
     with (
-        loopback() as url,
         tempfile.TemporaryDirectory() as folder,
-        Kernel(folder, env={"CASCADE_REPLAY": "auto"}) as kernel,
+        Kernel(folder, env={"CASCADE_REPLAY": "auto"}, load=False) as kernel,
     ):
+        kernel.run(f"import sys; sys.path.append({path!r})\n%load_ext {package}")
         kernel.run(PRELUDE)
-        for iterations in SIZES:
-            compare(kernel, url, iterations)
+        yield kernel
+
+
+def main():
+    with releases() as path, loopback() as url, kernel_with("cascade_nb", path) as kernel:
+        with kernel_with("release_0_2", path) as released:
+            for iterations in SIZES:
+                compare(kernel, released, url, iterations)
         memory(kernel, url)
 
 

@@ -1,6 +1,10 @@
-"""Client CPU for each iteration, beside two peers and the floor. Needs the `bench` extra."""
+"""Client CPU for each iteration, beside the floor, release 0.2.0 and two peers.
+
+It needs the `bench` extra, unless it is given `--no-peers`.
+"""
 
 import asyncio
+import importlib
 import json
 import os
 import statistics
@@ -10,7 +14,7 @@ import openai
 
 import cascade_nb
 from tests.benchmarks.loopback import loopback
-from tests.benchmarks.measure import cpu_seconds, judge, lookup, model, post
+from tests.benchmarks.measure import cpu_seconds, judge, lookup, model, post, releases
 
 #: Iterations in a run, and runs for each contender.
 SIZES = {1: 600, 5: 240, 20: 80, 200: 12}
@@ -46,14 +50,18 @@ def floor(url, iterations):
     return run
 
 
-def ours(url, iterations):
-    agent = cascade_nb.Agent(model=model(url, f"loop-{iterations}"), tools=[lookup])
+def ours(url, iterations, package=cascade_nb):
+    agent = package.Agent(model=model(url, f"loop-{iterations}", package), tools=[lookup])
 
     async def run():
-        with cascade_nb.run(budget=100):
+        with package.run(budget=100):
             return (await agent.run("Go", max_steps=1000)).output
 
     return run
+
+
+def release_0_2(url, iterations):
+    return ours(url, iterations, importlib.import_module("release_0_2"))
 
 
 def chatlas(url, iterations):
@@ -112,8 +120,8 @@ async def compare(url, iterations, peers):
 
 def main():
     os.environ["PYDANTIC_AI_NO_BANNER"] = "1"
-    peers = () if "--no-peers" in sys.argv else (chatlas, pydantic_ai)
-    with loopback() as url, asyncio.Runner() as runner:
+    peers = [release_0_2] if "--no-peers" in sys.argv else [release_0_2, chatlas, pydantic_ai]
+    with releases(), loopback() as url, asyncio.Runner() as runner:
         for iterations in SIZES:
             runner.run(compare(url, iterations, peers))
 

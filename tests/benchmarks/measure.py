@@ -2,19 +2,37 @@
 
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import openai
 
-from cascade_nb import ModelConfig
+import cascade_nb
 
 ROOT = Path(__file__).parents[2]
+#: The commit of each release, by the name under which it is imported beside this version.
+RELEASES = {"release_0_1": "da6c40e", "release_0_2": "b39ff19"}
 _missed = []
 
 
-def model(url, name):
-    return ModelConfig(name, "compatible", url, price=(2, 10))
+@contextmanager
+def releases():
+    """Gives a folder, which is also put on the path, with each release's package renamed."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, commit in RELEASES.items():
+            command = ["git", "archive", f"--prefix={name}/", f"{commit}:cascade_nb"]
+            archive = subprocess.check_output(command, cwd=ROOT)
+            subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+            for file in Path(folder, name).rglob("*.py"):
+                file.write_bytes(file.read_bytes().replace(b"cascade_nb", name.encode()))
+        sys.path.append(folder)
+        yield folder
+
+
+def model(url, name, package=cascade_nb):
+    return package.ModelConfig(name, "compatible", url, price=(2, 10))
 
 
 def lookup(key: int) -> str:

@@ -4,34 +4,31 @@ import asyncio
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 
 from cascade_nb import Agent, tool
 from cascade_nb.testing import ScriptedModel, call
 from tests.benchmarks import batch, in_kernel, iteration, spend, store
-from tests.benchmarks.measure import ROOT, exit_if_missed, in_new_process, judge
+from tests.benchmarks.measure import RELEASES, exit_if_missed, in_new_process, judge, releases
 
-RELEASE = "da6c40e"
 TIMED_IMPORT = (
-    "import sys; sys.dont_write_bytecode = False; sys.path.insert(0, {!r}); "
+    "import sys; sys.dont_write_bytecode = False; sys.path.append({!r}); "
     "from time import process_time as now; t = now(); import {}; print(now() - t)"
 )
 
 
 def imports():
-    with tempfile.TemporaryDirectory() as release:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "cascade_nb"], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", release], input=archive, check=True)
-        contenders = [(str(ROOT), "cascade_nb"), (release, "cascade_nb"), ("", "chatlas")]
+    names = ["cascade_nb", *RELEASES, "chatlas"]
+    with releases() as folder:
         turns = [
-            [float(in_new_process("-c", TIMED_IMPORT.format(*one))) for one in contenders]
+            [float(in_new_process("-c", TIMED_IMPORT.format(folder, name))) for name in names]
             for _ in range(12)
         ]
-    ours, released, peer = map(statistics.median, zip(*turns[1:], strict=True))
-    print(f"Import: cascade_nb {ours:.3f} s, release 0.1.0 {released:.3f} s, chatlas {peer:.3f} s")
-    judge("ours / release 0.1.0", ours / released, most=1)
-    judge("ours / chatlas", ours / peer, most=1 / 3)
+    seconds = dict(zip(names, map(statistics.median, zip(*turns[1:], strict=True)), strict=True))
+    print("Import, seconds:", ", ".join(f"{name} {one:.3f}" for name, one in seconds.items()))
+    for name in RELEASES:
+        judge(f"ours / {name}", seconds["cascade_nb"] / seconds[name], most=1)
+    judge("ours / chatlas", seconds["cascade_nb"] / seconds["chatlas"], most=1 / 3)
 
 
 def parallel_tools():
