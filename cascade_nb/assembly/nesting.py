@@ -23,9 +23,13 @@ def inheriting(plan: RunPlan, has_own_replay: bool) -> RunPlan:
     if not (calling and (outer := calling.plan)):
         return plan
     approve = cannot_wait if outer.approve == "later" and not calling.can_pause else outer.approve
+    store = plan.store if has_own_replay else outer.store
+    if store and outer.store and store.store is outer.store.store:
+        # Otherwise the caller's reply to the same question would pass for an earlier version.
+        store = replace(store, delivered=outer.store.delivered)
     return replace(
         plan,
-        store=plan.store if has_own_replay else outer.store,
+        store=store,
         approve=plan.approve or approve,
         stubs=outer.stubs,
     )

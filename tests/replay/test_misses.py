@@ -153,9 +153,10 @@ async def test_a_first_run_of_a_cascade_says_nothing_of_misses(server):
     assert notices(await agent.replace(replay=True).run("Hi")) == []
 
 
-async def test_an_inner_agent_with_its_callers_question_is_no_change(server):
+@pytest.mark.parametrize("own_replay", [False, True])
+async def test_an_inner_agent_with_its_callers_question_is_no_change(server, own_replay):
     server.script = lambda asked: call_then_echo("clerk", task="Go")(asked) if asked.tools else "Hi"
-    clerk, heard = Agent("clerk", model=server.model()), []
+    clerk, heard = Agent("clerk", model=server.model(), replay=own_replay), []
     await Agent(model=server.model(), tools=[clerk], replay=True).run("Go", on_event=heard.append)
     inner = [event.innermost for event in heard if isinstance(event, events.Nested)]
     assert inner and not [event for event in inner if isinstance(event, why.NotReplayed)]
