@@ -271,3 +271,7 @@ class MinuteLimitError(ProviderExecutionError):
     def __init__(self, message: str, window: int) -> None:
         super().__init__(message)
         self.window = window
+
+
+class NoAnswer(CascadeError):
+    """A run ended without an answer. It halts Run All, or fails the call of an agent as a tool."""

@@ -7,6 +7,7 @@ from typing import Any
 from cascade_nb.core.context import current_context, using
 from cascade_nb.core.messages import Status
 from cascade_nb.core.result import RunResult
+from cascade_nb.exceptions import NoAnswer
 from cascade_nb.tools.definition import Tool, valid_name
 
 _SCHEMA = {
@@ -21,10 +22,6 @@ _SCHEMA = {
 }
 #: A run that ended in one of these ways has given no answer, and can go on where it was.
 _PAUSED = (Status.PENDING, Status.STOPPED, Status.MAX_SECONDS)
-
-
-class NoAnswer(Exception):
-    pass
 
 
 class AgentTool(Tool):

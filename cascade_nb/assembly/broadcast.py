@@ -30,7 +30,7 @@ class Broadcast:
             self._calling.emit(ev.Nested(self._calling.call_id, event))
         if isinstance(event, ev.RunStarted):
             self._agent = event.agent
-        elif isinstance(event, ev.Charged) and event.money:
+        elif self._parents and isinstance(event, ev.Charged) and event.money:
             for emit in self._parents:
                 emit(ev.NestedCharge(event.money))
         elif isinstance(event, ev.Notice) and event.warning:

@@ -14,7 +14,8 @@ from cascade_nb.core.messages import Message, Reply, Status
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.state import as_message
 from cascade_nb.core.text import counted
-from cascade_nb.values.render import render
+from cascade_nb.tools.runner import result_of
+from cascade_nb.values.render import DEFAULT_LIMIT
 
 
 def fork(result: RunResult, step: int, values: Mapping[str, Any]) -> RunResult:
@@ -30,19 +31,19 @@ def fork(result: RunResult, step: int, values: Mapping[str, Any]) -> RunResult:
     listed = ", ".join(called) or "nothing"
     for name in values:
         require(name in called, f"Step {step} has no call of {name!r}. It calls {listed}.")
-    replaced = {call.id: _made_up(call, values[call.name]) for call in calls if call.name in values}
+    limits = (one.max_result_chars for one in result.events if isinstance(one, ev.RunStarted))
+    limit = next(limits, None) or DEFAULT_LIMIT
+    replaced = {
+        call.id: result_of(call, values[call.name], limit, replaced=True)
+        for call in calls
+        if call.name in values
+    }
     messages = result.messages[: start_of_turn(result.messages) + 1]
     for reply, results in rounds[:step]:
         messages += [reply, *results]
     messages = [as_message(replaced[m.call_id]) if m.call_id in replaced else m for m in messages]
     reason = f"This is a fork after step {step}. Pass it as after= to go on."
     return _cut_back(result, messages, Status.STOPPED, reason, replaced)
-
-
-def _made_up(call: ToolCall, value: Any) -> ToolResult:
-    text, portion = render(value)
-    seen = text if text.strip() else "(empty text)"
-    return ToolResult.of(call, result=value, seen=seen, portion=portion, replaced=True)
 
 
 def cases(result: RunResult) -> Any:

@@ -14,6 +14,8 @@ class _Printer:
     _bar: Any = None
 
     def __call__(self, event: ev.Event) -> None:
+        if self._bar is None and not isinstance(event, ev.Progress):
+            return
         text = event.text if isinstance(event, ev.Progress) and event.fraction is not None else None
         # Progress is sampled, so a bar may never be seen full. Whatever follows ends it.
         if self._bar is not None and text != self._bar.desc:

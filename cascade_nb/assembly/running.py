@@ -13,7 +13,6 @@ from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.assembly.stack import model_stack, tool_stack
 from cascade_nb.budget.session import ledgers_of, open_account, under_all_sessions
 from cascade_nb.core import events as ev
-from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.context import RunContext, current_context, new_run_id, using
 from cascade_nb.core.history import describe_call, rounds_of_turn
 from cascade_nb.core.loop import Loop
@@ -25,6 +24,7 @@ from cascade_nb.core.state import RunState
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.runtime.bridge import offer_work_so_far
+from cascade_nb.runtime.clock import when_time_is_up
 from cascade_nb.runtime.signals import notice_interrupts
 from cascade_nb.runtime.threads import release_threads
 from cascade_nb.values.prompt import Prompt, user_message
@@ -113,31 +113,22 @@ async def perform_run(
 
 async def _in_time(work: Awaitable[RunResult], context: RunContext) -> RunResult:
     """The clocks stand still while a person is asked, so no fixed time-out would do."""
+
+    def seconds_left() -> float:
+        return (context.deadline or 0) - time.monotonic()
+
     async with asyncio.timeout(None) as timeout:
-        clock = asyncio.get_running_loop()
-        timer: asyncio.Handle
-
-        def check() -> None:
-            nonlocal timer
-            if (left := (context.deadline or 0) - time.monotonic()) > 0:
-                timer = clock.call_later(left, check)
-            else:
-                timeout.reschedule(clock.time())
-
-        timer = clock.call_soon(check)
-        try:
+        with when_time_is_up(seconds_left, lambda: timeout.reschedule(0)):
             return await work
-        finally:
-            timer.cancel()
 
 
 def _replaced_results(messages: tuple[Message, ...]) -> Iterator[ev.Notice]:
     """A run that goes on from a fork rests on made-up results, which its reader must know."""
-    calls: dict[str, ToolCall] = {}
-    for message in messages:
-        calls = {call.id: call for call in message.tool_calls} or calls
-        if message.replaced:
-            call, value = describe_call(calls[message.call_id], 80), one_line(message.content, 80)
+    for place, result in enumerate(messages):
+        if result.replaced:
+            calls = next(one.tool_calls for one in messages[place::-1] if one.tool_calls)
+            call = describe_call(next(one for one in calls if one.id == result.call_id), 80)
+            value = one_line(result.content, 80)
             yield ev.Notice(f"A fork replaced the result of {call} with {value}.", warning=True)
 
 
@@ -162,4 +153,5 @@ def describe_start(
         tuple(question.files) if question else (),
         earlier_steps,
         tuple(name for name, tool in plan.tools.items() if tool.approval is not False),
+        plan.max_result_chars,
     )

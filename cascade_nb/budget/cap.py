@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from cascade_nb.budget.ledger import lock
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Event, ToolStarted
 from cascade_nb.core.protocols import Executor
+from cascade_nb.core.rounds import StartWatch
 from cascade_nb.core.text import counted
 
 
@@ -43,17 +43,13 @@ class Capped:
     inner: Executor
 
     async def execute(self, call: ToolCall, context: RunContext) -> ToolResult:
-        began = False
-
-        def watch(event: Event) -> None:
-            nonlocal began
-            began |= isinstance(event, ToolStarted)
-            context.emit(event)
-
+        if not _allowances(context):
+            return await self.inner.execute(call, context)
         if refusal := count_call(call, context):
             return refusal
+        watch = StartWatch(context.emit)
         try:
             return await self.inner.execute(call, context.with_emit(watch))
         finally:
-            if not began:  # It was stopped while it waited for its turn.
+            if not watch.began:  # It was stopped while it waited for its turn.
                 _count(context, -1)

@@ -48,8 +48,8 @@ class Ledger:
     elsewhere: Elsewhere = field(default_factory=Elsewhere)
     #: A server billed beyond the bound, so no bound can be trusted.
     breached: bool = False
-    reserved: Counter[asyncio.AbstractEventLoop] = field(default_factory=Counter)
-    held: Counter[asyncio.AbstractEventLoop] = field(default_factory=Counter)
+    reserved: dict[asyncio.AbstractEventLoop, int] = field(default_factory=dict)
+    held: dict[asyncio.AbstractEventLoop, int] = field(default_factory=dict)
     #: Stored replies that are already counted.
     counted: set[str] = field(default_factory=set)
     #: What each batch's stored replies have been counted for.
@@ -69,7 +69,7 @@ class Ledger:
 
     @property
     def promised(self) -> int:
-        return self.reserved.total() + self.held.total() + sum(self.elsewhere)
+        return sum(self.reserved.values()) + sum(self.held.values()) + sum(self.elsewhere)
 
     @property
     def renewal(self) -> str | None:
@@ -246,13 +246,12 @@ class Account:
         """What others have promised that will be settled without this run's help."""
         waits_for_holds = self.may_wait_for_holds and not self._held
         books = (ledger.reserved, ledger.held) if waits_for_holds else (ledger.reserved,)
-        elsewhere = ledger.elsewhere.reserved + (ledger.elsewhere.held if waits_for_holds else 0)
-        return elsewhere + sum(
-            money
-            for book in books
-            for loop, money in book.items()
-            if loop is self._loop or (loop.is_running() and not is_blocked(loop))
-        )
+        awaitable = ledger.elsewhere.reserved + (ledger.elsewhere.held if waits_for_holds else 0)
+        for book in books:
+            for loop, money in book.items():
+                if loop is self._loop or (loop.is_running() and not is_blocked(loop)):
+                    awaitable += money
+        return awaitable
 
     def _must_wait(self, plan: Plan | None) -> bool:
         return plan is not None and any(
@@ -274,9 +273,8 @@ class Account:
         for ledger in self.ledgers:
             changes = (ledger.reserved, reserved - self._reserved), (ledger.held, held - self._held)
             for book, change in changes:
-                book[self._loop] += change
-                if not book[self._loop]:
-                    del book[self._loop]
+                if money := book.pop(self._loop, 0) + change:
+                    book[self._loop] = money
         self._reserved, self._held = reserved, held
 
     def _dequeue(self, claim: _Claim) -> None:

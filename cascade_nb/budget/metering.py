@@ -8,6 +8,7 @@ from cascade_nb.budget.ledger import Account, Plan
 from cascade_nb.budget.refusal import refusal
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import Charged, Emit, Notice, RequestSent, TextDelta
+from cascade_nb.core.frozen import altered
 from cascade_nb.core.messages import Anchor, Message, Reply, Request, Usage
 from cascade_nb.core.money import Price, format_money, from_dollars, to_dollars
 from cascade_nb.core.protocols import LimitReached, Provider
@@ -68,11 +69,12 @@ class Budgeted:
         # A refusal comes first: a replayed run that a budget ends must need no key or weights.
         fitter = self._fitter(request, price)
         await provider.prepare(context)
-        plan = None
+        plan = left = None
         if fitter:
             if not (plan := await self.account.reserve(fitter.fit, provider.label)):
                 raise self._refusal(fitter)
-            request, left = plan.request, self.account.tightest.left
+            if plan.request is not request:  # It was cut to fit.
+                request, left = plan.request, self.account.tightest.left
         if context.time_outs:
             check_still_wanted(context)
         limit = request.max_tokens or provider.max_tokens
@@ -99,7 +101,7 @@ class Budgeted:
         if fitter and plan:
             cut_short = reply.finish == "length" and limit < fitter.ceiling
             squeezed_at = left if cut_short or plan.results_cut else None
-        return replace(reply, model=provider.label, anchor=anchor, squeezed_at=squeezed_at)
+        return altered(reply, model=provider.label, anchor=anchor, squeezed_at=squeezed_at)
 
     def _fitter(self, request: Request, price: Price | None) -> Fitter | None:
         """None where there is nothing to reserve."""
@@ -108,7 +110,7 @@ class Budgeted:
         if not self.account.ledgers or price is None or price.free:
             return None
         fitter = self._checked
-        if not fitter or fitter.request is not request or fitter.price != price:
+        if not fitter or fitter.request is not request or fitter.price is not price:
             fitter = self._checked = Fitter(request, self.provider, price, self.cheapest)
         if not fitter.fit(self.account.room()):
             raise self._refusal(fitter)

@@ -1,6 +1,6 @@
 """A run's surroundings: handed to models and executors, and carried across users' code."""
 
-import secrets
+import os
 import threading
 from collections import Counter
 from collections.abc import Callable
@@ -104,8 +104,8 @@ class RunContext(NamedTuple):
     @property
     def deadline(self) -> float | None:
         """The `time.monotonic()` at which `max_seconds` ends the run. An approval moves it on."""
-        deadlines = [session.deadline for session in self.sessions]
-        return min((one for one in deadlines if one is not None), default=None)
+        deadlines = [one for session in self.sessions if (one := session.deadline) is not None]
+        return min(deadlines) if deadlines else None
 
     def waiting_since(self, call_id: str) -> str:
         """The id of the run that left this call waiting for approval, if one did."""
@@ -130,7 +130,7 @@ process_wide_sessions: list[Any] = []
 
 
 def new_run_id() -> str:
-    return secrets.token_hex(6)
+    return os.urandom(6).hex()
 
 
 def current_context() -> RunContext:

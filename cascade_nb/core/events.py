@@ -1,5 +1,6 @@
 """What a run reports. Views, totals and traces are all computed from these."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from time import time as now
@@ -11,6 +12,7 @@ from cascade_nb.core.messages import Reply, Status, Usage
 from cascade_nb.core.secrets import hide_secrets_in
 
 T = TypeVar("T")
+_FREE_TEXT = {"text", "reason", "data", "source", "prompt"}
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -30,9 +32,13 @@ class Event:
     #: The row's position, in a batch.
     row: int | None = field(default=None, kw_only=True, compare=False, repr=False)
 
-    def __post_init__(self) -> None:
-        # Views, logs and traces are all made from events. These fields hold free text.
-        for name in vars(self).keys() & {"text", "reason", "data", "source", "prompt"}:
+    def __init_subclass__(cls) -> None:
+        # Views, logs and traces are all made from events, so each hides the secrets in its text.
+        if _FREE_TEXT & inspect.get_annotations(cls).keys():
+            cls.__post_init__ = Event._hide_secrets  # type: ignore[attr-defined]
+
+    def _hide_secrets(self) -> None:
+        for name in vars(self).keys() & _FREE_TEXT:
             vars(self)[name] = hide_secrets_in(vars(self)[name])
 
     def stamp(self, run_id: str, row: int | None) -> None:
@@ -77,6 +83,8 @@ class RunStarted(Event):
     earlier_steps: int = 0
     #: The tools whose calls may need approval.
     guarded: tuple[str, ...] = field(default=(), repr=False)
+    #: The longest tool result that the model gets.
+    max_result_chars: int | None = field(default=None, repr=False)
 
 
 @_event

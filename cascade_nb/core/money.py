@@ -1,5 +1,6 @@
 """Money is a whole number of picodollars, so sums are exact. Floats appear only at the surface."""
 
+import functools
 import math
 from dataclasses import dataclass
 from fractions import Fraction
@@ -64,12 +65,12 @@ class Price:
         """From dollars per million tokens. Cache reads and writes default to the input rate."""
         return cls(((-1, Rates(*map(per_token, (input, output, *(cache or (input, input)))))),))
 
-    @property
+    @functools.cached_property
     def free(self) -> bool:
         return not self.per_request and not any(any(rates) for _, rates in self.tiers)
 
     def cost(self, usage: Usage) -> int:
-        rates = self._reachable(usage.input_tokens)[-1]
+        rates = [rates for threshold, rates in self.tiers if usage.input_tokens > threshold][-1]
         uncached = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
         return (
             self.per_request
@@ -81,11 +82,9 @@ class Price:
 
     def worst(self, input_tokens: int, output_tokens: int) -> int:
         """The most that a request within these bounds can cost."""
-        return self.per_request + max(
-            input_tokens * max(rates.input, rates.cache_read, rates.cache_write)
-            + output_tokens * rates.output
-            for rates in self._reachable(input_tokens)
-        )
-
-    def _reachable(self, input_tokens: int) -> list[Rates]:
-        return [rates for threshold, rates in self.tiers if input_tokens > threshold]
+        most = 0
+        for threshold, rates in self.tiers:
+            if input_tokens > threshold:
+                dearest = max(rates.input, rates.cache_read, rates.cache_write)
+                most = max(most, input_tokens * dearest + output_tokens * rates.output)
+        return self.per_request + most

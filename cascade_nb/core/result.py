@@ -7,9 +7,13 @@ from typing import Any
 
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall, ToolResult
-from cascade_nb.core.messages import Message, Status
+from cascade_nb.core.messages import Message, Status, Usage
 from cascade_nb.core.money import to_dollars
 from cascade_nb.core.showing import bundle_makers, from_above
+
+_COUNTED = (
+    ev.Charged | ev.Replied | ev.Replayed | ev.NestedCharge | ev.Nested | ev.Compared | ev.Escalated
+)
 
 
 @dataclass
@@ -43,6 +47,8 @@ class Totals:
         return totals
 
     def add(self, event: ev.Event) -> None:
+        if not isinstance(event, _COUNTED):
+            return
         match event:
             case ev.Charged():
                 self.requests += 1
@@ -50,9 +56,13 @@ class Totals:
                 self.assumed += (event.money or 0) if event.assumed else 0
                 self.unpriced |= event.money is None
                 self.cache_saved += event.cache_saved
+                self._add_tokens(event.usage)
+            case ev.Replied():
+                self.model = event.reply.model or self.model
             case ev.Replayed():
                 self.replays += 1
                 self.replayed += event.money
+                self._add_tokens(event.usage)
             case ev.NestedCharge():
                 self.nested += event.money
             case ev.Nested(innermost=ev.Charged() as charged):
@@ -66,11 +76,11 @@ class Totals:
                 self.saved = (self.saved or 0) + (event.saved or 0) if known else None
             case ev.Escalated():
                 self.escalations += 1
-            case ev.Replied():
-                self.model = event.reply.model or self.model
-        if isinstance(event, ev.Charged | ev.Replayed) and event.usage:
-            self.input_tokens += event.usage.input_tokens
-            self.output_tokens += event.usage.output_tokens
+
+    def _add_tokens(self, usage: Usage | None) -> None:
+        if usage:
+            self.input_tokens += usage.input_tokens
+            self.output_tokens += usage.output_tokens
 
     @property
     def cost(self) -> float | None:

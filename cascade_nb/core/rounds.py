@@ -5,10 +5,22 @@ from collections.abc import Awaitable, Callable, Sequence
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import ToolFinished
+from cascade_nb.core.events import Emit, Event, ToolFinished, ToolStarted
 from cascade_nb.core.protocols import Executor
 
 MAX_PARALLEL = 8
+
+
+class StartWatch:
+    """Passes a call's events on, and notes whether the tool began."""
+
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self.began = False
+
+    def __call__(self, event: Event) -> None:
+        self.began |= isinstance(event, ToolStarted)
+        self._emit(event)
 
 
 async def work_together(work: Callable[[], Awaitable[None]], count: int) -> None:

@@ -17,6 +17,7 @@ from cascade_nb.core.events import (
     ToolStarted,
     ignore,
 )
+from cascade_nb.core.frozen import altered
 from cascade_nb.core.messages import Message, Reply, Request, Status
 from cascade_nb.core.protocols import Executor
 from cascade_nb.core.result import RunResult
@@ -42,11 +43,12 @@ class RunState:
     def request(self, wrap_up: Status | None = None) -> Request:
         forbidden = self._opening.tools_forbidden or wrap_up is not None
         messages = tuple(self._messages)
-        return replace(self._opening, messages=messages, tools_forbidden=forbidden, wrap_up=wrap_up)
+        return altered(self._opening, messages=messages, tools_forbidden=forbidden, wrap_up=wrap_up)
 
     def add_reply(self, reply: Reply) -> Reply:
         """Put a reply in the history, with an id of its own for each call."""
-        reply = replace(reply, tool_calls=tuple(self._with_own_ids(reply.tool_calls)))
+        if (calls := tuple(self._with_own_ids(reply.tool_calls))) != reply.tool_calls:
+            reply = replace(reply, tool_calls=calls)
         if reply.tool_calls or reply.content.strip():
             self._messages.append(
                 Message(

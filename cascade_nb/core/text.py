@@ -53,6 +53,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def fence_for(code: str, least: int = 3) -> str:
+    """More backticks than `code` has in a row, so that nothing in it can close the fence."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", code))])
+
+
 def unfenced(text: str) -> str:
     """The inside of a Markdown code fence, which models like to put around JSON."""
     text = text.strip()

@@ -14,6 +14,7 @@ from cascade_nb.core.checks import is_number
 from cascade_nb.core.money import from_dollars
 from cascade_nb.core.secrets import hide_secrets
 from cascade_nb.models.config import ModelConfig
+from cascade_nb.models.profiles import Profile
 
 #: A field takes `_ANY` value, one of a tuple, the fields of a dict, or a list of one of those.
 _ANY = object()
@@ -100,9 +101,9 @@ class Surcharges(NamedTuple):
     """What the settings add to a model's usual price."""
 
     #: It multiplies every rate.
-    factor: Fraction
+    factor: Fraction | int
     #: A cache write costs at least so many times the input rate.
-    cache_write: Fraction
+    cache_write: Fraction | int
     is_fast: bool
     per_request: int
     per_pdf_page: int
@@ -124,21 +125,21 @@ def surcharges(config: ModelConfig) -> Surcharges:
         _at(extra, "prompt_cache_options", "ttl"),
     ]
     return Surcharges(
-        factor=_REGIONAL_RATE if is_regional or extra.get("inference_geo") == "us" else Fraction(1),
-        cache_write=max(_CACHE_WRITES.get(str(life), Fraction(0)) for life in lives),
+        factor=_REGIONAL_RATE if is_regional or extra.get("inference_geo") == "us" else 1,
+        cache_write=max([_CACHE_WRITES.get(str(life), 0) for life in lives]),
         is_fast=extra.get("speed") == "fast",
-        per_request=from_dollars(fee) if is_number(fee) else 0,
+        per_request=from_dollars(fee) if fee and is_number(fee) else 0,
         per_pdf_page=_OCR_PAGE if (profile.reads_pdfs_by_ocr or engines) and not reads_free else 0,
-        extra_thinking=_extra_thinking(config),
+        extra_thinking=_extra_thinking(config, profile),
     )
 
 
-def _extra_thinking(config: ModelConfig) -> int | None:
-    extra, rule = config.extra_body or {}, config.profile.thinks_past_limit
+def _extra_thinking(config: ModelConfig, profile: Profile) -> int | None:
+    extra, rule = config.extra_body or {}, profile.thinks_past_limit
     if rule == "always":
         return None
     # Both fields are Qwen's, so they show its rule to hold behind a gateway too.
-    is_asked = config.profile.thinks or config.effort not in (None, "none")
+    is_asked = profile.thinks or config.effort not in (None, "none")
     if not extra.get("enable_thinking", "thinking_budget" in extra or (rule and is_asked)):
         return 0
     budget = extra.get("thinking_budget")
@@ -202,5 +203,7 @@ def _headers(config: ModelConfig) -> list[tuple[str, str]]:
 
 def _at(value: Any, *path: str) -> Any:
     for name in path:
-        value = value.get(name) if isinstance(value, Mapping) else None
+        if not (value and isinstance(value, Mapping)):
+            return None
+        value = value.get(name)
     return value

@@ -1,5 +1,6 @@
 """`ModelConfig`, the presets, and how a string names a model."""
 
+import functools
 import inspect
 import os
 import re
@@ -269,7 +270,7 @@ class ModelConfig:
 
     @property
     def profile(self) -> Profile:
-        return profile_for(self.provider, urlsplit(self.address).hostname or "", self.name)
+        return _profile_at(self.provider, self.address, self.name)
 
     @property
     def label(self) -> str:
@@ -287,6 +288,11 @@ class ModelConfig:
         if self.base_url:
             shown["base_url"] = public_url(self.base_url)
         return f"ModelConfig({', '.join(f'{name}={value!r}' for name, value in shown.items())})"
+
+
+@functools.lru_cache(maxsize=64)  # Each run asks a dozen times.
+def _profile_at(provider: str, address: str, name: str) -> Profile:
+    return profile_for(provider, urlsplit(address).hostname or "", name)
 
 
 def public_url(url: str) -> str:
@@ -308,10 +314,11 @@ def public_query(url: str) -> list[tuple[str, str]]:
 
 
 def with_default_path(url: str, preset: Preset) -> str:
+    if not (url and preset.default_path):
+        return url
     parts = urlsplit(url)
-    if url and preset.default_path and preset.default_path.startswith(parts.path.rstrip("/")):
-        return parts._replace(path=preset.default_path).geturl()
-    return url
+    is_start = preset.default_path.startswith(parts.path.rstrip("/"))
+    return parts._replace(path=preset.default_path).geturl() if is_start else url
 
 
 def parse_model(text: str, **settings: Any) -> ModelConfig:

@@ -16,7 +16,7 @@ def finish_of(reason: object) -> Finish:
     return _finish_named(str(reason))
 
 
-@functools.lru_cache(maxsize=64)  # A stream asks at each chunk.
+@functools.lru_cache(maxsize=64)
 def _finish_named(reason: str) -> Finish:
     word = reason.strip().lower()
     if _FINISHED.fullmatch(word):

@@ -3,7 +3,6 @@
 `pai/` is the source of pydantic-ai 2.82, whose authors checked their rules against live services.
 """
 
-import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -462,7 +461,6 @@ LESSONS: tuple[tuple[str, dict[str, Any]], ...] = (
 )
 
 
-@functools.lru_cache(maxsize=256)
 def profile_for(provider: str, host: str, name: str) -> Profile:
     profile = Profile()
     for rule in RULES:

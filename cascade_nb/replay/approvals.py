@@ -7,9 +7,9 @@ from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolResult
 from cascade_nb.core.context import RunContext
-from cascade_nb.core.events import Event, ToolStarted
 from cascade_nb.core.keys import key_of
 from cascade_nb.core.protocols import Executor
+from cascade_nb.core.rounds import StartWatch
 from cascade_nb.exceptions import ReplayStoreError
 from cascade_nb.replay.store import Entry, Store
 
@@ -51,23 +51,17 @@ class ApprovalLog:
 
     async def run(self, executor: Executor, call: ToolCall, context: RunContext) -> ToolResult:
         """No write is awaited, since a stop at that moment would lose a claim or a result."""
-        key, result, began = _waiting_key(call, context), None, False
+        key, result, watch = _waiting_key(call, context), None, StartWatch(context.emit)
         if key and (earlier := self._write(key, {}, unless=lambda one: one.value != _RELEASED)):
             return _as_result(call, earlier)
-
-        def watch(event: Event) -> None:
-            nonlocal began
-            began |= isinstance(event, ToolStarted)
-            context.emit(event)
-
         try:
             result = await executor.execute(call, context.with_emit(watch))
         finally:
             ending = {name: getattr(result, name) for name in ("seen", "error", "state") if result}
             with suppress(ReplayStoreError):
                 if key:
-                    self._write(key, ending if began else _RELEASED)
-                if began:
+                    self._write(key, ending if watch.began else _RELEASED)
+                if watch.began:
                     self._write(_call_key(call), {})
         return result
 

@@ -59,7 +59,6 @@ class Countdown:
         self._loop = loop
         self._pauses = 0
         self._paused_at = 0.0
-        self._timer: asyncio.TimerHandle | None = None
         self.restart()
 
     def _now(self) -> float:
@@ -88,21 +87,26 @@ class Countdown:
                     self._ends += self._now() - self._paused_at
                 self._pauses -= 1
 
-    @contextmanager
-    def calling(self, expire: Callable[[], object]) -> Iterator[None]:
-        """Call `expire` if the time runs out during the block."""
-        self._check(expire)
-        try:
-            yield
-        finally:
-            if self._timer:
-                self._timer.cancel()
 
-    def _check(self, expire: Callable[[], object]) -> None:
-        if (left := self.left()) <= 0:
-            expire()
+class when_time_is_up:
+    """Call `expire` if `seconds_left` reaches 0 during the block. It may move while time passes."""
+
+    def __init__(self, seconds_left: Callable[[], float], expire: Callable[[], object]) -> None:
+        self._seconds_left, self._expire = seconds_left, expire
+        self._timer: asyncio.TimerHandle | None = None
+
+    def __enter__(self) -> None:
+        self._check()
+
+    def __exit__(self, *_: object) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _check(self) -> None:
+        if (left := self._seconds_left()) <= 0:
+            self._expire()
         elif left < math.inf:
-            self._timer = asyncio.get_running_loop().call_later(left, self._check, expire)
+            self._timer = asyncio.get_running_loop().call_later(left, self._check)
 
 
 @contextmanager

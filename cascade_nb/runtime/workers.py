@@ -9,7 +9,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
-from cascade_nb.runtime.clock import Countdown
+from cascade_nb.runtime.clock import Countdown, when_time_is_up
 from cascade_nb.runtime.signals import (
     Abort,
     call_with_alarm,
@@ -40,7 +40,7 @@ class Work(NamedTuple):
                 ended.set_result(None)
 
         self.future.add_done_callback(end)
-        with countdown.calling(end):
+        with when_time_is_up(countdown.left, end):
             yield ended
 
     async def wait(self, countdown: Countdown) -> bool:

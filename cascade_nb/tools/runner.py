@@ -14,6 +14,7 @@ from typing import Any
 from cascade_nb.core.calls import CallState, ToolCall, ToolResult
 from cascade_nb.core.context import Calling, RunContext, current_context, using
 from cascade_nb.core.events import Notice, ToolStarted
+from cascade_nb.core.frozen import altered
 from cascade_nb.core.text import cut_middle
 from cascade_nb.runtime.clock import check_still_wanted, tool_time_out
 from cascade_nb.runtime.signals import (
@@ -85,7 +86,7 @@ class Runner:
 
 
 class _Attempt:
-    """One call on its way. `result` always says how it would end if it were stopped now."""
+    """One call on its way."""
 
     def __init__(self, tool: Tool, call: ToolCall, context: RunContext, max_chars: int) -> None:
         self._tool, self._call, self._max_chars = tool, call, max_chars
@@ -94,7 +95,8 @@ class _Attempt:
         #: What is left of the time-out, which covers every stage of the call.
         self._seconds = tool.timeout_seconds
         self._started: float | None = None
-        self.result = ToolResult.unstarted(call)
+        self._is_under_way = False
+        self._result: ToolResult | None = None
         #: What the tool returned in place of a value, as a lambda or a decorator may.
         self.unawaited: list[Any] = []
         #: A value that came back to the loop, where no time-out could end the reading of it.
@@ -108,9 +110,17 @@ class _Attempt:
         return tool.bind(tool.validate(arguments))
 
     def _under_way(self) -> None:
-        self.result = ToolResult.failure(
-            self._call, "stopped", "The run was stopped before this call finished."
-        )
+        self._is_under_way, self._result = True, None
+
+    @property
+    def result(self) -> ToolResult:
+        """How the call would end if it were stopped now."""
+        if self._result:
+            return self._result
+        if not self._is_under_way:
+            return ToolResult.unstarted(self._call)
+        text = "The run was stopped before this call finished."
+        return ToolResult.failure(self._call, "stopped", text)
 
     def finished(self) -> ToolResult:
         seconds = time.monotonic() - self._started if self._started else 0.0
@@ -122,7 +132,7 @@ class _Attempt:
             # Sorted, since agents that run side by side may end in another order on a replay.
             seen = "\n".join([result.seen, *sorted(set(calling.endings))])
             result = replace(result, seen=seen, shortfall=calling.shortfalls[0])
-        return replace(result, duration_ms=seconds * 1000)
+        return altered(result, duration_ms=seconds * 1000)
 
     async def run_in_turn(self, job: Callable[[], Any]) -> None:
         deadline = current_context().deadline
@@ -142,9 +152,9 @@ class _Attempt:
 
                 result = call_with_alarm(lambda: self._outcome(job), seconds_left, lambda: None)
             if result and not (countdown.abandoned and _ended_by_a_stop(result)):
-                self.result = result
+                self._result = result
             elif countdown.left() <= 0:
-                self.result = self._timed_out()
+                self._result = self._timed_out()
             self._seconds = self._seconds and countdown.left()
 
         await on_caller_thread(run)
@@ -169,13 +179,13 @@ class _Attempt:
                 lambda: in_pool(pool, job), lambda done: self._outcome(done.result, on_loop=True)
             )
         except (pickle.PicklingError, TypeError) as error:
-            self.result = self._raised(
+            self._result = self._raised(
                 error.__cause__ or error,
                 " The tool could not be pickled for the pool. Make connections, locks and files "
                 "inside the tool instead of reading them from the notebook.",
             )
         except Exception as error:
-            self.result = self._raised(error, " The pool did not take the call.")
+            self._result = self._raised(error, " The pool did not take the call.")
 
     async def _watch(self, start: Callable[[], Work], read: _Read) -> None:
         self._under_way()
@@ -183,16 +193,16 @@ class _Attempt:
             work = start()
         try:
             if not await work.wait(countdown):
-                self.result = self._timed_out()
+                self._result = self._timed_out()
             elif work.future.cancelled():
-                self.result = self._raised(RuntimeError("The tool's work was cancelled."))
+                self._result = self._raised(RuntimeError("The tool's work was cancelled."))
         finally:
             self._seconds = self._seconds and countdown.left()
             if not work.future.done():
                 countdown.abandoned = True
                 await self._stop(work, read)
             elif not work.future.cancelled():
-                self.result = read(work.future) or self.result
+                self._result = read(work.future) or self.result
 
     async def _stop(self, work: Work, read: _Read) -> None:
         try:
@@ -202,11 +212,11 @@ class _Attempt:
                 note = f"Tool {self._call.name!r} could not be stopped and may still be running."
                 self._emit(Notice(note, warning=True))
                 error = f"{self.result.error} {note}"
-                self.result = ToolResult.failure(self._call, self.result.state, error)
+                self._result = ToolResult.failure(self._call, self.result.state, error)
             elif self.result.state == "stopped" and not work.future.cancelled():
                 # A call that got to its end even so must not be made again on resuming.
                 late = read(work.future)
-                self.result = late if late and late.state == "ok" else self.result
+                self._result = late if late and late.state == "ok" else self.result
 
     def _outcome(self, job: Callable[[], Any], on_loop: bool = False) -> ToolResult:
         """Rendering is inside the time-out, because a generator or a `repr` is the tool's code."""
@@ -218,18 +228,12 @@ class _Attempt:
             if on_loop and _is_lazy(value):
                 self.unread.append(value)
                 return self.result
-            if isinstance(value, Printed):
-                (text, portion), value = value.rendered(self._max_chars), value.value
-            else:
-                text, portion = render(value, self._max_chars)
+            result = result_of(self._call, value, self._max_chars)
         except (Abort, KeyboardInterrupt):
             raise
         except BaseException as error:
             return self._ended(None, self._raised(error))
-        seen = text if text.strip() else "(empty text)"
-        return self._ended(
-            value, ToolResult.of(self._call, result=value, seen=seen, portion=portion)
-        )
+        return self._ended(result.result, result)
 
     def _ended(self, value: Any, result: ToolResult) -> ToolResult:
         if self._context.after_tool:
@@ -252,6 +256,16 @@ class _Attempt:
     def _timed_out(self) -> ToolResult:
         text = f"Tool {self._call.name!r} timed out after {self._tool.timeout_seconds:g} seconds."
         return ToolResult.failure(self._call, "timeout", text)
+
+
+def result_of(call: ToolCall, value: Any, max_chars: int, **fields: Any) -> ToolResult:
+    """The result of a call that returned `value`."""
+    if isinstance(value, Printed):
+        (text, portion), value = value.rendered(max_chars), value.value
+    else:
+        text, portion = render(value, max_chars)
+    seen = text if text.strip() else "(empty text)"
+    return ToolResult.of(call, result=value, seen=seen, portion=portion, **fields)
 
 
 def _ended_by_a_stop(result: ToolResult) -> bool:

@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from cascade_nb import Agent, ScriptedModel, tool
+from cascade_nb import Agent, RunResult, ScriptedModel, tool
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.testing import call
 from tests.support.server import calls
@@ -71,3 +71,18 @@ async def test_a_chat_becomes_cases(stock):
     assert list(cases.calls) == [[call("stock", shelf=1)], []]
     assert cases.after[0] is None
     assert (await agent.run("Thanks.", after=cases.after[1])).output == "You are welcome."
+
+
+@pytest.mark.parametrize("limit", [200, 50_000])
+async def test_a_replaced_result_is_cut_as_the_agent_cuts_a_real_one(limit):
+    def notes():
+        return "word " * 6000
+
+    model = ScriptedModel([call("notes"), "Done."])
+    real = await Agent(model=model, tools=[notes], max_result_chars=limit).run("Go")
+    for result in (real, RunResult.from_json(real.to_json()), real.fork(1)):
+        [made_up] = result.fork(1, results={"notes": notes()}).tool_results
+        assert (made_up.seen, made_up.portion) == (
+            real.tool_results[0].seen,
+            real.tool_results[0].portion,
+        )

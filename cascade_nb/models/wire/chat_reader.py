@@ -50,22 +50,18 @@ class ChatReader(Reader):
         self._is_whole = document["choices"][0]["message"] is not None
 
     def is_keep_alive(self, event: Json) -> bool:
-        deltas = [choice.get("delta") or {} for choice in event.get("choices") or ()]
-        return not any(value for one in deltas for name, value in one.items() if name != "role")
+        for choice in event.get("choices") or ():
+            for name, value in (choice.get("delta") or {}).items():
+                if value and name != "role":
+                    return False
+        return True
 
     def read_event(self, event: Json) -> None:
         if event.get("error"):
             raise ServerError(event)
         for choice in (event.get("choices") or ())[:1]:
-            if choice.get("finish_reason") == "error":
-                raise ServerError(choice.get("error"))
-            if choice.get("finish_reason") == "insufficient_system_resource":  # DeepSeek's.
-                raise ServerError({"code": 503, "message": "It ran out of capacity mid-reply"})
-            # OpenRouter can say "stop" where the model's own reason shows a cut or a filter.
-            if finish_of(native := choice.get("native_finish_reason")) in ("length", "refusal"):
-                self._finish = native
-            if not self._finish or finish_of(self._finish) == "stop":
-                self._finish = choice.get("finish_reason") or self._finish
+            if choice.get("finish_reason") or choice.get("native_finish_reason"):
+                self._read_finish(choice)
             self._read_delta(choice.get("delta") or choice.get("message") or {}, "delta" in choice)
             for token in (choice.get("logprobs") or {}).get("content") or ():
                 self._logprobs.append(min(0.0, float(token["logprob"])))
@@ -74,6 +70,17 @@ class ChatReader(Reader):
             if self._expected.states_bill or "is_byok" in usage:
                 self._billed = _read_bill(usage)
         self._served_as = event.get("model") or self._served_as
+
+    def _read_finish(self, choice: Json) -> None:
+        if choice.get("finish_reason") == "error":
+            raise ServerError(choice.get("error"))
+        if choice.get("finish_reason") == "insufficient_system_resource":  # DeepSeek's.
+            raise ServerError({"code": 503, "message": "It ran out of capacity mid-reply"})
+        # OpenRouter can say "stop" where the model's own reason shows a cut or a filter.
+        if finish_of(native := choice.get("native_finish_reason")) in ("length", "refusal"):
+            self._finish = native
+        if not self._finish or finish_of(self._finish) == "stop":
+            self._finish = choice.get("finish_reason") or self._finish
 
     def rescued(self, error: Json, request: Request) -> Reply | None:
         """Groq checks calls and JSON itself. Ours are the checks that let the model try again."""
@@ -100,7 +107,7 @@ class ChatReader(Reader):
             content = "".join(part["text"] for part in content if part["type"] == "text")
         if refusal := delta.get("refusal"):
             content, self._refused = content + refusal, True
-        self._text.append(self._shown(content))
+        self._text.append(content and self._shown(content))
         self._thought_apart |= bool(delta.get("reasoning") or delta.get("reasoning_content"))
         if reasoning := delta.get("reasoning_content"):
             self._reasoning.append(self._counted(reasoning))

@@ -6,6 +6,7 @@ import importlib
 import json
 import os
 import ssl
+import sys
 from collections.abc import AsyncGenerator
 from dataclasses import dataclass, field
 from typing import Any
@@ -49,7 +50,6 @@ class Connection:
             self.headers[name.title()] = value.strip()
 
     async def stream(self, path: str, body: bytes) -> Any:
-        sdk = importlib.import_module(self.config.preset.sdk)
         if self.config.client is None:
             # The SDK would parse a relative path three times over.
             path = f"{str(self.client.base_url).rstrip('/')}{path}"
@@ -57,9 +57,8 @@ class Connection:
         else:
             # Bedrock's, Vertex's and Azure's move the model's name from the body to the path.
             sent = {"body": json.loads(body)}
-        return await self._send(
-            "post", path, stream=True, stream_cls=sdk.AsyncStream[object], **sent
-        )
+        kind = _stream_class(self.config.preset.sdk)
+        return await self._send("post", path, stream=True, stream_cls=kind, **sent)
 
     async def ask(self, url: str, document: Any = None) -> Any:
         """One JSON document, from another of the server's endpoints."""
@@ -68,9 +67,7 @@ class Connection:
         )
 
     async def _send(self, method: str, path: str, **arguments: Any) -> Any:
-        import httpx2
-
-        sdk = importlib.import_module(self.config.preset.sdk)
+        sdk = sys.modules[self.config.preset.sdk]  # The client comes from it.
         # Retries must pass the budget, and time-outs must not count a blocked loop: both are ours.
         # A redirect could carry the key, and the prompt, to another host.
         options: dict[str, Any] = {"max_retries": 0, "timeout": None, "follow_redirects": False}
@@ -83,10 +80,15 @@ class Connection:
         try:
             send = getattr(self.client, method)
             return await send(path, cast_to=object, options=options, **arguments)
-        except (sdk.APIError, httpx2.HTTPError):
+        except (sdk.APIError, importlib.import_module("httpx2").HTTPError):
             raise
         except Exception as error:
             raise NotSent(one_line(f"{type(error).__name__}: {error}", 300)) from None
+
+
+@functools.cache
+def _stream_class(sdk: str) -> Any:
+    return importlib.import_module(sdk).AsyncStream[object]
 
 
 async def client_for(sdk: str, base_url: str) -> Any:

@@ -35,7 +35,7 @@ from cascade_nb.models.wire.clients import Connection, client_for
 from cascade_nb.models.wire.errors import details_of, explain
 from cascade_nb.models.wire.reader import MAX_REPLY_BYTES, Expected, Json, Reader, ReplyTooLarge
 from cascade_nb.models.wire.schemas import for_service
-from cascade_nb.runtime.clock import Countdown, blocking
+from cascade_nb.runtime.clock import Countdown, blocking, when_time_is_up
 
 #: The most that cache marks, or a ceiling on the price, add to a body as it leaves.
 _LATE_BYTES = 400
@@ -137,11 +137,9 @@ class HttpProvider(Provider):
         """The items of every message, with commas between."""
 
     def encoded(self, message: Message) -> bytes:
-        try:
-            return message.encoded[self.origin]
-        except KeyError:
+        if (encoded := message.encoded.get(self.origin)) is None:
             encoded = message.encoded[self.origin] = json_bytes(self.encode(message))[1:-1]
-            return encoded
+        return encoded
 
     def own(self, message: Message) -> Any:
         """The opaque part of a message, if this model wrote it."""
@@ -301,7 +299,7 @@ class HttpProvider(Provider):
         silence = Countdown(self.config.timeout_seconds, asyncio.get_running_loop())
         try:
             async with asyncio.timeout(None) as timeout:
-                with silence.calling(functools.partial(timeout.reschedule, 0)):
+                with when_time_is_up(silence.left, functools.partial(timeout.reschedule, 0)):
                     await self.check_first(connection, body, request, context)
                     silence.restart()
                     await self._exchange(connection, body, reader, silence)
@@ -325,7 +323,8 @@ class HttpProvider(Provider):
         self, connection: Connection, body: bytes, reader: Reader, silence: Countdown
     ) -> None:
         stream = await connection.stream(self.path, body)
-        headers = reader.headers = stream.response.headers
+        # A plain dict is far quicker to ask for a header that is not there.
+        headers = reader.headers = dict(stream.response.headers.multi_items())
         is_streamed = self.config.stream and "json" not in headers.get("content-type", "")
         _watch_bytes(stream.response, reader, None if is_streamed else silence)
         async with stream:

@@ -60,8 +60,8 @@ class ChatProvider(HttpProvider):
         return {"provider": routing | {"max_price": own | lowest}}
 
     def history(self, request: Request, marks: Marks) -> bytes:
-        messages = list(self._in_order(request.messages))
-        items = [self.encoded(message) for message in messages]
+        messages = self._in_order(request.messages)
+        items = list(map(self.encoded, messages))
         if marks.end or marks.shared_parts:
             items[-1] = json_bytes(_marked(self.encode(messages[-1])[0], marks.shared_parts - 1))
         if text := self.instructions(request):
@@ -70,11 +70,16 @@ class ChatProvider(HttpProvider):
         return b",".join(items)
 
     def size_of(self, messages: Iterable[Message]) -> int:
-        ordered = list(self._in_order(list(messages)))
+        ordered = self._in_order(list(messages))
         text = sum(len(self.encoded(message)) + 1 for message in ordered)
         return text + self._tokens_of_files([m for m in ordered if m.role != "tool"])
 
-    def _in_order(self, messages: Sequence[Message]) -> Iterator[Message]:
+    def _in_order(self, messages: Sequence[Message]) -> Sequence[Message]:
+        if self.profile.user_may_follow_tool and not [one for one in messages if one.parts]:
+            return messages
+        return list(self._with_turns_added(messages))
+
+    def _with_turns_added(self, messages: Sequence[Message]) -> Iterator[Message]:
         """A tool's message holds only text, so its files follow the round in a user's turn."""
         waiting: list[Part] = []
         for message, after in zip(messages, [*messages[1:], None], strict=False):

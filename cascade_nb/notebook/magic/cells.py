@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.secrets import HIDDEN, hide_secrets, secrets_in
-from cascade_nb.core.text import cut_middle
+from cascade_nb.core.text import cut_middle, fence_for
 from cascade_nb.exceptions import CascadeError
 from cascade_nb.notebook.magic.flags import MagicError
 from cascade_nb.values.steady import steady_text
@@ -136,7 +136,7 @@ def _hidden(text: str, secrets: set[str]) -> str:
 
 def _fenced(text: str, secrets: set[str], language: str = "") -> str:
     text = cut_middle(_hidden(text.strip("\n"), secrets), LONGEST_CELL)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = fence_for(text)
     return f"{fence}{language}\n{text}\n{fence}"
 
 

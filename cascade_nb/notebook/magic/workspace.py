@@ -17,7 +17,7 @@ from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import digest
 from cascade_nb.display.batch import BatchReport
 from cascade_nb.display.reports import Report, RunReport
-from cascade_nb.exceptions import CascadeError, OutputValidationError
+from cascade_nb.exceptions import CascadeError, NoAnswer, OutputValidationError
 from cascade_nb.notebook.magic import batches
 from cascade_nb.notebook.magic.cells import FailedCells, recent_cells
 from cascade_nb.notebook.magic.chats import Chats
@@ -41,10 +41,6 @@ _KEPT_IN_A_CHAT = (
 
 class RunStopped(CascadeError):
     """Raised after a stop, so that Run All halts."""
-
-
-class NoAnswer(CascadeError):
-    """Raised when a run ends without an answer, so that Run All halts."""
 
 
 class Workspace:
