@@ -13,7 +13,12 @@ from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ReplayMissError
 from cascade_nb.replay import why
 from cascade_nb.replay.access import StoreAccess
-from cascade_nb.replay.forms import pandas_in_use, under_other_pandas, with_tools_in_order
+from cascade_nb.replay.forms import (
+    in_earlier_words,
+    pandas_in_use,
+    under_other_pandas,
+    with_tools_in_order,
+)
 from cascade_nb.replay.outline import Outline, short, step_of
 from cascade_nb.replay.records import Record
 from cascade_nb.toolkits.python.description import without_unused_columns
@@ -42,9 +47,10 @@ class Lookup:
         return self._last[1]
 
     def forms(self, request: Request) -> list[Request]:
-        """The form that a new entry is keyed by, then the one that releases 0.1 and 0.2 used."""
+        """The form that a new entry is keyed by, then those that releases 0.1 and 0.2 used."""
         steady = self.steady(request)
-        return [request] if steady is request else [steady, request]
+        forms = [request] if steady is request else [steady, request]
+        return forms + in_earlier_words(request)
 
     async def find(self, provider: Provider, request: Request, emit: Emit) -> Found:
         identities = provider.identity, *provider.earlier_identities
