@@ -83,7 +83,8 @@ async def evaluate_async(
         budget: The most dollars that all of it may spend.
         replay: Where replies are stored, for agents that name no place. `False` turns it off.
         concurrency: How many cases run at a time.
-        sample: Run only this many evenly spaced cases.
+        sample: Run only this many cases. With no `seed` they are evenly spaced, and the scores
+            have no interval.
         seed: Make the sample a random one.
         retry_failed: Ask again for the cases whose stored replies failed.
         max_steps: The limit on rounds of calls for each case.
