@@ -9,8 +9,7 @@ from IPython.display import display
 from cascade_nb.api.agent import MAX_ITERATIONS, Agent, ToolExecutionConfig
 from cascade_nb.core.money import as_figure, from_dollars
 from cascade_nb.display.html import markup as ui
-from cascade_nb.display.html.export import hidden_in_export
-from cascade_nb.display.widgets.parts import FRAME, close_tree, view_bundle
+from cascade_nb.display.widgets.parts import FRAME, close_tree, stand_in_bundle, view_bundle
 from cascade_nb.exceptions import CascadeError
 from cascade_nb.models.config import PRESETS, ModelConfig, public_url
 from cascade_nb.models.custom import Model
@@ -22,12 +21,7 @@ from cascade_nb.notebook.magic.workspace import Workspace
 _BOX = {"width": "auto", "margin": "2px 14px 2px 0"}
 _ENDPOINT = ("api_base", "api_key_name", "price")
 _CONTROLLED = ("model", "max_iterations", "max_steps", "budget", "tools", "no_tools")
-# A notebook that is reopened has no widget, and Jupyter would show an error in its place.
-_TEXT_OR_WIDGET = (
-    "<style>.jp-OutputArea:has(.cascade-nb-panel) .cascade-nb-panel-text,"
-    ".jp-OutputArea:not(:has(.cascade-nb-panel)) "
-    ".jp-OutputArea-child:has(+ * .cascade-nb-panel-text){display:none}</style>"
-)
+_PANEL_CLASS = "cascade-nb-panel"
 
 
 class Panel:
@@ -56,7 +50,7 @@ class Panel:
         self._root = widgets.VBox(
             [self._model, self._iterations, self._budget, self._tools, self._status],
             layout=FRAME | {"max_width": "560px"},
-            _dom_classes=["cascade-nb-panel"],
+            _dom_classes=[_PANEL_CLASS],
         )
         display(view_bundle(self._root), raw=True)
         self._text_shown = self._text()
@@ -69,8 +63,7 @@ class Panel:
     def _text(self) -> dict[str, str]:
         text = f"Defaults: {_spelled(self._settings.defaults) or 'none'}."
         text += " Run this cell in Jupyter to use the panel."
-        html = f'<div class="cascade-nb-panel-text">{ui.surface(ui.muted(text))}</div>'
-        return {"text/html": hidden_in_export(_TEXT_OR_WIDGET) + html, "text/plain": text}
+        return stand_in_bundle(text, _PANEL_CLASS) | {"text/plain": text}
 
     def refresh(self, *_: object) -> None:
         if self._refreshing:

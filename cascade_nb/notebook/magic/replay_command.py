@@ -65,9 +65,11 @@ def _contents(entries: list[Entry]) -> str:
     kinds = Counter(entry.kind for entry in entries)
     models = sorted({str(entry.value["model"]) for entry in entries if entry.kind == "reply"})
     replies, results = kinds.pop("reply", 0), kinds.pop("tool", 0)
+    is_certified = kinds.pop("certified", 0)
     parts = [
         replies and f"{_replies(replies)} from {printable(', '.join(models))}",
         results and f"{counted(results, 'cached tool result')}, as the model saw them",
+        is_certified and "the labels and audits of --agree",
         kinds and f"{counted(kinds.total(), 'note')} of a failed or refused request",
     ]
     return "; ".join(str(part) for part in parts if part)
