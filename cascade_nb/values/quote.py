@@ -1,7 +1,6 @@
 """`Quote`: a field of an answer that is checked against what the model was given."""
 
 import dataclasses
-import html
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -12,7 +11,6 @@ from cascade_nb.core.context import current_context
 from cascade_nb.core.messages import Message, Request
 from cascade_nb.core.secrets import hide_secrets
 from cascade_nb.core.text import one_line, printable
-from cascade_nb.values.matching import find_quote
 
 SEARCH_TOOL = "search_documents"
 _CONTEXT_CHARS = 120
@@ -90,6 +88,8 @@ class Quote(str):
 
 
 def _shown(text: str) -> str:
+    import html
+
     # JupyterLab's typesetter pairs dollar signs only within one element.
     return html.escape(printable(text)).replace("$", "<span>$</span>")
 
@@ -128,6 +128,8 @@ class _Source(NamedTuple):
 
 
 def _checked(text: str) -> Quote:
+    from cascade_nb.values.matching import find_quote  # Its tables would slow every import.
+
     if (request := _answering.get()) is None:
         return Quote(text)
     for source, seen in _sources(request):
