@@ -20,17 +20,14 @@ from cascade_nb.values.template import fill
 Start = Callable[..., Awaitable[Any]]
 
 
-def check_batch_flags(options: Options) -> None:
-    """For every question, with or without `--map`."""
-    if "map" not in options:
-        for flag in TABLE_FLAGS:
-            if flag.name in options and not flag.lasting:
-                raise MagicError(f"{FLAGS[flag.name].spelling} needs --map DF.")
-    elif "chat" in options:
+def _check_flags(options: Options) -> None:
+    if "chat" in options:
         raise MagicError("--map runs each row by itself, so it cannot be part of a --chat.")
-    elif "raw" in options:
+    if "cells" in options:
+        raise MagicError("--map sends each row by itself, so it cannot take --cells.")
+    if "raw" in options:
         raise MagicError("--map fills {column} in the prompt, so it cannot be --raw.")
-    elif options.get("out") == options["map"].split(".")[0]:
+    if options.get("out") == options["map"].split(".")[0]:
         raise MagicError(
             f"--out would replace {options['out']!r}, the input, with the answers alone. "
             "Give another name. With --join, the result has the input's columns too."
@@ -42,7 +39,7 @@ def batch_start(
 ) -> Start:
     """What runs the batch, given `on_event`, `output` and `max_steps`."""
     options = dict(question.options)
-    check_batch_flags(options)  # `continue` may have added some.
+    _check_flags(options)
     _check_system(options, namespace, agent.max_result_chars)
     if len(question.typed) > 1 and not options.keys() & {"sample", "agree"}:
         options.pop("seed", None)  # `continue` has dropped the sample that it was for.
@@ -59,6 +56,8 @@ def batch_start(
             )
             raise MagicError(f"{FLAGS[name].spelling} {why}.")
         del given[name]
+    if "flatten" in given and "flatten" in question.typed[-1] and "output" not in options:
+        raise MagicError("--flatten spreads the fields of a typed answer, so it needs --output.")
     note = _note_on_sample(question, namespace.get(options.get("out", "")))
 
     async def run(on_event: Emit, **shared: Any) -> Any:

@@ -195,6 +195,30 @@ _SUPERSEDES = {
 }
 
 
+# On one line, one flag of each of these pairs would be ignored.
+_RIVALS = [
+    ("tools", "no_tools"),
+    ("max_iterations", "max_steps"),
+    ("trust", "step"),
+    ("model", "compare"),
+    ("fresh", "no_replay"),
+    ("fresh", "retry_failed"),
+]
+_NEEDS = {"trust": "python"} | {flag.name: "map" for flag in TABLE_FLAGS}
+
+
+def check_effects(typed: Options, options: Options) -> None:
+    """Refuse a typed flag that would be ignored. A default applies only where it can."""
+    given = [name for name in typed if name in options]
+    for name in given:
+        if (needed := _NEEDS.get(name, name)) not in options:
+            raise MagicError(f"{FLAGS[name].spelling} needs {FLAGS[needed].usage}.")
+    for pair in _RIVALS:
+        if set(pair) <= set(given):
+            one, other = (FLAGS[name].spelling for name in pair)
+            raise MagicError(f"{one} cannot go with {other}. Leave out one of them.")
+
+
 def merged(earlier: Options, later: Options) -> Options:
     """`later` laid over `earlier`. None and False take a flag away."""
     same = {name for name in ("model", "agent", "api_base") if later.get(name) == earlier.get(name)}

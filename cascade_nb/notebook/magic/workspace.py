@@ -21,7 +21,7 @@ from cascade_nb.exceptions import CascadeError, NoAnswer, OutputValidationError
 from cascade_nb.notebook.magic import batches
 from cascade_nb.notebook.magic.cells import FailedCells, recent_cells
 from cascade_nb.notebook.magic.chats import Chats
-from cascade_nb.notebook.magic.flags import MagicError, Options, merged
+from cascade_nb.notebook.magic.flags import MagicError, Options, check_effects, merged
 from cascade_nb.notebook.magic.mcp_servers import McpServers
 from cascade_nb.notebook.magic.passes import Passes, left_out_note
 from cascade_nb.notebook.magic.question import Question
@@ -84,10 +84,7 @@ class Workspace:
         if "result" in flags:
             raise MagicError("--result is for `%cascade fork STEP`.")
         question = replace(question, name=digest([prompt, flags])[:4])
-        batches.check_batch_flags(question.options)
-        if count := question.options.get("cells"):
-            if "map" in question.options:
-                raise MagicError("--map sends each row by itself, so it cannot take --cells.")
+        if (count := question.options.get("cells")) and "map" not in question.options:
             history = self.shell.history_manager.input_hist_raw
             question = replace(question, context=recent_cells(history, count))
         if "chat" not in question.options:
@@ -99,6 +96,7 @@ class Workspace:
     def prepare(self, question: Question) -> ViewedRun:
         """Everything is checked here, before any request."""
         options, namespace = question.options, ChainMap(question.local, self.shell.user_ns)
+        check_effects(question.typed[-1], options)
         resolver = Resolver(namespace, self.servers, self.store_path, question.hidden)
         agent = resolver.agent(options, question.asked_at)
         agent, prompt, notes = _filled(question, agent, namespace)
