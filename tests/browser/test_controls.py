@@ -132,12 +132,14 @@ def test_a_reload_leaves_no_wait_that_cannot_be_seen(lab, write, server, photogr
         photograph(notebook.page, "reopened")
 
 
-def test_the_view_shows_whose_step_is_whose(lab, write, server, photograph):
+def test_the_view_opens_for_a_question_and_shows_whose_it_is(lab, write, server, photograph):
+    gate = threading.Event()
+
     def script(asked):
         if asked.results:
             return f"Done: {len(asked.results)} result."
         if "masses" in asked.tools:
-            return Say(calls=[("masses", {}), ("pay", {"dollars": 1})])
+            return Say("Let me see.", [("masses", {}), ("pay", {"dollars": 1})], gate=gate)
         return calls(asked.tools[0], task="Weigh the penguins.")
 
     server.script = script
@@ -147,7 +149,11 @@ weigher = Agent("weigher", "Weighs.", tools=[masses, pay], model=model)
 warden = Agent("warden", "Runs the survey.", tools=[weigher], model=model)"""
     with lab.open(write(agents, "%cascade --tools warden --budget 1 Go."), height=1200) as notebook:
         notebook.run_all()
-        view = notebook.output(2)
+        view = notebook.page.locator(".jp-CodeCell").nth(2)
+        expect(notebook.button("Stop")).to_be_visible()
+        notebook.command("notebook:hide-all-cell-outputs")
+        expect(notebook.button("Stop")).to_be_hidden()
+        gate.set()
         expect(notebook.button("Approve")).to_be_enabled()
         expect(view.locator("blockquote blockquote")).to_contain_text("weigher · Step 1")
         photograph(view, "nested-live")
@@ -184,6 +190,10 @@ def test_the_panel_changes_the_next_run(lab, write, server, photograph):
         expect(panel).to_contain_text("Cells have spent $0.000")
         photograph(panel, "panel")
         notebook.wait_until_idle()
+        expect(panel.get_by_text("Run this cell in Jupyter")).to_be_hidden()
+        notebook.page.evaluate(f"() => {SESSION}.restartKernel()")
+        expect(panel.get_by_text("Run this cell in Jupyter")).to_be_visible()
+        expect(panel.get_by_label("Model")).to_be_hidden()
         notebook.save()
     assert [(one.model, one.tools) for one in server.asked] == [("b", ["chart", "masses"])] * 3
     with lab.open(notebook.path) as reopened:
