@@ -7,3 +7,8 @@ for (const table of document.querySelectorAll(".md-typeset table")) {
     if (names[cell.cellIndex]) cell.dataset.column = names[cell.cellIndex];
   }
 }
+
+// A narrow column or the end of a line would otherwise break a short name, or a flag at its hyphens.
+for (const code of document.querySelectorAll(".md-typeset :not(pre) > code")) {
+  if (code.textContent.length <= 20) code.style.whiteSpace = "nowrap";
+}

@@ -63,6 +63,7 @@ def test_search(site, browser):
         "@tool": "reference/tools.html",
         "max_tokens": "reference/names.html",
         "spreadsheet": "guide/",
+        "privacy": "guide/hosted-models.html",
     }
     with browser.new_context() as context:
         page = context.new_page()
