@@ -46,5 +46,5 @@ def split_texts(call: ToolCall) -> tuple[ToolCall, list[tuple[str, str]]]:
 
 
 def _is_code(call: ToolCall, text: str) -> bool:
-    """A single word, as in `country(code="NO")`, is not."""
+    """A single word, as in `country(code="NO")`, is not source code."""
     return call.name == "run_python" or len(text.split(maxsplit=1)) > 1

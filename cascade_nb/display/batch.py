@@ -18,7 +18,7 @@ _WORDS = {"budget": "over the budget", "max_seconds": "out of time", "stopped": 
 
 
 class BatchReport:
-    """It is fed events, from any thread."""
+    """What a view shows of a job. It is fed events, from any thread."""
 
     second_stop = "Cancel the rows in flight"
 

@@ -30,7 +30,7 @@ def portable(text: str) -> str:
 
 
 def as_text(text: str) -> str:
-    """Text that reads as it is written."""
+    """Escape text, so that Markdown shows it as it is written."""
     line = " ".join(printable(text).split("\n"))
 
     def escape(match: re.Match[str]) -> str:
@@ -51,7 +51,7 @@ def _fence(code: str, least: int) -> str:
 
 
 def _inert(code: str) -> str:
-    """Quarto expands a shortcode even in code, so a character of no width breaks it."""
+    """Break each shortcode with a zero-width character, since Quarto expands them even in code."""
     return printable(code).replace("{{<", "{\u2060{<")
 
 

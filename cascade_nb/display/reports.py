@@ -39,7 +39,7 @@ class RunReport:
             return [header, *self._log.panes()]
 
     def reason(self, result: RunResult) -> str | None:
-        """With no answer the cell raises an error that gives it, so it is left out that once."""
+        """Why the run ended. It is left out at first if the cell's error will say the same."""
         is_raised = not (result.content or self._has_been_shown)
         self._has_been_shown = True
         return None if is_raised else result.reason

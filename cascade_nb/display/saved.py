@@ -36,7 +36,7 @@ def show(outputs: Bundle | list[Bundle]) -> None:
 
 
 def bundle_of(result: RunResult) -> Bundle:
-    """All of it as one output."""
+    """The whole run as one output."""
     blocks, texts = _whole(result, Transcript(result.events), result.reason)
     return {"text/html": ui.surface(inline(blocks))} | texts
 
@@ -121,7 +121,7 @@ def _whole(result: RunResult, run: Transcript, reason: str | None) -> tuple[list
 
 
 def _steps(run: Transcript, has_answer: bool) -> list[Block]:
-    """The last step's text is the answer, which stands above. Half a stopped one stays here."""
+    """The steps, less the answer, which is shown above them. An unfinished answer stays in."""
     is_cascade = len(run.about.models) > 1
     steps = [
         _step_blocks(step, is_answer=has_answer and step is run.steps[-1] and not step.calls)

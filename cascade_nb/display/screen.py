@@ -10,9 +10,9 @@ class Screen:
         self._lines = [""]
         self._row = 0
         self._at_start = False
-        #: The characters that show.
+        #: The number of characters that show.
         self.size = 0
-        #: Something was written over.
+        #: Whether any text was overwritten.
         self.is_redrawn = False
 
     def write(self, text: str) -> None:

@@ -32,7 +32,7 @@ _STATUS_WORDS = {
 @dataclass
 class CallRow:
     call: ToolCall
-    #: As a traced number names it.
+    #: The call's number in the view, such as "2" or "2.1".
     number: str = ""
     started: float | None = None
     result: ToolResult | None = None
@@ -40,9 +40,9 @@ class CallRow:
     reworded: str | None = None
     #: What it printed and displayed, in order.
     outputs: list[Screen | Block] = field(default_factory=list)
-    #: Made when the call ends, since a later tool may change the value.
+    #: The value's display. It is made when the call ends, since a later tool may change the value.
     preview: list[Block] = field(default_factory=list)
-    #: Its finished row, which the live view makes as it goes, so that a stop need not.
+    #: The finished row's HTML. The live view renders it early, so that a stop is quick.
     blocks: list[Block] = field(default_factory=list)
     #: The runs of the agents inside it, by their ids.
     inner: dict[str, "Transcript"] = field(default_factory=dict)
@@ -88,14 +88,14 @@ class Step:
     model: str = ""
     replayed: bool = False
     text: list[str] = field(default_factory=list)
-    #: The reply is whole.
+    #: Whether the whole reply has come.
     replied: bool = False
     notes: list[str] = field(default_factory=list)
     #: Notes that depend on what the store holds, and so stay out of the plain text.
     asides: list[str] = field(default_factory=list)
     escalations: list[ev.Escalated] = field(default_factory=list)
     calls: dict[str, CallRow] = field(default_factory=dict)
-    #: What makes the JSON of its request, and of each attempt that left.
+    #: Functions that give the JSON of the request, and of each attempt that was sent.
     asked: Callable[[], bytes] | None = None
     sent: list[Callable[[], bytes]] = field(default_factory=list)
 
@@ -209,7 +209,7 @@ class Transcript:
 
 
 def with_writer(about: ev.RunStarted, replayed: ev.Replayed) -> ev.RunStarted:
-    """A stored reply may be the work of an earlier model than the one that would be asked now."""
+    """Add a caption if a replayed reply came from another model than the one asked now."""
     caption = f"replayed replies were written by {replayed.model}"
     if not replayed.model or replayed.model in about.models or caption in about.captions:
         return about
@@ -217,7 +217,7 @@ def with_writer(about: ev.RunStarted, replayed: ev.Replayed) -> ev.RunStarted:
 
 
 def _with_models_asked(about: ev.RunStarted, steps: list[Step]) -> ev.RunStarted:
-    """An arrow between two models would say that the run went from the one to the other."""
+    """Keep only the tiers that were asked, since "A → B" would say that the run escalated."""
     reached = {one.to_model for step in steps for one in step.escalations}
     asked = 1 + sum(model in reached for model in about.models[1:])
     if not (spared := about.models[asked:]):

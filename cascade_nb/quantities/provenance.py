@@ -52,7 +52,7 @@ class _Place(NamedTuple):
 
 
 class _Match(NamedTuple):
-    """The best sorts first."""
+    """A place that holds a number. The least doubtful match sorts first."""
 
     doubt: int
     changes: tuple[str, ...]

@@ -36,7 +36,7 @@ def parse(text: str) -> list[Token]:
 
 
 def whole_blocks(text: str) -> int:
-    """How much of a text that is still being written is blocks that will not change."""
+    """The length of the finished Markdown blocks at the start of a text that is streaming."""
     lines = text.split("\n")[:-1]
     tokens = _parser.parse(printable("\n".join(lines)))
     last = max((token.map[0] for token in tokens if token.map and not token.level), default=0)
@@ -60,7 +60,7 @@ def _marked(markup: str, verdict: Verdict, note: str) -> str:
 
 
 def _with_numbers_as_text(tokens: Sequence[Token]) -> Iterator[Token]:
-    """The export drops a list's `start`, so a list that code has split would count 1, 1, 1."""
+    """Write the numbers of lists as text, since the export drops `start` and would count from 1."""
     #: The next number of each list that is open, or None for one with bullets.
     counts: list[int | None] = []
     marker: list[Token] = []

@@ -25,7 +25,7 @@ _LENGTH = r"\d[\d.]*(?:px|pt|pc|mm|cm|in|em|ex)?"
 
 
 class Image(NamedTuple):
-    """It is saved as an output of its own, since an image inside HTML is lost in an export."""
+    """A picture. It is saved as its own output, since an export drops images inside HTML."""
 
     mime: str
     base64: str
@@ -48,7 +48,7 @@ def inline(blocks: Iterable[Block]) -> str:
 
 
 def svg_image(svg: str) -> Image:
-    """It is wrapped as an image on white, so that its scripts cannot run and black text shows."""
+    """Wrap an SVG as an image on white, so that its scripts cannot run and black text shows."""
     root = "".join(re.findall(r"<svg\b[^<>]*>", svg)[:1])
     if "xmlns=" not in root:  # A page needs no namespace, but an image does.
         svg = svg.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"', 1)
@@ -103,7 +103,7 @@ def image_of(figure: Any) -> Image:
 
 
 def close_figure(figure: Any) -> None:
-    """Or the next tool would draw over it, and the cell would show it again at its end."""
+    """An open figure would be drawn over by the next tool, and shown again after the cell."""
     if pyplot := sys.modules.get("matplotlib.pyplot"):
         pyplot.close(figure)
 

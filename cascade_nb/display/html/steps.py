@@ -75,7 +75,7 @@ def warnings_html(warnings: Iterable[str]) -> str:
 
 
 def sent_html(run: Transcript) -> str:
-    """What went with the question."""
+    """The context and the files that were sent with the question."""
     context = run.context and ui.details(ui.muted("What was sent"), ui.preformatted(run.context))
     files = thumbnails(run.about.files)
     return context + (files and _quiet_line("Sent with the question:") + files)

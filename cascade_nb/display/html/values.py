@@ -37,7 +37,7 @@ _SAFE_VALUES = {
 
 
 def value_blocks(value: Any, with_figures: bool) -> list[Block]:
-    """Empty where the text that the model saw says it all."""
+    """The value's tables and pictures. A value that is only text has none."""
     try:
         figures = pictures.figures_in(value)
         items = [value] if hasattr(type(value), "_repr_html_") else pictures.items_of(value)

@@ -200,7 +200,7 @@ class LiveView(View):
         return meaning is not None
 
     def on_other_message(self) -> None:
-        """It may come from a page that has taken the place of ours."""
+        """Check that the question still shows, since the message may come from a reloaded page."""
         if self._question and not self._doubted_at:
             self._doubted_at = time.monotonic()
 
@@ -221,7 +221,7 @@ class LiveView(View):
             raise NobodyToAsk
 
     async def _ask_with_buttons(self, call: ToolCall) -> object:
-        """None if the question cannot be seen."""
+        """The user's answer, or None if no page shows the question."""
         self._doubted_at = time.monotonic()
         self._question = question = _Question(question_html(call))
         answer = asyncio.wrap_future(question.answer)
