@@ -154,11 +154,15 @@ def _series_of(frame: Any) -> dict[Any, Any]:
 
 def _is_whole(series: Any) -> bool:
     """A gap turns whole numbers into floats, which they stay after `dropna()`."""
-    if not str(series.dtype).lower().startswith(("float", "double")):
+    if is_pandas := hasattr(series, "array"):
+        from pandas.api.types import infer_dtype
+
+        # A list of dicts gives columns of objects, so their values decide.
+        holds_floats = infer_dtype(getattr(series.dtype, "categories", series)) == "floating"
+    if not (holds_floats if is_pandas else series.dtype.is_float()):
         return False
     import numpy as np
 
-    is_pandas = hasattr(series, "array")
     values = series.to_numpy(float, na_value=np.nan) if is_pandas else series.to_numpy()
     numbers = values[~np.isnan(values)]
     return bool((np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all())

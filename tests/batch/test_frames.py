@@ -26,13 +26,22 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 FRAMES = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 
 
-@FRAMES
+@pytest.mark.parametrize(
+    "frame",
+    [
+        pd.DataFrame,
+        pl.DataFrame,
+        lambda columns: pd.DataFrame(columns).to_dict("records"),
+        lambda columns: pd.DataFrame(columns, dtype="category"),
+        lambda columns: pd.DataFrame(columns, dtype="double[pyarrow]").set_index("zip"),
+    ],
+)
 async def test_whole_numbers_are_sent_whole_with_a_gap_and_after_it_is_dropped(frame):
     rows = frame({"zip": [1067.0, None], "x": [2.0, 3.0], "y": [1.0, 0.5]})
     for some in (rows, rows[:1]):
         result = await ECHO.map(some, "{zip} {zip:05d} {x} {x:.3}")
-        assert result["output"][0] == "1067 01067 2 2.0"
-    assert (await ECHO.map(rows, "{y}"))["output"][0] == "1.0"
+        assert next(iter(result["output"])) == "1067 01067 2 2.0"
+    assert list((await ECHO.map(rows, "{y}"))["output"]) == ["1.0", "0.5"]
 
 
 @FRAMES
