@@ -1,9 +1,14 @@
-"""Every pair of the table flags, through the magic: each has an effect, or the line is refused."""
+"""Every pair of the magic's flags: each flag has an effect, or the line is refused.
+
+A flag has an effect if leaving it out changes the result, or what a run is given: its question,
+models, tools, limits or store. That runs obey these is tested with each of them.
+"""
 
 import asyncio
 import functools
 import itertools
 import json
+from collections import Counter
 from typing import Literal
 
 import pandas as pd
@@ -11,30 +16,42 @@ import pydantic
 import pytest
 from IPython.core.interactiveshell import InteractiveShell
 
-from cascade_nb import Agent, Model, Reply, ScriptedModel, WorkflowConfigurationError, tool
+from cascade_nb import Agent, IncompleteError, Reply, ScriptedModel, Usage, events, tool
+from cascade_nb.assembly import broadcast
+from cascade_nb.core.context import current_context
+from cascade_nb.exceptions import ProviderConfigurationError, WorkflowConfigurationError
+from cascade_nb.models.wire.http import HttpProvider
+from cascade_nb.notebook.magic.flags import FLAGS
 from cascade_nb.notebook.magic.magics import CascadeMagics
 from cascade_nb.notebook.magic.passes import Passes
 from cascade_nb.notebook.magic.table_flags import TABLE_FLAGS
-from cascade_nb.testing import call
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-VALUES = {
-    "concurrency": "1",
-    "sample": "3",
-    "seed": "1",
-    "repeats": "2",
-    "agree": "0.9",
-    "certainty": "0.8",
-    "truth": "gold",
-    "field": "inner.two",
-    "calls": "wanted",
-    "check": "fine",
-    "stubs": "fakes",
-    "after": "earlier",
-    "compare": "model,rival",
-    "prompts": "other",
+#: A value other than the default for each flag that takes one. A new flag fails until it has one.
+EXAMPLES = """
+    model=rival api_base={url}/other api_key_name=OTHER_KEY price=2,10 max_tokens=77 temperature=1
+    effort=low agent=helper system=Briefly tools=peek data=df docs=papers mode=legacy_eager budget=9
+    max_iterations=3 max_steps=4 max_tool_calls=50 max_seconds=500 max_result_chars=5000 chat=talk
+    cells=1 output=Closed out=got result=look=other map=df concurrency=1 sample=2 seed=1 repeats=2
+    agree=0.9 certainty=0.8 truth=gold field=inner.two calls=wanted check=fine stubs=fakes
+    after=earlier compare=usual,third prompts=other
+"""
+VALUES = dict(example.split("=", 1) for example in EXAMPLES.split())
+#: The flags without which a flag has nothing to act on.
+NEEDS = {flag.name: ["map"] for flag in TABLE_FLAGS if flag.name != "map"} | {
+    "trust": ["python"],
+    "seed": ["sample"],
+    "flatten": ["map", "output"],
+    "explode": ["map", "output"],
+    "agree": ["map", "output"],
+    "certainty": ["agree"],
+    "embed": ["agree"],
+    "field": ["truth", "output"],
+    "stubs": ["check"],
+    "after": ["check"],
+    "compare": ["check"],
+    "prompts": ["check"],
 }
-FLAGS = [flag.name for flag in TABLE_FLAGS if flag.name != "map"]
 
 
 class Inner(pydantic.BaseModel):
@@ -56,75 +73,142 @@ def look() -> str:
     return "real"
 
 
-def model_of(name, heard):
-    class Recording(Model):
-        label, version = name, "1"
+def peek() -> str:
+    """Peek."""
+    return "real"
 
-        async def complete(self, request, context):
-            heard.append(("sent", name, *(message.content for message in request.messages)))
-            await asyncio.sleep(0.002)
-            heard.append("answered")
-            if request.messages[-1].content.endswith("row 0"):
-                return Reply("No.", finish="refusal")
-            if request.messages[-1].role == "user":
-                return Reply(tool_calls=(call("look"),))
-            return Reply(json.dumps({"gold": "a", "inner": {"two": "b"}, "tags": ["x", "y"]}))
 
-    return Recording()
+def with_needs(*names):
+    return frozenset(names).union(*(with_needs(*NEEDS.get(name, ())) for name in names))
+
+
+def given_to_run(start):
+    context = current_context()
+    plan, store = context.plan, context.plan.store
+    return repr(
+        [
+            (start.prompt, start.budget and round(start.budget), start.max_tool_calls),
+            (bool(start.max_seconds), plan.max_iterations, plan.max_result_chars, plan.strict),
+            [getattr(one, "config", one.label) for one in plan.providers],
+            [
+                (name, one.approval is not False and not context.stepping)
+                for name, one in plan.tools.items()
+            ],
+            (
+                plan.system,
+                plan.eager,
+                plan.vision,
+                plan.stubs and list(plan.stubs),
+                bool(plan.output),
+            ),
+            (store and bool(store.oldest_accepted), context.stepping),
+        ]
+    )
+
+
+async def reply(self, request, context):
+    await asyncio.sleep(0)
+    if request.messages[-1].content.endswith("row 0"):
+        return Reply("No.", finish="refusal", usage=Usage(9, 9))
+    answer = {"gold": "a", "inner": {"two": "b"}, "tags": ["x", "y"]}
+    return Reply(json.dumps(answer), usage=Usage(9, 9))
 
 
 @pytest.fixture
-def observe(monkeypatch):
-    """What a line of flags sends and gives, or None if it is refused before any request."""
-    monkeypatch.setattr("cascade_nb.display.view.show", lambda outputs: None)
+def observe(monkeypatch, server, tmp_path, capsys):
+    """What a line of flags does, or None if it is refused before any request."""
     heard, earlier = [], Agent(model=ScriptedModel(["Hello."])).run_sync("Hi")
+
+    def hear(event):
+        if isinstance(event, events.RunStarted):
+            heard.append(given_to_run(event))
+        elif isinstance(event, events.RunFinished):
+            heard.append(None)
+
+    monkeypatch.setattr(broadcast, "observers", [hear])
+    monkeypatch.setattr(HttpProvider, "complete", reply)
+    monkeypatch.setattr("cascade_nb.display.view.show", lambda outputs: None)
+    monkeypatch.setattr("cascade_nb.operations.evaluate.exhibit.chart", lambda *trials: [])
+    monkeypatch.setattr("builtins.input", lambda prompt="": "y")
+    monkeypatch.setenv("OTHER_KEY", "sk-other-0123456789")
+    (tmp_path / "papers").mkdir()
+    (tmp_path / "papers" / "one.txt").write_text("One.")
     rows = {
-        "t": [f"row {n}" for n in range(5)],
+        "t": ["row 0", "row 1", "row 2"],
         "gold": "a",
-        "wanted": "look",
-        "earlier": [earlier] * 5,
+        "wanted": "none",
+        "earlier": [earlier] * 3,
     }
-    names = {"df": pd.DataFrame(rows), "look": look, "Closed": Closed, "Listed": Listed}
-    names |= {name: model_of(name, heard) for name in ("model", "rival")}
-    names |= {"fine": lambda row, result: True, "fakes": {"look": "fake"}, "other": "Other {t}"}
+    names = {
+        name: server.model(name=name, price=(0, 0), api_key=None)
+        for name in ("usual", "rival", "third")
+    }
+    names |= {"df": pd.DataFrame(rows), "t": "this", "url": server.url, "look": look, "peek": peek}
+    names |= {
+        "Closed": Closed,
+        "Listed": Listed,
+        "helper": Agent(model=names["third"], role="Aide", tools=[look]),
+    }
+    names |= {
+        "fine": lambda row, result: len(result.messages) == 2,
+        "fakes": {"look": "fake"},
+        "other": "Other {t}",
+    }
     shell = InteractiveShell(user_ns=names)
+    shell.history_manager.input_hist_raw.append("x = 1")
     magics = CascadeMagics(shell, Passes(shell))
+    magics.set_defaults({"model": "usual"})
 
     @functools.cache
     def observed(flags, output):
-        line = f"--map df --model model --tools look --output {output} --out got --quiet "
-        line += " ".join(f"--{name} {VALUES.get(name, '')}" for name in sorted(flags))
-        heard.clear()
-        try:
-            # Without the store, `--retry-failed` has nothing to do, so it gets a second run.
-            magics.cascade(f"{line} --fresh" * ("retry_failed" not in flags) or line, "Ask {t}")
-        except WorkflowConfigurationError:
-            assert not heard
-            return None
-        got = shell.user_ns["got"]
-        frame = got if isinstance(got, pd.DataFrame) else got.table
-        record = frame.attrs["cascade"]
-        certificate = [
-            one.get("certificate") for one in [record, *record.get("trials", {}).values()]
-        ]
-        sent = sorted(one for one in heard if one != "answered")
-        at_once = any(a != "answered" != b for a, b in itertools.pairwise(heard))
-        return frame.to_csv(), certificate, sent, at_once
+        values = VALUES | {"output": output}
+        line = " ".join(
+            f"{FLAGS[name].spelling} {values[name] if FLAGS[name].kind else ''}"
+            for name in sorted(flags)
+        )
+        # `--retry-failed` acts on what an earlier run stored.
+        for _ in range(1 + ("retry_failed" in flags)):
+            heard.clear()
+            magics.space.forget_runs()
+            shell.user_ns.pop("got", None)
+            capsys.readouterr()
+            try:
+                magics.cascade(line, "Ask {t}")
+            except (WorkflowConfigurationError, ProviderConfigurationError):
+                assert not heard
+                return None
+            except IncompleteError:
+                assert "strict" in flags
+        got = magics.space.last_outcome
+        frame = getattr(got, "table", got)
+        record = getattr(frame, "attrs", {}).get("cascade", {})
+        return (
+            Counter(heard),
+            any(a and b for a, b in itertools.pairwise(heard)),  # Runs went side by side.
+            frame.to_csv() if record else repr(got.output),
+            [one.get("certificate") for one in [record, *record.get("trials", {}).values()]],
+            (
+                "got" in shell.user_ns,
+                bool(capsys.readouterr().out),
+                bool(magics.space.chats._turns),
+            ),
+        )
 
     return observed
 
 
-@pytest.mark.parametrize("base", [(), ("truth",), ("agree",)])
-def test_each_flag_of_each_pair_has_an_effect_or_is_refused(observe, base):
-    accepted, idle = set(), []
-    for pair in itertools.combinations(sorted(set(FLAGS) - set(base)), 2):
-        flags = frozenset({*base, *pair})
-        output = "Listed" if "explode" in flags else "Closed"
-        if (both := observe(flags, output)) is not None:
-            accepted |= flags
-            # Stored replies send nothing, so beside `--retry-failed` only the frame can differ.
-            tested = ["retry_failed"] if "retry_failed" in pair else pair
+def test_each_flag_of_each_pair_has_an_effect_or_is_refused(observe):
+    accepted, idle = {}, []
+    for pair in itertools.combinations_with_replacement(FLAGS, 2):
+        for flags in {frozenset(pair), with_needs(*pair)}:
+            output = "Listed" if "explode" in flags else "Closed"
+            if (both := observe(flags, output)) is None:
+                continue
+            accepted |= dict.fromkeys(flags - accepted.keys(), (flags, output))
+            # A batch has no tools unless it is given some, so there `--no-tools` holds already.
+            tested = set(pair) - ({"no_tools"} if "map" in flags else set())
             idle += [(name, *flags) for name in tested if observe(flags - {name}, output) == both]
     assert idle == []
-    assert accepted >= {"sample", "seed", "concurrency", "retry_failed", *base}
-    assert base or accepted == set(FLAGS)
+    assert accepted.keys() == FLAGS.keys() - {"result"}  # Only `%cascade fork` takes that one.
+    # If the same line could differ from itself, every flag would seem to have an effect.
+    assert all(observe.__wrapped__(*line) == observe(*line) for line in accepted.values())
