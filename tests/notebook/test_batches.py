@@ -92,6 +92,7 @@ def test_stop_drains_and_a_later_question_does_not_hide_the_batch(notebook, serv
     notebook.read_until(cell, lambda m: "review 3" in str(m["content"]))
     wait_for(lambda: len(server.asked) == 6)
     notebook.click(stop)
+    notebook.click(stop)  # A double-click is one stop.
     notebook.read_until(cell, lambda m: "Stop again" in str(m["content"]))
     gate.set()
     assert "stopped after 6 of 23 rows" in notebook.finish(cell).text
