@@ -2,9 +2,8 @@
 
 import itertools
 import tempfile
+import time
 from contextlib import contextmanager
-
-import psutil
 
 from tests.benchmarks.iteration import ANSWER, ms_each
 from tests.benchmarks.loopback import loopback
@@ -37,24 +36,26 @@ def floor(kernel, url, iterations):
 
 def cpu_seconds(kernel, run, url, iterations):
     """Read from outside, since a cell that asks the time would add to both sides of the ratio."""
-    process = psutil.Process(int(kernel.value("os.getpid()")))
-    before = process.cpu_times()
+    # This is Linux's CPU clock of that process. psutil's counts in hundredths of a second.
+    clock = ~int(kernel.value("os.getpid()")) << 3 | 2
+    before = time.clock_gettime(clock)
     run(kernel, url, iterations)
-    after = process.cpu_times()
-    return after.user + after.system - before.user - before.system
+    return time.clock_gettime(clock) - before
 
 
 def compare(kernel, released, url, iterations):
-    kernel.run(f"floor_{iterations} = iteration.floor({url!r}, {iterations})")
-    contenders = (kernel, floor), (kernel, cascade), (released, cascade)
+    """The floor runs in both kernels, so that each has the same garbage to collect."""
+    for one in (kernel, released):
+        one.run(f"floor_{iterations} = iteration.floor({url!r}, {iterations})")
+    contenders = list(itertools.product((kernel, released), (floor, cascade)))
     turns = [
         [cpu_seconds(*one, url, iterations) for one in contenders]
         for _ in range(1 + SIZES[iterations])
     ]
-    bare, ours, old = ms_each(turns, iterations)
+    bare, ours, old_bare, old = ms_each(turns, iterations)
     print(
         f"{iterations} iterations in a cell, ms each: floor {bare:.2f}, %%cascade {ours:.2f}, "
-        f"release_0_2 {old:.2f}"
+        f"release_0_2 {old:.2f} beside a floor of {old_bare:.2f}"
     )
     judge("%%cascade / release_0_2", ours / old, most=1)
     if iterations >= 20:
