@@ -32,7 +32,7 @@ from cascade_nb.exceptions import (
 from cascade_nb.layers.approval import APPROVE_REST
 from cascade_nb.models.config import ModelConfig
 from cascade_nb.models.custom import Model
-from cascade_nb.replay.access import Replay
+from cascade_nb.replay.settings import Replay
 from cascade_nb.testing import ScriptedModel
 from cascade_nb.tools.definition import Tool, ToolConfig, tool
 from cascade_nb.values.quote import Quote

@@ -24,9 +24,9 @@ from cascade_nb.core.messages import Reply
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.result import RunResult
 from cascade_nb.core.text import suggestion
-from cascade_nb.layers.typed import OutputType
+from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.models.registry import ModelLike, provider_for
-from cascade_nb.replay.access import Replay, StoreAccess
+from cascade_nb.replay.settings import Replay
 from cascade_nb.tools.definition import Tool, ToolLike, as_tools
 from cascade_nb.values.prompt import Prompt
 from cascade_nb.values.render import DEFAULT_LIMIT
@@ -57,11 +57,11 @@ class ToolExecutionConfig:
     max_iterations: int = 5
 
     def __post_init__(self) -> None:
-        require(
-            self.mode in MODES,
-            f"Unknown mode {self.mode!r}.{suggestion(str(self.mode), MODES)} "
-            f"Use {' or '.join(MODES)}.",
-        )
+        if self.mode not in MODES:
+            raise WorkflowConfigurationError(
+                f"Unknown mode {self.mode!r}.{suggestion(str(self.mode), MODES)} "
+                f"Use {' or '.join(MODES)}."
+            )
         hint = " For a longer run, use max_steps."
         require_count("max_iterations", self.max_iterations, 1, MAX_ITERATIONS, hint)
 
@@ -225,6 +225,15 @@ class Agent(MapsRows):
         self._check_mode(offered)
         if max_steps is not None:
             require_count("max_steps", max_steps, 1, MAX_STEPS)
+        output_type = store = None
+        if output is not None and output is not str:
+            from cascade_nb.layers.typed import OutputType
+
+            output_type = OutputType(output)
+        if self.replay:
+            from cascade_nb.replay.access import StoreAccess
+
+            store = StoreAccess.open(self.replay)
         plan = RunPlan(
             providers=self._providers(),
             system="\n\n".join(
@@ -235,8 +244,8 @@ class Agent(MapsRows):
             eager=self.tool_execution.mode == "legacy_eager",
             max_iterations=int(max_steps or self.tool_execution.max_iterations),
             max_result_chars=self.max_result_chars,
-            output=None if output is None or output is str else OutputType(output),
-            store=StoreAccess.open(self.replay),
+            output=output_type,
+            store=store,
             approve=self.approve,
             accept=self.accept,
             min_confidence=self.min_confidence,

@@ -20,7 +20,7 @@ from cascade_nb.operations import certify
 from cascade_nb.operations.evaluate.checks import JUDGING, Check, Judge, Judgement, checked_stubs
 from cascade_nb.operations.evaluate.evaluation import Evaluation
 from cascade_nb.operations.evaluate.testing import Testing
-from cascade_nb.replay.access import Replay
+from cascade_nb.replay.settings import Replay
 from cascade_nb.toolkits import extras
 from cascade_nb.tools.definition import Tool
 

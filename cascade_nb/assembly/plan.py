@@ -3,15 +3,17 @@
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor as Pool
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cascade_nb.core.context import Approver
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.core.protocols import Provider
 from cascade_nb.exceptions import ProviderConfigurationError
-from cascade_nb.layers.typed import OutputType
-from cascade_nb.replay.access import StoreAccess
 from cascade_nb.tools.definition import Tool
+
+if TYPE_CHECKING:
+    from cascade_nb.layers.typed import OutputType
+    from cascade_nb.replay.access import StoreAccess
 
 
 @dataclass(frozen=True)
@@ -23,8 +25,8 @@ class RunPlan:
     eager: bool
     max_iterations: int
     max_result_chars: int
-    output: OutputType | None
-    store: StoreAccess | None
+    output: "OutputType | None"
+    store: "StoreAccess | None"
     approve: Approver | Literal["later"] | None
     accept: Callable[[Reply], object] | None
     min_confidence: float | None

@@ -103,7 +103,7 @@ async def perform_run(
         error.partial = result  # type: ignore[attr-defined]
         raise
     finally:
-        account.release()
+        account.close()
         release_threads(context.run_id, around)
         if around.calling and result:
             report_to_caller(around.calling, plan.agent_name, result)

@@ -11,13 +11,11 @@ from cascade_nb.budget.metering import Budgeted
 from cascade_nb.core.context import current_context
 from cascade_nb.core.protocols import Executor, Responder
 from cascade_nb.layers.approval import Approved, deny_in_test
-from cascade_nb.layers.described import Described
 from cascade_nb.layers.retry import Retrying
-from cascade_nb.layers.typed import Typed
 from cascade_nb.layers.validation import Validated, read_call_in_time
 from cascade_nb.layers.window import Windowed
 from cascade_nb.layers.written_calls import WrittenCalls
-from cascade_nb.replay.access import live_requests_are_forbidden
+from cascade_nb.replay.settings import live_requests_are_forbidden
 from cascade_nb.replay.unstored import NoReplay
 from cascade_nb.tools.definition import Tool
 from cascade_nb.tools.runner import Runner
@@ -36,12 +34,18 @@ def model_stack(plan: RunPlan, account: Account) -> tuple[Responder, Budgeted]:
     for number, budget in enumerate(budgets):
         model = replay.around_tier(_live(plan, budget, budget is budgets[-1]), number, budget)
         if has_view or budget.provider.rewords:
+            from cascade_nb.layers.described import Described
+
             model = Described(model, budget.provider)
         models.append(WrittenCalls(model) if plan.tools and not plan.eager else model)
     model = replay.around_cascade(_cascade(plan, models)) if len(models) > 1 else models[0]
     if account.ledgers and plan.tools:
         model = WrapUpWhenCut(model, account)
-    return Typed(model, plan.output) if plan.output else model, budgets[0]
+    if plan.output:
+        from cascade_nb.layers.typed import Typed
+
+        model = Typed(model, plan.output)
+    return model, budgets[0]
 
 
 def _replay(plan: RunPlan, account: Account) -> NoReplay:

@@ -79,6 +79,9 @@ class Ledger:
     def command(self, dollars: str) -> str:
         return self.raise_with.format(dollars=dollars)
 
+    def refresh(self) -> None:
+        """Catch up with other processes, if it is shared with any."""
+
     def set_to(self, budget: int) -> None:
         """Change the limit, and keep the count."""
         with lock:
@@ -102,6 +105,9 @@ class Tab(Protocol):
 
     def settle(self, held: int, charged: Charged | None = None) -> None:
         """Replace the reservation by the charge, if there is one. It never waits for a lock."""
+
+    def close(self) -> None:
+        """The run has ended."""
 
 
 class Plan(NamedTuple):
@@ -185,6 +191,11 @@ class Account:
     def release(self) -> None:
         if self._reserved or self._held:
             self._settle(0)
+
+    def close(self) -> None:
+        self.release()
+        if self._tab:
+            self._tab.close()
 
     def hold(self, money: int) -> None:
         """Hold this much for a wrap-up, or as much of it as is free."""

@@ -14,6 +14,7 @@ import secrets
 import threading
 import time
 import unicodedata
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from contextlib import suppress
@@ -38,6 +39,7 @@ from cascade_nb.core.events import Charged
 from cascade_nb.core.money import PER_DOLLAR, format_money
 from cascade_nb.core.text import suggestion
 from cascade_nb.exceptions import WorkflowConfigurationError
+from cascade_nb.runtime.threads import OwnThread
 
 #: SQLite's integers end at about nine million dollars.
 LARGEST = 10**6 * PER_DOLLAR
@@ -48,6 +50,8 @@ PATIENCE_SECONDS = 120
 _FRESH_SECONDS, _REFRESH_WAIT_SECONDS, _RETRY_SECONDS = 0.05, 0.5, 5.0
 #: A file whose last transaction took longer, as on a network folder, is left to its thread.
 _QUICK_SECONDS = 0.003
+#: While runs are under way with no named budget, charges this close share a transaction.
+_GATHER_SECONDS = 0.2
 _NAME_PART = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff\"`,{}\\]+")
 T = TypeVar("T")
 
@@ -83,6 +87,9 @@ class NamedLedger(Ledger):
             )
         per = f', per="{self.per}"' if self.per else ""
         return f'cascade_nb.run(budget={dollars}, name="{self.key}"{per})'
+
+    def refresh(self) -> None:
+        self.book.refresh(wait=True)
 
     def open(self, money: int | None, per: str | None) -> None:
         """Set the limit in the file, or with no `money`, check that it has one."""
@@ -145,11 +152,14 @@ class Book:
 
     def _start(self) -> None:
         self._file = SpendFile(self.path)
-        self._thread = futures.ThreadPoolExecutor(1, thread_name_prefix="cascade-spend")
+        self._thread = OwnThread("cascade-spend")
         self._queue: list[_Entry | _Question] = []
         self._next_flush: futures.Future[None] | None = None
         self._asked_at = self._failed_at = self._swept_at = -float("inf")
         self._warned, self._is_quick = "", False
+        self._open_tabs: weakref.WeakSet[RunTab] = weakref.WeakSet()
+        self._is_wanted = threading.Event()
+        self._written_at = -float("inf")
 
     def _pause(self) -> None:
         """A child that is forked in the middle of a transaction would inherit its locks."""
@@ -185,7 +195,7 @@ class Book:
             self._queue.append(entry)
             if not entry.reservation:
                 if time.monotonic() > self._failed_at + _RETRY_SECONDS:
-                    self._schedule()
+                    self._schedule(may_gather=not self.ledgers)
             elif any(ledger.reserved for ledger in self.ledgers.values()):
                 # Among many requests, the next reservation's transaction will take it along.
                 asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._flush_if_queued, entry)
@@ -201,7 +211,10 @@ class Book:
             with self._in_file, self._file.transaction(writes=False):
                 return job(self._file)
 
-        return self._thread.submit(after_writes).result()
+        with lock:
+            self._is_wanted.set()
+            answer = self._thread.submit(after_writes)
+        return answer.result()
 
     def charges(self, since: float) -> list[Charge]:
         """Those in the file, and those of this process that could not be written to it."""
@@ -231,12 +244,30 @@ class Book:
         if wait and flush:
             futures.wait([flush], _REFRESH_WAIT_SECONDS)
 
-    def _schedule(self) -> futures.Future[None] | None:
+    def note_open(self, tab: "RunTab") -> None:
+        with lock:
+            self._open_tabs.add(tab)
+
+    def note_closed(self, tab: "RunTab") -> None:
+        with lock:
+            self._open_tabs.discard(tab)
+            if not self._open_tabs:
+                self._is_wanted.set()
+
+    def _schedule(self, may_gather: bool = False) -> futures.Future[None] | None:
         self._asked_at = time.monotonic()
         if self._next_flush is None:
+            self._is_wanted = threading.Event()
             with suppress(RuntimeError):  # Python is shutting down, and `_write_the_rest` follows.
-                self._next_flush = self._thread.submit(self._flush)
+                self._next_flush = self._thread.submit(self._flush_when_due, self._is_wanted)
+        if not may_gather:
+            self._is_wanted.set()
         return self._next_flush
+
+    def _flush_when_due(self, is_wanted: threading.Event) -> None:
+        is_wanted.wait(self._written_at + _GATHER_SECONDS - time.monotonic())
+        self._flush()
+        self._written_at = time.monotonic()
 
     def _flush_if_queued(self, entry: _Entry) -> None:
         with lock:
@@ -350,6 +381,10 @@ class RunTab:
         self._budget = ", ".join(sorted(names - implied))
         self._run = _new_id()
         self._charge_id: str | None = None
+        book.note_open(self)
+
+    def close(self) -> None:
+        self._book.note_closed(self)
 
     def refresh(self, wait: bool) -> None:
         if self._joined:
@@ -443,11 +478,8 @@ def ledgers_named(name: str) -> tuple[NamedLedger, ...]:
 def open_tab(joined: Sequence[NamedLedger]) -> RunTab | None:
     try:
         books = {ledger.book for ledger in joined} or {current_book()}
-    except (
-        OSError,
-        RuntimeError,
-    ):  # The working or the home folder is gone, and no limit needs it.
-        return None
+    except (OSError, RuntimeError):
+        return None  # The working or the home folder is gone, and no limit needs it.
     require(
         len(books) == 1,
         "The named budgets around this run are in different spend files. Keep one, by setting "

@@ -3,11 +3,10 @@
 import time
 from collections import Counter, deque
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cascade_nb.budget.cap import Allowance
 from cascade_nb.budget.ledger import Account, Ledger, lock
-from cascade_nb.budget.named import NamedLedger, ledgers_named, open_tab
 from cascade_nb.core import events as ev
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.checks import is_number, require
@@ -24,6 +23,9 @@ from cascade_nb.core.result import Totals
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.runtime.clock import Countdown
 from cascade_nb.runtime.threads import follow_threads
+
+if TYPE_CHECKING:  # The spend file is imported on first use.
+    from cascade_nb.budget.named import NamedLedger
 
 TRACE_LENGTH = 10_000
 _DECISIONS = (
@@ -217,6 +219,8 @@ def run(
         'per= goes with a limit and a name, as in run(budget=20, name="thesis", per="month").',
     )
     if name is not None:
+        from cascade_nb.budget.named import ledgers_named
+
         session.named = ledgers_named(name)
         session.named[0].open(None if budget is None else from_dollars(budget), per)
         session.ledger = None
@@ -227,8 +231,7 @@ def ledgers_of(sessions: Iterable[Session]) -> list[Ledger]:
     """Every budget of these sessions, once each and up to date."""
     ledgers = list(dict.fromkeys(ledger for session in sessions for ledger in session.ledgers))
     for ledger in ledgers:
-        if isinstance(ledger, NamedLedger):
-            ledger.book.refresh(wait=True)
+        ledger.refresh()
     return ledgers
 
 
@@ -236,11 +239,12 @@ def open_account(context: RunContext, has_store: bool) -> Account:
     """The account of a run that starts in this context."""
     sessions = context.sessions
     joined = [session.named[0] for session in sessions if session.named]
-    is_recorded = joined or has_store or any(session.records_spend for session in sessions)
-    may_wait_for_holds = not (context.parents or context.from_stray_thread)
-    return Account(
-        ledgers_of(sessions), may_wait_for_holds, open_tab(joined) if is_recorded else None
-    )
+    ledgers, tab = ledgers_of(sessions), None
+    if joined or has_store or any(session.records_spend for session in sessions):
+        from cascade_nb.budget.named import open_tab
+
+        tab = open_tab(joined)
+    return Account(ledgers, not (context.parents or context.from_stray_thread), tab)
 
 
 def under_all_sessions(context: RunContext) -> RunContext:

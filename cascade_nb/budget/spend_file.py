@@ -271,6 +271,7 @@ class SpendFile:
         # Waiting for the disk would add tens of milliseconds to a request. A write that the
         # system has taken survives the death of the process, though not a power cut.
         self._connection.execute("PRAGMA synchronous = OFF")
+        self._connection.execute("PRAGMA cache_size = 32")  # Charges are seldom read again.
         self._inode = self.path.stat().st_ino
         return self._connection
 

@@ -13,6 +13,7 @@ from cascade_nb.core.text import compact_json, one_line, unfenced
 
 MAX_ARGUMENT_DEPTH = 32
 _NEVER_BEGAN = "The run was stopped before this call began."
+_finite_json = json.JSONEncoder(allow_nan=False, default=repr).encode
 TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 # "invalid" is the model's own mistake; "capped" is a call over max_tool_calls.
@@ -89,7 +90,7 @@ def _read_arguments(raw: object) -> dict[str, Any]:
     too_deep = ValueError(f"The arguments are nested more than {MAX_ARGUMENT_DEPTH} levels deep")
     try:
         value = json.loads(unfenced(raw) or "null") if isinstance(raw, str) else raw
-        json.dumps(value, allow_nan=False, default=repr)
+        _finite_json(value)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:

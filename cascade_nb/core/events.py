@@ -23,6 +23,8 @@ def _event(kind: type[T]) -> type[T]:
 
 @_event
 class Event:
+    """Something that happened in a run."""
+
     #: Transient events reach listeners, but are not kept in `RunResult.events`.
     transient = False
 
@@ -64,6 +66,8 @@ Emit = Callable[[Event], None]
 
 @_event
 class RunStarted(Event):
+    """A run began, with these models, tools and limits."""
+
     run_id: str = field()
     models: tuple[str, ...]
     tools: tuple[str, ...]
@@ -128,6 +132,8 @@ class BodySent(Event):
 
 @_event
 class TextDelta(Event):
+    """A piece of a reply's text arrived."""
+
     transient = True
     text: str
 
@@ -193,6 +199,8 @@ class Replayed(Event):
 
 @_event
 class Escalated(Event):
+    """A cascade went on to a dearer model."""
+
     model: str
     to_model: str
     reason: str
@@ -223,6 +231,8 @@ class Notice(Event):
 
 @_event
 class ToolStarted(Event):
+    """A tool began to run."""
+
     call: ToolCall
 
 
@@ -251,11 +261,15 @@ class ResultReworded(Event):
 
 @_event
 class ToolFinished(Event):
+    """A call got its result, whether or not the tool ran."""
+
     result: ToolResult
 
 
 @_event
 class RunFinished(Event):
+    """A run ended."""
+
     status: Status
     reason: str | None
 
@@ -271,6 +285,8 @@ class BatchStarted(Event):
 
 @_event
 class RowFinished(Event):
+    """A row of a batch ended."""
+
     position: int
     status: str
     answered: bool

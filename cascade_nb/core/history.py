@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter, indexOf
 from typing import NamedTuple
 
 from cascade_nb.core.calls import ToolCall
@@ -35,7 +36,7 @@ class Round(NamedTuple):
 
 def start_of_turn(messages: Sequence[Message]) -> int:
     """The position of the latest question."""
-    return next(n for n in reversed(range(len(messages))) if messages[n].role == "user")
+    return len(messages) - 1 - indexOf(map(attrgetter("role"), reversed(messages)), "user")
 
 
 def rounds_of_turn(messages: Sequence[Message]) -> list[Round]:

@@ -6,6 +6,7 @@ A key starts from what release 0.1 put in it. Whatever was added since joins onl
 import functools
 import hashlib
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from cascade_nb.core.text import compact_json, digest
@@ -22,6 +23,10 @@ def key_of(*released: Any, **added: Any) -> str:
     """An added part is unset when it is None."""
     is_set = {name: value for name, value in added.items() if value is not None}
     return digest([*released, is_set] if is_set else released)
+
+
+#: For the keys that a step needs both to look for its reply and to store it.
+_recent_key_of = functools.lru_cache(maxsize=128)(key_of)
 
 
 def tool_key(tool: "ToolSpec") -> str:
@@ -61,13 +66,18 @@ def _head_key(system: str, tools: tuple[str, ...], schema: str | None) -> str:
 def request_key(request: "Request") -> str:
     """Of what determines the reply, apart from the model and its settings."""
     released = request.head, request.tools_forbidden, bool(request.wrap_up), request.logprobs
-    flags = key_of(*released, draw=request.draw or None)
-    history = "".join([message.digest for message in request.messages])
+    flags = _flags_key(released, request.draw)
+    history = "".join(map(attrgetter("digest"), request.messages))
     return hashlib.sha256((flags + history).encode()).hexdigest()
 
 
+@functools.lru_cache(maxsize=16)
+def _flags_key(released: tuple[object, ...], draw: int) -> str:
+    return key_of(*released, draw=draw or None)
+
+
 def reply_key(identity: str, request: "Request") -> str:
-    return key_of(identity, request.digest)
+    return _recent_key_of(identity, request.digest)
 
 
 def escalation_key(identities: Sequence[str], identity: str, request: "Request") -> str:
@@ -82,7 +92,7 @@ def refusal_key(identity: str, request: "Request") -> str:
 
 def step_key(question: "Message", messages_since: int, draw: int) -> str:
     """Shared by the requests at one step of one question, whatever the model, tools or results."""
-    return key_of("step", question.digest, messages_since, draw)
+    return _recent_key_of("step", question.digest, messages_since, draw)
 
 
 def tool_result_key(

@@ -7,7 +7,6 @@ address or a connection string, only the secret part is hidden.
 
 import base64
 import functools
-import html
 import json
 import os
 import re
@@ -25,33 +24,30 @@ _UNMISTAKABLE = 12
 _FRAGMENT = 20
 _MOST_NOTED = 200
 
-_SAYS_PASSWORD = re.compile(
-    r"(secret|pass(word|wd|phrase)?|(?<!^)(?<!old)pwd|(^|_)pw)s?(_?(key|\d+))?$"
-)
-_SAYS_KEY = re.compile(
-    r"(key|token|secret|password|credential|auth|authorization|cookie)s?(_|\d|$)"
-)
-_SAYS_PUBLIC = re.compile(
+# These patterns are compiled on use. Each variable is judged only once.
+_SAYS_PASSWORD = r"(secret|pass(word|wd|phrase)?|(?<!^)(?<!old)pwd|(^|_)pw)s?(_?(key|\d+))?$"
+_SAYS_KEY = r"(key|token|secret|password|credential|auth|authorization|cookie)s?(_|\d|$)"
+_SAYS_PUBLIC = (
     r"(^|_)(sha\d*|commit|(?<!api_)hash|digest|rev|revision|version|(host|user)?name|host|user|model"
     r"|bucket|region|file|path|dir|type|method|mode|prefix|column|field|(?<!app_)(?<!key_)(?<!secret_)id)$"
 )
 #: These keys find data. One holds a secret only if it looks random, as Azure's primary keys do.
-_SAYS_DATA_KEY = re.compile(
+_SAYS_DATA_KEY = (
     r"(^|_)(primary|foreign|sort|join|merge|group|partition|index|row|lookup|cache)_?keys?$"
     r"|keys?_(date|time|columns|fields)$"
 )
-_PATH = re.compile(r"(~|\.{1,2})[/\\]|[A-Za-z]:[/\\]|/[\w.@ -]+([/:]|$)")
-_PLAIN_WORDS = re.compile(r"[A-Za-z][a-z]*([_ ]?[A-Z]?[a-z]+){0,2}|[A-Z_]+|[\d.,-]+")
-_MAY_NAME_SOMETHING = re.compile(r"(?<!api)(?<!access)(?<!secret)_key$|credentials$")
-_IDENTIFIER = re.compile(r"[a-z]{1,12}([_.]([a-z]{1,12}|\d{1,4})){1,4}")
-_PASSWORD_IN_ADDRESS = re.compile(r"://[^/\s:@]*:([^\s/]+)@")
-_SETTING = re.compile(r"""(?<![\w-])([\w-]+)(?:=|": *")([^\s;&,"']+)""")
+_PATH = r"(~|\.{1,2})[/\\]|[A-Za-z]:[/\\]|/[\w.@ -]+([/:]|$)"
+_PLAIN_WORDS = r"[A-Za-z][a-z]*([_ ]?[A-Z]?[a-z]+){0,2}|[A-Z_]+|[\d.,-]+"
+_MAY_NAME_SOMETHING = r"(?<!api)(?<!access)(?<!secret)_key$|credentials$"
+_IDENTIFIER = r"[a-z]{1,12}([_.]([a-z]{1,12}|\d{1,4})){1,4}"
+_PASSWORD_IN_ADDRESS = r"://[^/\s:@]*:([^\s/]+)@"
+_SETTING = r"""(?<![\w-])([\w-]+)(?:=|": *")([^\s;&,"']+)"""
 #: Default passwords and short numbers also occur in data, so they are hidden only as passwords.
-_EVERYDAY = re.compile(
+_EVERYDAY = (
     r"(?i)password|secret|postgres|mariadb|airflow|example|default|(en|dis)abled|required|\d{,9}"
 )
-_TOKEN = re.compile(r"[\w+~-]{16,}", re.ASCII)
-_CHANGE_OF_KIND = re.compile(r"(?=[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z])")
+_TOKEN = r"(?a)[\w+~-]{16,}"
+_CHANGE_OF_KIND = r"(?=[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z])"
 
 
 class _Secret(NamedTuple):
@@ -64,6 +60,12 @@ class _Secret(NamedTuple):
     encoded: tuple[str, ...]
     is_random: bool
 
+    @property
+    def traces(self) -> tuple[str, ...]:
+        """Any text that it would be hidden in has one of these, also when it is written as JSON."""
+        ends = (self.value[:_FRAGMENT], self.value[-_FRAGMENT:]) if self.is_random else ()
+        return self.core, *self.encoded, *ends
+
 
 _noted: dict[tuple[str, str], None] = {}
 _known: tuple[dict[Any, Any] | None, list[_Secret]] = None, []
@@ -74,9 +76,11 @@ def hide_secrets(text: str) -> str:
 
     Call it before cutting a text, since half of a secret may not be recognised.
     """
-    if len(text) < _SHORTEST:
-        return text
-    given, secrets = text, _secrets()
+    return text if len(text) < _SHORTEST else _without(_secrets(), text)
+
+
+def _without(secrets: list[_Secret], text: str) -> str:
+    given = text
     for secret in secrets:
         if secret.core in text:
             text = secret.pattern.sub(rf"\g<1>{HIDDEN}", text)
@@ -93,13 +97,26 @@ def hide_secrets(text: str) -> str:
 
 def hide_secrets_in(value: Any) -> Any:
     """A copy of JSON-like data with the secrets hidden in all of its text."""
+    return _all_without(_secrets(), value)
+
+
+def _all_without(secrets: list[_Secret], value: Any) -> Any:
     if isinstance(value, str):
-        return hide_secrets(value)
+        return _without(secrets, value) if secrets and len(value) >= _SHORTEST else value
     if isinstance(value, dict):
-        return {hide_secrets_in(key): hide_secrets_in(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(hide_secrets_in, value))
+        return {_all_without(secrets, k): _all_without(secrets, v) for k, v in value.items()}
+    if isinstance(value, (list, tuple)):
+        items = [_all_without(secrets, item) for item in value]
+        return items if isinstance(value, list) else tuple(items)
     return value
+
+
+def json_without_secrets(value: Any) -> str:
+    """The JSON of `hide_secrets_in(value)`. Most values hold none, which one search shows."""
+    text, secrets = json.dumps(value), _secrets()
+    if any(trace in text for secret in secrets for trace in secret.traces):
+        return json.dumps(_all_without(secrets, value))
+    return text
 
 
 def hide_secrets_in_error(error: BaseException) -> None:
@@ -160,30 +177,34 @@ def _secrets_of(name: str, value: str) -> tuple[str, ...]:
 
 
 def _candidates(name: str, value: str) -> Iterator[str]:
-    for password in _PASSWORD_IN_ADDRESS.findall(value):
+    for password in re.findall(_PASSWORD_IN_ADDRESS, value):
         yield unquote(password)
-    for inner_name, inner_value in _SETTING.findall(value):
+    for inner_name, inner_value in re.findall(_SETTING, value):
         inner_name = "password" if inner_name.lower() == "pwd" else inner_name
         yield from _secrets_of(inner_name, unquote(inner_value))
-    says_secret = _SAYS_KEY.search(name) or _SAYS_PASSWORD.search(name)
+    says_secret = re.search(_SAYS_KEY, name) or re.search(_SAYS_PASSWORD, name)
     # A key in base64 may begin with a slash.
     may_be_key = value.startswith("/") and (says_secret or _looks_random(value))
-    is_path = _PATH.match(value) and (not may_be_key or os.path.exists(value))
-    if is_path or _SAYS_PUBLIC.search(name):
+    is_path = re.match(_PATH, value) and (not may_be_key or os.path.exists(value))
+    if is_path or re.search(_SAYS_PUBLIC, name):
         return
     if "://" in value:  # The host is no secret, but a user's name or a webhook's path may be.
-        yield from filter(_looks_random, _TOKEN.findall(re.sub(r"(://|@)[^/@]*(/|$)", " ", value)))
+        yield from filter(
+            _looks_random, re.findall(_TOKEN, re.sub(r"(://|@)[^/@]*(/|$)", " ", value))
+        )
         return
-    is_plain = len(value) < 16 and _PLAIN_WORDS.fullmatch(value)
+    is_plain = len(value) < 16 and re.fullmatch(_PLAIN_WORDS, value)
     # A bare "key" may be a column to sort by, and "credentials" may name their file.
-    is_plain = is_plain or (_MAY_NAME_SOMETHING.search(name) and _IDENTIFIER.fullmatch(value))
-    is_plain = is_plain or _SAYS_DATA_KEY.search(name)
-    if _SAYS_PASSWORD.search(name) or (_SAYS_KEY.search(name) and not is_plain):
+    is_plain = is_plain or (
+        re.search(_MAY_NAME_SOMETHING, name) and re.fullmatch(_IDENTIFIER, value)
+    )
+    is_plain = is_plain or re.search(_SAYS_DATA_KEY, name)
+    if re.search(_SAYS_PASSWORD, name) or (re.search(_SAYS_KEY, name) and not is_plain):
         yield value
         yield re.sub(r"(?i)^(bearer|basic|token) +", "", value)
     elif re.search(r"\s", value) and not value.startswith(("{", "-----BEGIN", "Bearer ")):
         return  # Prose and command lines may quote any hash.
-    random = list(filter(_looks_random, _TOKEN.findall(value)))
+    random = list(filter(_looks_random, re.findall(_TOKEN, value)))
     yield from random
     if not re.search(r"\s", value) and (random or _looks_random(value)):
         yield value
@@ -193,13 +214,13 @@ def _looks_random(text: str) -> bool:
     """Names and versions have short parts, and seldom switch so often between kinds of letter."""
     if not (re.fullmatch(r"[\w+/~=-]{16,}", text, re.ASCII) and re.search(r"[^\W_]{10}", text)):
         return False
-    return len(_CHANGE_OF_KIND.findall(text)) >= max(5, min(12, len(text) // 5))
+    return len(re.findall(_CHANGE_OF_KIND, text)) >= max(5, min(12, len(text) // 5))
 
 
 @functools.lru_cache(maxsize=512)
 def _secret(value: str) -> _Secret:
     pattern = "".join(map(_spellings, value))
-    if _EVERYDAY.fullmatch(value):
+    if re.fullmatch(_EVERYDAY, value):
         place = rf"""(:(?={value}@)|(?i:pass(?:word)?|pwd|secret)["']? ?[=:] ?["']?)"""
         return _Secret(value, value, re.compile(rf"{place}{value}\b"), (), False)
     if len(value) < _UNMISTAKABLE and value[0].isalnum():
@@ -218,6 +239,8 @@ def _spellings(character: str) -> str:
     """A pattern for the character as itself, and in a URL, JSON, a `repr`, HTML or CSV."""
     if character.isascii() and character.isalnum():
         return character
+    import html
+
     forms = {character, json.dumps(character)[1:-1], ascii(character)[1:-1], html.escape(character)}
     forms |= {" ": {"+"}, '"': {'""'}, "'": {r"\'"}, "/": {r"\/"}}.get(character, set())
     in_url = "".join(f"%(?:25)?{byte:02x}" for byte in character.encode(errors="replace"))

@@ -1,6 +1,5 @@
 """Small text helpers that every part shares."""
 
-import difflib
 import hashlib
 import json
 import re
@@ -43,6 +42,8 @@ def one_line(text: str, limit: int) -> str:
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, with a leading space, or nothing."""
+    import difflib
+
     nearest = difflib.get_close_matches(word[:100], list(choices))
     # difflib ranks a missing letter above two swapped ones, which are the likelier slip.
     nearest.sort(key=lambda choice: sorted(choice) != sorted(word[:100]))

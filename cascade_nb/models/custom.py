@@ -14,7 +14,6 @@ from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import CascadeError, ProviderConfigurationError, ProviderExecutionError
 from cascade_nb.models.finishes import finish_of
-from cascade_nb.models.instances import InstanceState
 
 _heirs: dict[str, str] = {}
 
@@ -64,6 +63,8 @@ class CustomProvider(Provider):
     append_only = False
 
     def __init__(self, model: Model) -> None:
+        from cascade_nb.models.instances import InstanceState
+
         if problem := _problem(model):
             raise ProviderConfigurationError(f"{type(model).__name__}.{problem}.")
         self._model = model

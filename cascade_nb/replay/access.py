@@ -5,51 +5,18 @@ import os
 import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from cascade_nb.budget.session import ledgers_of, under_all_sessions
 from cascade_nb.core.context import current_context
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.exceptions import ReplayStoreError, WorkflowConfigurationError
 from cascade_nb.replay.records import BatchFunds
-from cascade_nb.replay.store import FILE_NAME, FOLDER_NAME, Entry, Store, StoreUnavailable, store_at
+from cascade_nb.replay.settings import Replay, live_requests_are_forbidden, mode_of_process
+from cascade_nb.replay.store import Entry, Store, StoreUnavailable, store_at
 
 MODES = ("auto", "fresh", "only", "off")
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Replay:
-    """Says where an agent's replies are stored, and when a stored one is used.
-
-    Args:
-        path: A store, a folder for one, or a recording such as `replies.jsonl`, which is only read.
-        mode: `auto`, `fresh`, `only` or `off`. It overrides `CASCADE_REPLAY`, unless that is
-            `only`.
-        since: A Unix time. What was stored before it is asked again and overwritten.
-
-    Example:
-        ```python
-        from cascade_nb import Agent, Replay
-        from cascade_nb.testing import ScriptedModel
-
-        agent = Agent(model=ScriptedModel(["Hello."]), replay=Replay(mode="fresh"))
-        assert not agent.run_sync("Hi").replayed
-        ```
-    """
-
-    path: str | os.PathLike[str] = Path(FOLDER_NAME, FILE_NAME)
-    mode: str | None = None
-    since: float = 0
-
-
-def _mode_of_process() -> str:
-    return os.environ.get("CASCADE_REPLAY", "").strip().lower() or "auto"
-
-
-def live_requests_are_forbidden() -> bool:
-    return _mode_of_process() == "only"
 
 
 def _store_or_recording(path: str | os.PathLike[str]) -> Store:
@@ -74,12 +41,10 @@ class StoreAccess:
     delivered: set[str] = field(default_factory=set)
 
     @classmethod
-    def open(cls, replay: bool | str | os.PathLike[str] | Replay | None) -> "StoreAccess | None":
-        if not replay:
-            return None
+    def open(cls, replay: Literal[True] | str | os.PathLike[str] | Replay) -> "StoreAccess | None":
         if not isinstance(replay, Replay):
             replay = Replay() if replay is True else Replay(replay)
-        mode = replay.mode or _mode_of_process()
+        mode = replay.mode or mode_of_process()
         if mode not in MODES:
             raise WorkflowConfigurationError(
                 f"The replay mode (CASCADE_REPLAY) is {mode!r}. Use one of: {', '.join(MODES)}."

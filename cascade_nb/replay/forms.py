@@ -9,6 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from cascade_nb.core.content import Part
 from cascade_nb.core.messages import Message, Request
@@ -29,7 +30,7 @@ def with_tools_in_order(request: Request, names: Iterable[str]) -> Request:
 
 def in_earlier_words(request: Request) -> list[Request]:
     """The request with a batch's prompt as release 0.2 filled it, if that differs."""
-    asked = (one for one in request.messages if one.role == "user")
+    asked = [one for one in request.messages if one.role == "user"]
     if not any(getattr(part, "earlier", None) for one in asked for part in _parts(one)):
         return []
     return [replace(request, messages=tuple(map(_earlier, request.messages)))]
@@ -45,7 +46,7 @@ def _earlier(message: Message) -> Message:
 
 
 def has_table(request: Request) -> bool:
-    return "dtypes: " in request.system or any("dtypes: " in m.content for m in request.messages)
+    return "dtypes: " in "\n".join([request.system, *map(attrgetter("content"), request.messages)])
 
 
 def pandas_in_use() -> int:

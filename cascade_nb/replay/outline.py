@@ -2,9 +2,11 @@
 
 import functools
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from cascade_nb.core import keys
+from cascade_nb.core.history import start_of_turn
 from cascade_nb.core.messages import Message, Request
 from cascade_nb.core.protocols import Provider
 
@@ -17,18 +19,14 @@ def short(*parts: object) -> str:
 _short_of_text = functools.lru_cache(maxsize=16)(short)
 
 
-def _place_of_question(messages: Sequence[Message]) -> int:
-    return next(n for n in reversed(range(len(messages))) if messages[n].role == "user")
-
-
 def step_of(request: Request) -> str:
-    asked = _place_of_question(request.messages)
+    asked = start_of_turn(request.messages)
     depth = len(request.messages) - asked - 1
     return keys.step_key(request.messages[asked], depth, request.draw)[:16]
 
 
 def _of_messages(messages: Sequence[Message]) -> str:
-    return short("".join([message.digest for message in messages]))
+    return short("".join(map(attrgetter("digest"), messages))) if messages else _short_of_text("")
 
 
 class Outline(NamedTuple):
@@ -56,7 +54,7 @@ class Outline(NamedTuple):
     @classmethod
     def of(cls, request: Request, provider: Provider) -> "Outline":
         messages = request.messages
-        asked = _place_of_question(messages)
+        asked, schema = start_of_turn(messages), request.output_schema
         called = next(n for n in reversed(range(len(messages))) if messages[n].role != "tool")
         names = {call.id: call.name for call in messages[called].tool_calls}
         depth, any_limit = len(messages) - asked - 1, provider.identity_at_any_limit
@@ -71,7 +69,7 @@ class Outline(NamedTuple):
             at_any_limit=any_limit and keys.reply_key(any_limit, request),
             instructions=_short_of_text(request.system),
             tools={tool.name: tool.digest[:8] for tool in request.tools},
-            output=short(request.output_schema),
+            output=short(schema) if schema is not None else _short_of_text(None),
             tools_forbidden=request.tools_forbidden,
             logprobs=request.logprobs,
             earlier_turns=_of_messages(messages[:asked]),

@@ -1,6 +1,5 @@
 """The replay store: JSON values by key, in one SQLite file. The manual gives the format."""
 
-import asyncio
 import json
 import os
 import sqlite3
@@ -8,23 +7,25 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from cascade_nb.core.secrets import hide_secrets_in
+from cascade_nb.core.secrets import json_without_secrets
 from cascade_nb.exceptions import ReplayStoreError
 from cascade_nb.replay.disk import hide_from_git, make_folder_for, replace_file
+from cascade_nb.replay.settings import FILE_NAME, FOLDER_NAME
+from cascade_nb.runtime.threads import OwnThread, outcome_of
 
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x43534E42  # "CSNB"
 LOCK_WAIT_SECONDS = 30
 #: A new entry waits this long for a lock, and is then kept in a file of its own.
 WRITE_WAIT_SECONDS = 1
-FOLDER_NAME = ".cascade"
-FILE_NAME = "replay.sqlite"
 MOST_AT_STEP = 32
+#: Enough for the top of the indexes. The system's own cache holds the rest.
+_CACHE_KILOBYTES = 512
 _STEP = "CASE WHEN json_valid(value) THEN json_extract(value, '$.outline.step') END"
 _ROWS_BY_KEY = "SELECT rowid FROM entries ORDER BY key"  # It reads the index alone.
 _KEEP_THE_LATER = (
@@ -57,7 +58,7 @@ class Store:
         self.stand_ins: dict[str, dict[str, str]] = {}
         #: Entries that came while the store was locked, as a cursor left open locks it.
         self._waiting = path.with_name(f"{path.name}-waiting")
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="cascade-store")
+        self._thread = OwnThread("cascade-store")
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
 
@@ -68,7 +69,7 @@ class Store:
 
     async def get(self, keys: Sequence[str]) -> list[Entry]:
         """The entries that exist, in the order of their keys."""
-        return await asyncio.wrap_future(self._submit(lambda db: self._under_keys(db, keys)))
+        return await outcome_of(self._submit(lambda db: self._under_keys(db, keys)))
 
     async def get_or_at_step(self, keys: Sequence[str], step: str, since: float) -> list[Entry]:
         """As `get`; but with none made since then, the latest replies to one step of a question."""
@@ -78,7 +79,7 @@ class Store:
             found = [entry for entry in self._under_keys(db, keys) if entry.created >= since]
             return found or _entries(db, clause, step)
 
-        return await asyncio.wrap_future(self._submit(search))
+        return await outcome_of(self._submit(search))
 
     def latest_replies(self, count: int, before: float) -> list[Entry]:
         clause = "WHERE kind = 'reply' AND created < ? ORDER BY created DESC LIMIT ?"
@@ -126,24 +127,24 @@ class Store:
         self.used.add(key)
         written = self.write(Entry(key, kind, time.time(), value), stands)
         # What was paid for is written even if the run is stopped.
-        return await asyncio.shield(asyncio.wrap_future(written))
+        return await outcome_of(written)
 
     def write(
         self, entry: Entry, stands: Callable[[Entry], bool] | None = None
     ) -> Future[Entry | None]:
         """As `put`, for code that cannot await. A lock on the store does not hold it up."""
-        key, entry = entry.key, entry._replace(value=hide_secrets_in(entry.value))
+        key, row = entry.key, _row(entry)
 
         def rival(db: sqlite3.Connection) -> Entry | None:
             return next(filter(stands, self._under_keys(db, [key])), None) if stands else None
 
         def write(db: sqlite3.Connection) -> Entry | None:
-            wait = 0 if self._waiting.exists() else WRITE_WAIT_SECONDS
+            wait = 0 if self._has_waiting() else WRITE_WAIT_SECONDS
             db.execute(f"PRAGMA busy_timeout = {wait * 1000}")
             try:
                 with self._writing(db):
                     if not (earlier := rival(db)):
-                        db.execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", _row(entry))
+                        db.execute("REPLACE INTO entries VALUES (?, ?, ?, ?)", row)
                 return earlier
             except sqlite3.OperationalError as error:
                 if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
@@ -152,7 +153,7 @@ class Store:
                     if earlier := rival(db):
                         return earlier
                 self._waiting.mkdir(exist_ok=True)
-                replace_file(self._waiting / f"{key}.json", [json.dumps(entry)])
+                replace_file(self._waiting / f"{key}.json", [json.dumps(_entry(*row))])
                 return None
             finally:
                 db.execute(f"PRAGMA busy_timeout = {LOCK_WAIT_SECONDS * 1000}")
@@ -161,7 +162,7 @@ class Store:
 
     def add(self, entries: Iterable[Entry], overwrite: bool = False) -> int:
         """Returns how many of the keys were new."""
-        rows = [_row(entry._replace(value=hide_secrets_in(entry.value))) for entry in entries]
+        rows = list(map(_row, entries))
 
         def insert(db: sqlite3.Connection) -> int:
             with self._writing(db):
@@ -190,8 +191,11 @@ class Store:
         latest = {one.key: one for one in sorted(found, key=lambda one: one.created)}
         return [latest[key] for key in keys if key in latest]
 
+    def _has_waiting(self) -> bool:
+        return os.access(self._waiting, os.F_OK)  # `Path.exists` raises and catches an error.
+
     def _read_waiting(self, keys: Sequence[str] | None = None) -> dict[Path, Entry]:
-        if not self._waiting.exists():
+        if not self._has_waiting():
             return {}
         found, folder = {}, self._waiting
         for file in [folder / f"{key}.json" for key in keys] if keys else folder.glob("*.json"):
@@ -206,8 +210,8 @@ class Store:
             db.execute("BEGIN EXCLUSIVE")
             # It is made here, so that a store of release 0.1 is not changed by reading it.
             db.execute(f"CREATE INDEX IF NOT EXISTS by_step ON entries ({_STEP}, created)")
-            waiting = self._read_waiting()
-            db.executemany(_KEEP_THE_LATER, map(_row, waiting.values()))
+            if waiting := self._read_waiting():
+                db.executemany(_KEEP_THE_LATER, map(_row, waiting.values()))
             yield
         for file in waiting:
             file.unlink(missing_ok=True)
@@ -259,6 +263,7 @@ class Store:
         db = sqlite3.connect(self.path, timeout=LOCK_WAIT_SECONDS, isolation_level=None)
         try:
             self._check_format(db)
+            db.execute(f"PRAGMA cache_size = -{_CACHE_KILOBYTES}")
         except BaseException:
             db.close()
             raise
@@ -288,11 +293,15 @@ class Store:
 
 def _entries(db: sqlite3.Connection, clause: str, *values: object) -> list[Entry]:
     rows = db.execute(f"SELECT key, kind, created, value FROM entries {clause}", values)
-    return [Entry(key, kind, created, json.loads(value)) for key, kind, created, value in rows]
+    return [_entry(*row) for row in rows]
+
+
+def _entry(key: str, kind: str, created: float, value: str) -> Entry:
+    return Entry(key, kind, created, json.loads(value))
 
 
 def _row(entry: Entry) -> tuple[str, str, float, str]:
-    return *entry[:3], json.dumps(entry.value)
+    return *entry[:3], json_without_secrets(entry.value)
 
 
 def _one_by_one(

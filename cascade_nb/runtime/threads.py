@@ -3,15 +3,18 @@
 Without this, agents on a tool's own thread pool would lose their limits once the run had ended.
 """
 
+import asyncio
 import functools
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from cascade_nb.core.context import RunContext, known_context, started_in, using
 from cascade_nb.core.events import ignore
 
+T = TypeVar("T")
 _NOWHERE = RunContext(began_on_main=False)
 _TAKE_A_JOB = (
     "apply_async",
@@ -22,6 +25,33 @@ _TAKE_A_JOB = (
     "starmap",
     "starmap_async",
 )
+
+
+class OwnThread(ThreadPoolExecutor):
+    """A thread for the package's own I/O. Its jobs start no agent, so they are not followed."""
+
+    submit = ThreadPoolExecutor.submit
+
+    def __init__(self, name: str) -> None:
+        super().__init__(1, thread_name_prefix=name)
+
+
+async def outcome_of(job: Future[T]) -> T:
+    """The job goes on if we are cancelled. This takes fewer turns of the loop than a shield."""
+    loop = asyncio.get_running_loop()
+    done = loop.create_future()
+
+    def end() -> None:
+        if not done.done():
+            done.set_result(None)
+
+    def wake(_: object) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(end)
+
+    job.add_done_callback(wake)
+    await done
+    return job.result()
 
 
 @functools.cache

@@ -1,6 +1,5 @@
 """Asking a tool's `approval=` about a call, and noticing when its "no" cannot be believed."""
 
-import difflib
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -71,6 +70,8 @@ def _left_at_default(wanted: list[inspect.Parameter], known: list[str]) -> str |
 
     `lambda dollars, limit=100` is sound, and `lambda table, env="dev"` is not, for `environment`.
     """
+    import difflib
+
     unused = [name for name in known if name not in {p.name for p in wanted}]
     sees_none = unused == known and not any(p.kind is p.VAR_KEYWORD for p in wanted)
     for parameter in wanted:

@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import itertools
 import math
-import pickle
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import Executor as Pool
@@ -173,6 +172,8 @@ class _Attempt:
         await self._watch(lambda: in_task(run()), asyncio.Future.result)
 
     async def run_in_pool(self, pool: Pool) -> None:
+        import pickle
+
         job = self.begin()
         try:
             await self._watch(

@@ -415,3 +415,23 @@ def test_the_sample_of_version_1_opens(set_clock):
         ["compatible/unpriced", -1, False, -1],
         ["openai/one", 0.5, True, "class/ada"],
     ]
+
+
+def charges_on_disk():
+    with suppress(sqlite3.OperationalError), closing(sqlite3.connect(FILE)) as db:
+        return db.execute("SELECT count(*) FROM charges").fetchone()[0]
+
+
+@pytest.mark.parametrize("seconds", [0.2, 3600])
+async def test_gathered_charges_are_written_in_time_and_at_the_end(server, monkeypatch, seconds):
+    monkeypatch.setattr(named, "_GATHER_SECONDS", seconds)
+    server.script = for_ever("busy")
+
+    def busy():
+        # It holds the event loop, so no timer of the loop's could make the write.
+        if len(server.asked) == 1 or seconds < 1:
+            wait_for(lambda: charges_on_disk() == len(server.asked))
+
+    result = await Agent(model=server.model(), tools=[busy], replay=True).run("Go", max_steps=3)
+    assert [one.state for one in result.tool_results] == ["ok"] * 3
+    wait_for(lambda: charges_on_disk() == 4)

@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 import cascade_nb
 from cascade_nb import Agent, tool
-from cascade_nb.core.secrets import hide_secrets
+from cascade_nb.core.secrets import HIDDEN, hide_secrets, hide_secrets_in, json_without_secrets
 from cascade_nb.notebook.magic.replay_command import replay_command
 from tests.support.kernel import Kernel
 from tests.support.server import Say, call_then_echo
@@ -195,3 +195,15 @@ def test_a_key_given_in_the_wrong_place_is_not_quoted(monkeypatch):
     monkeypatch.setenv("MY_API_KEY", key := "sk-proj-Zq8Xv3Lm9Tb2Rw7Yc4Nd6Hf1")
     with pytest.raises(cascade_nb.CascadeError, match=r"provider '\[hidden\]'"):
         cascade_nb.ModelConfig("test", key)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_quick_search_of_an_entry_misses_nothing(monkeypatch, seed):
+    rng = random.Random(seed)
+    secret = rng.choice([random_key(rng), 'pä"ss\\wörd/12', "密码密码密码", "postgres"])
+    monkeypatch.setenv("DB_PASSWORD", secret)
+    encoded = base64.b64encode(f"me:{secret}".encode()).decode()
+    for form in (secret, quote(secret), encoded, secret[:24], secret[-24:], f"pwd={secret}"):
+        for value in ([f"é\n{form}"], {form: 1}, {"a": ("b", form)}):
+            assert json_without_secrets(value) == json.dumps(hide_secrets_in(value))
+    assert HIDDEN in json_without_secrets([f"pwd={secret}"])

@@ -329,8 +329,11 @@ class HttpProvider(Provider):
         _watch_bytes(stream.response, reader, None if is_streamed else silence)
         async with stream:
             if is_streamed:
+                heard_at = 0
                 async for event in stream:
-                    if not reader.is_keep_alive(event):
+                    # Events that arrived together need only one restart.
+                    if heard_at < reader.bytes_read and not reader.is_keep_alive(event):
+                        heard_at = reader.bytes_read
                         silence.restart()
                     reader.read_event(event)
             else:
@@ -356,14 +359,14 @@ def _watch_bytes(response: Any, reader: Reader, silence: Countdown | None) -> No
     read = response.aiter_bytes
 
     async def watched(*args: Any, **kwargs: Any) -> AsyncIterator[bytes]:
-        total, tail = 0, b""
+        tail = b""
         vars(response).pop("aiter_bytes", None)  # A cycle would keep the whole run in memory.
         async with aclosing(read(*args, **kwargs)) as chunks:
             async for chunk in chunks:
                 if silence and chunk.strip():  # Blank lines are keep-alives.
                     silence.restart()
-                total += len(chunk)
-                if total > MAX_REPLY_BYTES:
+                reader.bytes_read += len(chunk)
+                if reader.bytes_read > MAX_REPLY_BYTES:
                     raise ReplyTooLarge(f"{MAX_REPLY_BYTES // 2**20} MB")
                 tail = tail[-16:] + chunk
                 reader.saw_done |= b"\ndata: [DONE]" in tail or b"\ndata:[DONE]" in tail

@@ -61,7 +61,7 @@ class ChatProvider(HttpProvider):
 
     def history(self, request: Request, marks: Marks) -> bytes:
         messages = self._in_order(request.messages)
-        items = list(map(self.encoded, messages))
+        items = [one.encoded.get(self.origin) or self.encoded(one) for one in messages]
         if marks.end or marks.shared_parts:
             items[-1] = json_bytes(_marked(self.encode(messages[-1])[0], marks.shared_parts - 1))
         if text := self.instructions(request):

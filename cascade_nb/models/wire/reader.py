@@ -58,6 +58,7 @@ class Reader(ABC):
         self._expected = expected
         self._emit = emit
         self._characters = 0
+        self.bytes_read = 0
         #: The stream ended with `[DONE]`, which the SDKs do not pass on.
         self.saw_done = False
         self._served_as: object = None

@@ -13,7 +13,7 @@ from cascade_nb.notebook.magic.flags import MagicError
 from cascade_nb.notebook.magic.question import Question
 from cascade_nb.notebook.magic.resolve import Resolver, names
 from cascade_nb.notebook.magic.workspace import Workspace
-from cascade_nb.replay.access import Replay
+from cascade_nb.replay.settings import Replay
 from cascade_nb.toolkits.python.module import ModuleDefinitions
 from cascade_nb.toolkits.python.ownership import names_read
 from cascade_nb.values.prompt import PromptValues

@@ -17,7 +17,7 @@ from cascade_nb.models.registry import ModelLike
 from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options
 from cascade_nb.notebook.magic.mcp_servers import McpServers
 from cascade_nb.notebook.magic.passes import tools_on_offer
-from cascade_nb.replay.access import Replay
+from cascade_nb.replay.settings import Replay
 from cascade_nb.toolkits.data.tools import data_tools
 from cascade_nb.toolkits.documents.tools import document_tools
 from cascade_nb.toolkits.python.tool import TIMEOUT_SECONDS, PythonTool

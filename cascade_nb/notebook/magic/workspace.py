@@ -28,7 +28,7 @@ from cascade_nb.notebook.magic.question import Question
 from cascade_nb.notebook.magic.resolve import Resolver
 from cascade_nb.notebook.magic.unfinished import Unfinished
 from cascade_nb.notebook.magic.viewed_run import ViewedRun
-from cascade_nb.replay.store import FILE_NAME, FOLDER_NAME
+from cascade_nb.replay.settings import FILE_NAME, FOLDER_NAME
 from cascade_nb.toolkits.python.variables import note_holder
 from cascade_nb.values.prompt import Prompt, PromptValues, user_message
 from cascade_nb.values.template import CUT_REMEDY, fill
