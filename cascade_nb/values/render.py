@@ -54,6 +54,8 @@ def figure_of(value: Any) -> Any:
 
 
 def render(value: object, limit: int = DEFAULT_LIMIT) -> Rendered:
+    if type(value) is str and len(value) <= limit:  # Most results are short text.
+        return Rendered(value, None)
     if _is_table(value):
         return _render_table(value, limit)
     if picture := _describe_picture(value):
