@@ -153,8 +153,9 @@ class Prompts:
 
     def as_released(self, row: int) -> Prompt | None:
         """The prompt that release 0.2 sent, with 10115.0 for 10115, if it can differ."""
-        with suppress(WorkflowConfigurationError):  # A format such as `:05d` takes no float.
-            return self._with_floats and self._with_floats.fill(row)[0]
+        if self._with_floats:
+            with suppress(WorkflowConfigurationError):  # A format such as `:05d` takes no float.
+                return self._with_floats.fill(row)[0]
         return None
 
     def _values(self, row: int) -> list[Any]:

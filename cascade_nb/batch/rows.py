@@ -3,7 +3,6 @@
 import copy
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from numbers import Real
 from typing import Any
 
 from cascade_nb.core.checks import require, require_count
@@ -54,7 +53,9 @@ class Rows:
         }
         #: The float columns that hold only whole numbers. `columns` has them as integers.
         self.whole_floats = {name: self.columns[name] for name in series if _is_whole(series[name])}
-        self.columns |= {name: _Integers(one) for name, one in self.whole_floats.items()}
+        self.columns |= {
+            name: _Integers(one, self.is_missing) for name, one in self.whole_floats.items()
+        }
         #: The table is what `read_documents` gives, so its answers need their file and page.
         self.holds_pages = {"file", "page", "text", "error"} <= set(frame.columns)
         #: Where each row stands in the user's table.
@@ -171,12 +172,12 @@ def _is_whole(series: Any) -> bool:
 class _Integers:
     """The model must see the postcode 10115, and not 10115.0."""
 
-    def __init__(self, floats: Any) -> None:
-        self._floats = floats
+    def __init__(self, floats: Any, is_missing: Callable[[Any], bool]) -> None:
+        self._floats, self._is_missing = floats, is_missing
 
     def __getitem__(self, place: int) -> int | None:
         value = self._floats[place]
-        return int(value) if isinstance(value, Real) and value == value else None
+        return None if self._is_missing(value) else int(value)
 
 
 def as_pandas(table: Any, taker: str) -> Any:

@@ -24,7 +24,9 @@ _TRUTH_WORDS = {
     True: ("true", "t", "yes", "y", Decimal(1)),
     False: ("false", "f", "no", "n", Decimal(0)),
 }
-TRUTHS = {word: truth for truth, words in _TRUTH_WORDS.items() for word in words}
+TRUTHS: dict[Hashable, bool] = {
+    word: truth for truth, words in _TRUTH_WORDS.items() for word in words
+}
 
 
 def folded(value: Any) -> Hashable:
