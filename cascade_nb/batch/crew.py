@@ -61,16 +61,7 @@ class Crew:
         watch = _Watch()
         watch.on_cancel = self._stop
 
-        def hire(more: int) -> None:
-            self._workers.add(worker := Worker(self))
-            worker.task = asyncio.create_task(guarded(worker, more))
-            worker.task.add_done_callback(lambda _: leave(worker))
-
-        async def guarded(worker: Worker, more: int) -> None:
-            # One starts in each turn of the loop. Workers that start together stay in step, and
-            # each request then waits until all the others have been built.
-            if more and not self.is_draining:
-                hire(more - 1)
+        async def guarded(worker: Worker) -> None:
             try:
                 await work(worker)
             except BaseException as error:
@@ -83,9 +74,12 @@ class Crew:
             if not self._workers:
                 watch.set_result(None)
 
+        for _ in range(count):
+            self._workers.add(worker := Worker(self))
+            worker.task = asyncio.create_task(guarded(worker))
+            worker.task.add_done_callback(lambda _, worker=worker: leave(worker))  # type: ignore[misc]
         with self._cleanup:
             if count:
-                hire(count - 1)
                 await watch
         if self._stops:
             raise asyncio.CancelledError

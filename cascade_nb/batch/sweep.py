@@ -91,8 +91,7 @@ class Sweep:
         self._context = current_context()
         self._retry_is_due = self._told_of_outage = self._is_limited = False
         self._pacer = pacing.Pacer(stage.plan.providers[-1].retries)
-        self._refusals = 0
-        self._last_to_take: Worker | None = None
+        self._refusals, self._turn = 0, asyncio.Lock()
         # Inside a tool, a cancellation may be the tool's time-out, which must hold.
         self._crew = Crew(may_drain=not self._context.parents, on_stop=self._announce_stop)
 
@@ -107,17 +106,22 @@ class Sweep:
         return self._is_limited or self._crew.is_draining
 
     async def _work(self, worker: Worker) -> None:
-        while not self._is_over and (self._begun or self._new):
+        while await self._has_turn():
             skips_pause = self._pacer.is_replaying and bool(self._new)
             if not skips_pause:
                 await self._pacer.wait(self._context.deadline)
-            self._last_to_take = worker
             if attempt := self._take(only_new=skips_pause):
                 await self._try(attempt, worker)
-            # A row that never waited must still let a stop in. If another worker has taken a row
-            # meanwhile, this one did wait, and its next request goes out at once.
-            if self._last_to_take is worker:
-                await asyncio.sleep(0)
+
+    async def _has_turn(self) -> bool:
+        """Whether there is a row to take, once no other has begun in this turn of the event loop.
+
+        Rows that begin together stay in step, and each request then waits until all have been
+        built. This also lets a stop in between rows that never wait.
+        """
+        await self._turn.acquire()
+        asyncio.get_running_loop().call_soon(self._turn.release)
+        return not self._is_over and bool(self._begun or self._new)
 
     def _take(self, only_new: bool) -> _Attempt | None:
         """Failed rows take turns with new ones, whose success shows that the service is up."""

@@ -107,7 +107,8 @@ def given_to_run(start):
 
 
 async def reply(self, request, context):
-    await asyncio.sleep(0)
+    for _ in range(3):  # Long enough for the next row to begin.
+        await asyncio.sleep(0)
     if request.messages[-1].content.endswith("row 0"):
         return Reply("No.", finish="refusal", usage=Usage(9, 9))
     answer = {"gold": "a", "inner": {"two": "b"}, "tags": ["x", "y"]}
