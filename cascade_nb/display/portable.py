@@ -9,7 +9,7 @@ import textwrap
 
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from cascade_nb.core.text import printable
+from cascade_nb.core.text import fence_for, printable
 from cascade_nb.display.html.markdown import LONGEST_MARKDOWN, parse
 
 _SPECIAL = re.compile(r"[\\`*_{}\[\]<>#+!|$&~^@=%]|-(?=-)|^[-:]|::|(?<=\w)[.)](?= |$)")
@@ -42,12 +42,8 @@ def as_text(text: str) -> str:
 
 
 def code_block(code: str, language: str = "") -> str:
-    fence = _fence(code, 3)
+    fence = fence_for(code)
     return f"{fence}{re.sub(r'[^a-z]', '', language)}\n{_inert(code).rstrip()}\n{fence}"
-
-
-def _fence(code: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", code))])
 
 
 def _inert(code: str) -> str:
@@ -95,7 +91,7 @@ def _inline(node: Node) -> str:
         case "maths" if _is_plain_maths(node.content):
             return "{0}{1}{0}".format("$$" if node.block else "$", " ".join(node.content.split()))
         case "code_inline" | "maths":
-            fence = _fence(node.content, 1)
+            fence = fence_for(node.content, 1)
             return f"{fence} {_inert(' '.join(node.content.splitlines()))} {fence}"
         case "link":
             return f"[{inside}](<{node.attrs['href']}>)"

@@ -22,6 +22,8 @@ _NOT_GIVEN = "is in no tool result, nor in the prompt."
 
 
 def markdown(text: str, tracer: Provenance | None = None) -> str:
+    if not text:  # Most steps with calls have none.
+        return ""
     if len(text) > LONGEST_MARKDOWN:
         return ui.code_box(traced_html(printable(text), tracer))
     env = {"tracer": tracer}

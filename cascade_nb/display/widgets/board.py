@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets as widgets
 
 from cascade_nb.display.html import markup as ui
-from cascade_nb.display.widgets.parts import FRAME, button, close_tree, widget_html
+from cascade_nb.display.widgets.parts import FRAME, button, close_tree, css, widget_html
 
 STOP, APPROVE, APPROVE_REST, DENY = "Stop", "Approve", "Approve the rest of this run", "Deny"
 #: What a probe reports when the front end has drawn it.
@@ -27,17 +27,18 @@ class Board:
     def __init__(self, has_stop: bool) -> None:
         #: The meaning of each button and probe that has been made, by its id.
         self.controls: dict[str, str] = {}
-        self._shown = ["", ""]
+        self._shown = [""]
         self._guarded: list[tuple[float, Any]] = []
-        self._header = widgets.HTMLMath(layout={"margin": "0", "flex": "1 1 0", "min_width": "0"})
+        self._header = widgets.HTMLMath(layout=css(margin="0", flex="1 1 0", min_width="0"))
         self._stop = self._control(button(STOP), STOP) if has_stop else None
-        self._pane_layout = widgets.Layout(margin="0", flex="0 0 auto")
-        self._log = widgets.VBox([self._pane("")], layout={"flex": "0 0 auto"})
+        self._pane_layout = css(margin="0", flex="0 0 auto")
+        self._log = widgets.VBox(layout=self._pane_layout)
         # A reversed column keeps to its end as it grows, unless the reader has scrolled back.
         bounded = {"max_height": "min(460px, 55vh)", "overflow": "hidden auto"}
-        scroller = widgets.Box([self._log], layout=bounded | {"flex_flow": "column-reverse"})
-        self._question, self._probe = widgets.VBox(), widgets.Box()
-        top = widgets.HBox([self._header, *filter(None, [self._stop])])
+        scroller = widgets.Box([self._log], layout=css(**bounded, flex_flow="column-reverse"))
+        plain = css()  # Each layout is a widget to open and close, so this one is shared.
+        self._question, self._probe = widgets.VBox(layout=plain), widgets.Box(layout=plain)
+        top = widgets.HBox([self._header, *filter(None, [self._stop])], layout=plain)
         self.root = widgets.VBox(
             [top, scroller, self._question, self._probe],
             layout=FRAME | {"max_width": f"{ui.WIDTH + 30}px"},

@@ -9,6 +9,7 @@ from cascade_nb.display.html.export import hidden_in_export
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 FRAME = {"border": f"1px solid rgba({ui.GREY},0.3)", "padding": "10px 14px"}
+_IDENTITY = [name for name in widgets.Layout.class_trait_names(sync=True) if name.startswith("_")]
 
 
 def view_bundle(widget: Any) -> dict[str, Any]:
@@ -40,8 +41,16 @@ def widget_html(body: str) -> str:
     return body and f'<div style="{column}">{ui.surface(body)}</div>'
 
 
+def css(**properties: str) -> Any:
+    """A layout that sends the page only what is set, which opens it in a third of the time.
+
+    It cannot take `border`, which ipywidgets 8 sends as four sides.
+    """
+    return widgets.Layout(keys=[*_IDENTITY, *properties], **properties)
+
+
 def button(label: str, **traits: Any) -> Any:
-    layout = {"width": "auto", "flex": "0 0 auto", "padding": "0 14px"}
+    layout = css(width="auto", flex="0 0 auto", padding="0 14px")
     return widgets.Button(description=label, layout=layout, **traits)
 
 
