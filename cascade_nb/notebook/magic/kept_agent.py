@@ -60,7 +60,8 @@ class _Writer:
         if "system" in options and "raw" not in options:
             show = PromptValues(agent.max_result_chars).show
             agent = agent.replace(instructions=fill(options["system"], self._namespace, show))
-        base = self._resolver.variable("agent", options["agent"]) if "agent" in options else Agent()
+        base = Agent(model=agent.model)  # The default model may be set wrongly, and was not used.
+        base = self._resolver.variable("agent", options["agent"]) if "agent" in options else base
         models = [self._model(one) for one in agent.model]  # type: ignore[union-attr]
         settings = {
             "model": models[0] if len(models) == 1 else f"[{', '.join(models)}]",
