@@ -211,7 +211,8 @@ class SpendFile:
 
     def settle(self, charge: Charge) -> None:
         """Write a charge in place of any with its id, so that doing it twice counts it once."""
-        if earlier := self._db.execute("SELECT * FROM charges WHERE id = ?", charge[:1]).fetchone():
+        query = "SELECT * FROM charges WHERE id = ?"
+        if charge.budget and (earlier := self._db.execute(query, charge[:1]).fetchone()):
             self._add_to_totals(Charge(*earlier), -1)
         self._db.execute("REPLACE INTO charges VALUES (?, ?, ?, ?, ?, ?)", charge)
         self._add_to_totals(charge, 1)

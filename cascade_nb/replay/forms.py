@@ -9,7 +9,6 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from operator import attrgetter
 
 from cascade_nb.core.content import Part
 from cascade_nb.core.messages import Message, Request
@@ -45,8 +44,8 @@ def _earlier(message: Message) -> Message:
     return Message.of("user", parts) if message.role == "user" else message
 
 
-def has_table(request: Request) -> bool:
-    return "dtypes: " in "\n".join([request.system, *map(attrgetter("content"), request.messages)])
+def holds_table(text: str) -> bool:
+    return "dtypes: " in text
 
 
 def pandas_in_use() -> int:
@@ -61,8 +60,6 @@ def under_other_pandas(request: Request) -> list[Request]:
 
     Release 0.2 stored every reply under the first of these.
     """
-    if not has_table(request):
-        return []
     return [
         replace(
             request,
@@ -87,7 +84,7 @@ def _renamed(text: str, rename: Callable[[str], str]) -> str:
 
 
 def _renamed_message(message: Message, rename: Callable[[str], str]) -> Message:
-    if message.role == "assistant" or "dtypes: " not in message.content:
+    if message.role == "assistant" or not holds_table(message.content):
         return message
     if (content := _renamed(message.content, rename)) == message.content:
         return message

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.core.keys import reply_key, stand_in_for
-from cascade_nb.core.messages import Reply, Request
+from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.core.protocols import Provider
 from cascade_nb.core.text import digest
 from cascade_nb.exceptions import ReplayMissError
 from cascade_nb.replay import why
 from cascade_nb.replay.access import StoreAccess
 from cascade_nb.replay.forms import (
+    holds_table,
     in_earlier_words,
     pandas_in_use,
     under_other_pandas,
@@ -36,6 +37,7 @@ class Lookup:
     def __init__(self, access: StoreAccess) -> None:
         self.access = access
         self._last: tuple[Request, Request] | None = None
+        self._without_tables: tuple[Message, ...] = ()
         self._has_replayed = False
         self._has_missed = False
 
@@ -51,6 +53,15 @@ class Lookup:
         steady = self.steady(request)
         forms = [request] if steady is request else [steady, request]
         return forms + in_earlier_words(request)
+
+    def has_table(self, request: Request) -> bool:
+        """Only the messages that are new since the last step are searched."""
+        known, messages = self._without_tables, request.messages
+        new = messages[len(known) :] if messages[: len(known)] == known else messages
+        if any(map(holds_table, [request.system, *(message.content for message in new)])):
+            return True
+        self._without_tables = messages
+        return False
 
     async def find(self, provider: Provider, request: Request, emit: Emit) -> Found:
         identities = provider.identity, *provider.earlier_identities
@@ -78,7 +89,8 @@ class Lookup:
             if one.lean_key and one.lean_key == self.lean_key(provider, request, one.reply)
         )
         record = next(itertools.chain(reordered, lean, _finished_within_less(outlines, near)), None)
-        if not record and (renamed := [one for form in forms for one in under_other_pandas(form)]):
+        if not record and self.has_table(request):
+            renamed = [one for form in forms for one in under_other_pandas(form)]
             other = await self.access.peek(keys_of(renamed), read, emit)
             # Under one version of pandas, another name for a column's type is a change of the data.
             record = next((one for one in other if one.pandas != pandas_in_use()), None)

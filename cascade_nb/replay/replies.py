@@ -10,7 +10,7 @@ from cascade_nb.core.keys import reply_key
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.core.protocols import LimitReached, Provider, Responder
 from cascade_nb.replay.budgeting import ReplayBudget
-from cascade_nb.replay.forms import has_table, pandas_in_use
+from cascade_nb.replay.forms import pandas_in_use
 from cascade_nb.replay.lookup import Found, Lookup
 from cascade_nb.replay.records import Record
 from cascade_nb.replay.spend import SpendCounter
@@ -99,7 +99,7 @@ class Replaying:
             raise
         window = (provider.context_window or 0) if reply.fitted_to_window else None
         funds = self.budget.funds_behind(reply)
-        pandas = pandas_in_use() if has_table(request) else None
+        pandas = pandas_in_use() if self.lookup.has_table(request) else None
         lean_key = self.lookup.lean_key(provider, request, reply)
         return Record(key, reply, spend.paid, time.time(), outline, window, funds, pandas, lean_key)
 
