@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from cascade_nb.replay.access import StoreAccess
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class RunPlan:
     providers: Sequence[Provider]
     system: str

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.budget.cap import Capped
-from cascade_nb.budget.cut_short import WrapUpWhenCut
 from cascade_nb.budget.ledger import Account
 from cascade_nb.budget.metering import Budgeted
 from cascade_nb.core.context import current_context
@@ -14,7 +13,6 @@ from cascade_nb.layers.approval import Approved, deny_in_test
 from cascade_nb.layers.retry import Retrying
 from cascade_nb.layers.validation import Validated, read_call_in_time
 from cascade_nb.layers.window import Windowed
-from cascade_nb.layers.written_calls import WrittenCalls
 from cascade_nb.replay.settings import live_requests_are_forbidden
 from cascade_nb.replay.unstored import NoReplay
 from cascade_nb.tools.definition import Tool
@@ -37,9 +35,15 @@ def model_stack(plan: RunPlan, account: Account) -> tuple[Responder, Budgeted]:
             from cascade_nb.layers.described import Described
 
             model = Described(model, budget.provider)
-        models.append(WrittenCalls(model) if plan.tools and not plan.eager else model)
+        if plan.tools and not plan.eager:
+            from cascade_nb.layers.written_calls import WrittenCalls
+
+            model = WrittenCalls(model)
+        models.append(model)
     model = replay.around_cascade(_cascade(plan, models)) if len(models) > 1 else models[0]
     if account.ledgers and plan.tools:
+        from cascade_nb.budget.cut_short import WrapUpWhenCut
+
         model = WrapUpWhenCut(model, account)
     if plan.output:
         from cascade_nb.layers.typed import Typed

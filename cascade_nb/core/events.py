@@ -45,7 +45,8 @@ class Event:
 
     def stamp(self, run_id: str, row: int | None) -> None:
         """Say where it happened. The run does that, so that whatever makes an event need not."""
-        vars(self).update(run_id=run_id, row=row)
+        values = self.__dict__
+        values["run_id"], values["row"] = run_id, row
 
     def _compared(self) -> tuple[object, ...]:
         return type(self), *(getattr(self, one.name) for one in fields(self) if one.compare)

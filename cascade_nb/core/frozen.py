@@ -6,10 +6,12 @@ T = TypeVar("T")
 
 
 def altered(original: T, /, **changes: Any) -> T:
-    """As `dataclasses.replace`, in a quarter of the time. The class must have a `__post_init__`."""
+    """As `dataclasses.replace`, but much faster. The class must have a `__post_init__`."""
     kind: Any = type(original)
     copy = object.__new__(kind)
-    fields = {name: getattr(original, name) for name in kind.__dataclass_fields__}
+    fields, names = vars(original), kind.__dataclass_fields__.keys()
+    if fields.keys() != names:  # What was cached for the original may not hold for the copy.
+        fields = {name: getattr(original, name) for name in names}
     vars(copy).update(fields, **changes)
     copy.__post_init__()
     return copy  # type: ignore[no-any-return]

@@ -12,7 +12,12 @@ PER_DOLLAR = 10**12
 
 
 def from_dollars(dollars: object) -> int:
-    return math.floor(Fraction(str(dollars)) * PER_DOLLAR)
+    return _from_figure(str(dollars))
+
+
+@functools.lru_cache(maxsize=64)
+def _from_figure(dollars: str) -> int:
+    return math.floor(Fraction(dollars) * PER_DOLLAR)
 
 
 def to_dollars(money: int) -> float:

@@ -116,6 +116,10 @@ def surcharges(config: ModelConfig) -> Surcharges:
     region = getattr(config.client, "region", "global")  # Vertex's client has one.
     # A price that the user gives is that of the address, but not of a setting.
     is_regional = config.price is None and (profile.is_regional or region != "global")
+    factor = _REGIONAL_RATE if is_regional or extra.get("inference_geo") == "us" else 1
+    thinking = _extra_thinking(config, profile)
+    if not extra:  # Each run asks, and most models have none.
+        return Surcharges(factor, 0, False, 0, _OCR_PAGE * profile.reads_pdfs_by_ocr, thinking)
     fee = _at(extra, "provider", "max_price", "request")
     plugins = extra.get("plugins")
     engines = [_at(one, "pdf", "engine") for one in plugins] if isinstance(plugins, list) else []
@@ -125,12 +129,12 @@ def surcharges(config: ModelConfig) -> Surcharges:
         _at(extra, "prompt_cache_options", "ttl"),
     ]
     return Surcharges(
-        factor=_REGIONAL_RATE if is_regional or extra.get("inference_geo") == "us" else 1,
+        factor=factor,
         cache_write=max([_CACHE_WRITES.get(str(life), 0) for life in lives]),
         is_fast=extra.get("speed") == "fast",
         per_request=from_dollars(fee) if fee and is_number(fee) else 0,
         per_pdf_page=_OCR_PAGE if (profile.reads_pdfs_by_ocr or engines) and not reads_free else 0,
-        extra_thinking=_extra_thinking(config, profile),
+        extra_thinking=thinking,
     )
 
 

@@ -115,7 +115,10 @@ async def _close_with_loop(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[No
 
 def _version_of(variable: str) -> tuple[str, int]:
     path = os.environ.get(variable, "")
-    return path, os.stat(path).st_mtime_ns if path and os.path.exists(path) else 0
+    try:
+        return path, os.stat(path).st_mtime_ns if path else 0
+    except OSError:
+        return path, 0
 
 
 @functools.cache

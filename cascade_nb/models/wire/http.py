@@ -60,9 +60,7 @@ class HttpProvider(Provider):
         self.retries = config.retries
         self.context_window = window_of(config)
         self.base_url = find_address(config)
-        # Who may be sent the parts of a reply that only its author understands.
-        address, query = public_url(self.base_url).rstrip("/"), public_query(self.base_url)
-        self.origin = key_of(config.label, address, query=query or None)[:16]
+        self.origin = _origin(self.label, self.base_url)
         settings = [config.max_tokens, config.temperature, config.extra_body]
         added = {"effort": config.effort, "headers": steering_headers(config) or None}
         self.identity = key_of(self.origin, settings, **added)
@@ -70,7 +68,7 @@ class HttpProvider(Provider):
         profile = _corrected.get(self.origin) or config.profile
         self._adopt(profile)
         self.vision = profile.vision
-        self._price_in = functools.lru_cache(maxsize=1)(functools.partial(_price, config))
+        self._priced: tuple[object, Price | None] = None, None
         if (price := self.price) and price.assumed:
             self.caption = "price assumed"
         self._per_pdf_page = surcharges(config).per_pdf_page
@@ -100,7 +98,10 @@ class HttpProvider(Provider):
 
     @property
     def price(self) -> Price | None:
-        return self._price_in(current_period(), *_billed_as.get(self.origin, ("", None)))
+        terms = current_period(), _billed_as.get(self.origin, ("", None))
+        if self._priced[0] != terms:
+            self._priced = terms, _price(self.config, terms[0], *terms[1])
+        return self._priced[1]
 
     @property
     def price_is_unconfirmed(self) -> bool:  # type: ignore[override]
@@ -347,6 +348,14 @@ def _price(config: ModelConfig, period: int, served_as: str, region: object) -> 
     return price_of(replace(config, name=served_as) if is_listed else config, period)
 
 
+@functools.lru_cache(maxsize=64)
+def _origin(label: str, base_url: str) -> str:
+    """Who may be sent the parts of a reply that only its author understands."""
+    address, query = public_url(base_url).rstrip("/"), public_query(base_url)
+    return key_of(label, address, query=query or None)[:16]
+
+
+@functools.lru_cache(maxsize=64)
 def _rest_of_path(base_url: str, path: str) -> str:
     """What `path` adds to the address. Gateways give theirs with or without its first steps."""
     base, steps = urlsplit(base_url).path.rstrip("/"), path.split("/")
