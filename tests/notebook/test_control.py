@@ -118,3 +118,15 @@ def test_no_button_shows_where_clicks_cannot_arrive(notebook):
     cell = notebook.run("%%time\n%cascade Go")
     has_button = any("'Stop'" in str(content) for content in cell.contents("comm_open"))
     assert has_button == (notebook.value("__import__('ipykernel').version_info[0]") != "6")
+
+
+def test_a_click_that_comes_after_the_run_does_not_reach_the_kernel(notebook, server):
+    def reaches_the_kernel():
+        notebook.click(stop)
+        messages = notebook.run("pass").messages
+        return "comm_msg" in [one["parent_header"].get("msg_type") for one in messages]
+
+    server.script = in_turn("Hello.")
+    stop = notebook.button(notebook.run("%cascade Say hello"), "Stop")
+    assert not reaches_the_kernel()  # It would log "No such comm".
+    wait_for(reaches_the_kernel)  # The tap takes itself out in the end.

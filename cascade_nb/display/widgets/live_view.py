@@ -87,7 +87,7 @@ class LiveView(View):
     def __init__(
         self,
         report: Report,
-        listen: Callable[[Listener], tuple[Publish, Callable[[], None]]] | None,
+        listen: Callable[[Listener], tuple[Publish, Callable[[list[str]], None]]] | None,
     ) -> None:
         super().__init__(report, quiet=False)
         self._listen = listen
@@ -111,8 +111,9 @@ class LiveView(View):
 
     def open(self, stop: Callable[[], None]) -> None:
         self._stop = stop
+        self._stop_listening: Callable[[list[str]], None]
         self._publish_at_home, self._stop_listening = (
-            self._listen(self) if self._listen else (_display_here, lambda: None)
+            self._listen(self) if self._listen else (_display_here, lambda _: None)
         )
         self._display_board(_display_here)
         self._painter = threading.Thread(
@@ -243,7 +244,7 @@ class LiveView(View):
     def close(self, outcome: Any) -> None:
         self._ended.set()
         self._painter.join()
-        self._stop_listening()
+        self._stop_listening([id for board in self._boards for id in board.controls])
         # An error makes the kernel skip the cells that wait, which would leave that one blank.
         text = _MOVED_AND_ENDED if self._publish and self._stops else ""
         self._blank_outputs(self._publish or _display_here, text)

@@ -8,6 +8,7 @@ unchanged. It needs pyzmq's private `_recv_callback`, so all knowledge of that i
 import functools
 import hmac
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -28,10 +29,11 @@ def available(kernel: Any, loop_is_live: bool) -> bool:
     )
 
 
-def listen(kernel: Any, listener: "Listener") -> tuple["Publish", Callable[[], None]]:
+def listen(kernel: Any, listener: "Listener") -> tuple["Publish", Callable[[list[str]], None]]:
     """Tell `listener` of the front end's messages.
 
-    Returns what displays in this cell from any thread, and what ends the listening.
+    Returns what displays in this cell from any thread, and what ends the listening, given the
+    ids of the view's widgets.
     """
     stream = kernel.shell_stream
     with _lock:
@@ -39,15 +41,12 @@ def listen(kernel: Any, listener: "Listener") -> tuple["Publish", Callable[[], N
             tap = stream._recv_callback = _Tap(kernel, stream._recv_callback)
         request = tap.listeners[listener] = dict(kernel.get_parent("shell"))
 
-    def remove() -> None:
+    def stop(comm_ids: list[str]) -> None:
         with _lock:
+            tap.lingering |= dict.fromkeys(comm_ids, time.monotonic() + LINGER_SECONDS)
             del tap.listeners[listener]
-            if not tap.listeners:
-                stream._recv_callback = tap.original
 
-    timer = threading.Timer(LINGER_SECONDS, remove)
-    timer.daemon = True
-    return functools.partial(_publish, kernel, request["header"]), timer.start
+    return functools.partial(_publish, kernel, request["header"]), stop
 
 
 class _Tap:
@@ -55,12 +54,24 @@ class _Tap:
         self._kernel, self.original = kernel, original
         #: Each with the request of the cell that shows it.
         self.listeners: dict[Listener, dict[str, Any]] = {}
+        #: The widgets of runs that have just ended, each with the time until which it is ours.
+        self.lingering: dict[str, float] = {}
 
     def __call__(self, frames: list[Any]) -> Any:
         with suppress(Exception):  # Whatever it is, the kernel must still get it.
-            if self._is_taken(frames):
+            if self._is_needed() and self._is_taken(frames):
                 return None
         return self.original(frames)
+
+    def _is_needed(self) -> bool:
+        """A tap with nothing left to hear takes itself out."""
+        with _lock:
+            now = time.monotonic()
+            self.lingering = {id: until for id, until in self.lingering.items() if until > now}
+            stream, is_needed = self._kernel.shell_stream, bool(self.listeners or self.lingering)
+            if not is_needed and stream._recv_callback is self:
+                stream._recv_callback = self.original
+            return is_needed
 
     def _is_taken(self, frames: list[Any]) -> bool:
         session = self._kernel.session
@@ -70,6 +81,8 @@ class _Tap:
         header, _, metadata, content = map(session.unpack, signed)
         listeners = self.listeners.copy()
         if header["msg_type"] == "comm_msg":
+            if content["comm_id"] in self.lingering:
+                return True
             is_click = content["data"].get("content") == {"event": "click"}
             if any(one.on_widget_message(content["comm_id"], is_click) for one in listeners):
                 return True
