@@ -29,7 +29,7 @@ class Case(NamedTuple):
     allowed: dict
 
     def is_right(self, calls):
-        return len(calls) == 1 and _fits_object(calls[0].arguments, self.allowed)
+        return len(calls) == 1 and fits_object(calls[0].arguments, self.allowed)
 
 
 def load_cases(count):
@@ -69,7 +69,7 @@ def _json_schema(node):
     return schema
 
 
-def _fits_object(given, allowed):
+def fits_object(given, allowed):
     return given.keys() <= allowed.keys() and all(
         any(_fits(given[name], option) for option in options) if name in given else "" in options
         for name, options in allowed.items()
@@ -78,7 +78,7 @@ def _fits_object(given, allowed):
 
 def _fits(value, wanted):
     if isinstance(wanted, dict):
-        return isinstance(value, dict) and _fits_object(value, wanted)
+        return isinstance(value, dict) and fits_object(value, wanted)
     if isinstance(wanted, list):
         is_as_long = isinstance(value, list) and len(value) == len(wanted)
         return is_as_long and all(map(_fits, value, wanted))

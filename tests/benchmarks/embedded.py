@@ -74,13 +74,17 @@ def written(options, part, suites):
     )
 
 
-async def calls_made(model, case):
+async def calls_made(model, case, *, forgives_extras):
+    """A run ends at its first wrong call. With `forgives_extras`, it also ends once it is right."""
     made, prose = [], []
 
     def note(event):
         if isinstance(event, events.Replied):
             made.extend((call.name, call.arguments) for call in event.reply.tool_calls)
             prose.clear()
+            is_done = forgives_extras and public.is_right(case, made)
+            if is_done or not public.are_all_wanted(case, made):
+                task.cancel()
         elif isinstance(event, events.TextDelta):
             prose.append(event.text)
             if len(text := "".join(prose)) > PROSE_CHARACTERS and "<tool_call>" not in text:
@@ -94,17 +98,22 @@ async def calls_made(model, case):
 
 
 def public_cases(options, part, half, *, has_recipe=True):
-    """With no recipe, the same weights run under their own chat template, without thinking."""
+    """With no recipe, the same weights run under their own chat template, without thinking.
+
+    They then tend to repeat a call whose result is so bare, which is not held against them.
+    """
     if has_recipe:
         model = ModelConfig(options.model, "local", max_tokens=600)
     else:
         weights = ensure_weights(find_model(options.model), lambda *_: None)
         settings = {"chat_template_kwargs": {"enable_thinking": False}}
         model = ModelConfig(str(weights), "local", max_tokens=600, extra_body=settings)
-    cases = [
-        (case["group"], case["id"], lambda case=case: asyncio.run(calls_made(model, case)))
-        for case in public.sample(half, options.per_group)
-    ]
+
+    def ask(case):
+        return asyncio.run(calls_made(model, case, forgives_extras=not has_recipe))
+
+    sample = public.sample(half, options.per_group)
+    cases = [(case["group"], case["id"], partial(ask, case)) for case in sample]
     shares = list(map(statistics.mean, scored(options, part, cases).values()))
     return not has_recipe or (statistics.mean(shares) >= 0.85 and min(shares) >= 0.7)
 

@@ -6,11 +6,11 @@ it in the half that the recipe was tuned on, or in the half that is only scored.
 
 import hashlib
 import json
-import re
 from itertools import permutations
 from pathlib import Path
 
 from cascade_nb import ToolConfig
+from tests.benchmarks.cascade_cases import fits_object
 
 CASES = Path(__file__).resolve().parents[3] / "shared/tasks/calls.jsonl"
 GROUPS = ("irrelevance", "parallel", "simple_python", "live_simple", "multiple")
@@ -38,33 +38,14 @@ def tools_of(case):
 
 def is_right(case, made):
     """Whether `made`, a list of names with arguments, holds just the wanted calls."""
-    return len(made) == len(case["calls"]) and any(
+    return len(made) == len(case["calls"]) and are_all_wanted(case, made)
+
+
+def are_all_wanted(case, made):
+    return any(
         all(
-            name == wanted["name"] and _fits(arguments, wanted["arguments"])
+            name == wanted["name"] and fits_object(arguments, wanted["arguments"])
             for (name, arguments), wanted in zip(made, order, strict=True)
         )
-        for order in permutations(case["calls"])
+        for order in permutations(case["calls"], len(made))
     )
-
-
-def _fits(arguments, allowed):
-    return arguments.keys() <= allowed.keys() and all(
-        any(_equals(arguments[name], one) for one in values) if name in arguments else "" in values
-        for name, values in allowed.items()
-    )
-
-
-def _equals(value, wanted):
-    if isinstance(wanted, dict):
-        choices = {k: v if isinstance(v, list) else [v] for k, v in wanted.items()}
-        return isinstance(value, dict) and _fits(value, choices)
-    if isinstance(wanted, list):
-        is_alike = isinstance(value, list) and len(value) == len(wanted)
-        return is_alike and all(map(_equals, value, wanted))
-    if isinstance(wanted, str):
-        return isinstance(value, str) and _plain(value) == _plain(wanted)
-    return value == wanted
-
-
-def _plain(text):
-    return re.sub(r"[\s,./\-_*^]", "", text).casefold()

@@ -14,6 +14,7 @@ import psutil
 
 from cascade_nb import Agent
 
+CHECKOUT = Path(__file__).parents[2]
 QUESTIONS = ["How many tents are in stock?", "Do we have any lanterns left?", "Count the ropes."]
 
 
@@ -22,42 +23,53 @@ def stock(item: str) -> int:
     return 417
 
 
-def timed(size, count):
+def timed(size):
     """The wall and CPU seconds of warm questions, after one that is not counted."""
     agent = Agent(model=f"local/{size}", tools=[stock])
     agent.run_sync("How many stoves are in stock?")
     [worker] = psutil.Process().children()
+    print("warm", flush=True)
+    input()
     began, used = time.perf_counter(), sum(worker.cpu_times()[:2])
-    for question in QUESTIONS[:count]:
+    for question in QUESTIONS:
         assert "417" in agent.run_sync(question).content
-    return (time.perf_counter() - began) / count, (sum(worker.cpu_times()[:2]) - used) / count
+    seconds = time.perf_counter() - began, sum(worker.cpu_times()[:2]) - used
+    return [total / len(QUESTIONS) for total in seconds]
 
 
-def _in_process(size, checkout, count=3):
-    command = [sys.executable, "-P", __file__, size, str(count)]
-    output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": str(checkout)})
-    return json.loads(output)
+def _in_processes(size, checkout, kernels=1, busy_cores=0):
+    """The times of the slowest of these kernels, which all begin once each is warm."""
+    command, spin = [sys.executable, "-P", __file__, size], [sys.executable, "-c", "while 1: pass"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    environment = os.environ | {"PYTHONPATH": str(checkout)}
+    askers = [subprocess.Popen(command, env=environment, **pipes) for _ in range(kernels)]
+    for asker in askers:
+        asker.stdout.readline()
+    others = [subprocess.Popen(spin) for _ in range(busy_cores)]
+    try:
+        for asker in askers:
+            print(file=asker.stdin, flush=True)
+        return max(json.loads(asker.communicate()[0]) for asker in askers)
+    finally:
+        for other in others:
+            other.kill()
 
 
 def against_release(size, release):
     """`release` is a checkout of 0.2.0. CPU time is compared, so use CASCADE_THREADS=1."""
-    old, new = (_in_process(size, path)[1] for path in (release, Path(__file__).parents[2]))
+    old, new = (_in_processes(size, path)[1] for path in (release, CHECKOUT))
     print(f"a warm question: {new:.1f} s of CPU, against {old:.1f} s: {new / old:.2f}")
     return new / old <= 2 / 3
 
 
 def when_busy(size):
-    checkout, spin = Path(__file__).parents[2], [sys.executable, "-c", "while True: pass"]
-    idle, _ = _in_process(size, checkout, 1)
-    others = [subprocess.Popen(spin) for _ in range(len(os.sched_getaffinity(0)) // 2)]
-    try:
-        busy, _ = _in_process(size, checkout, 1)
-    finally:
-        for other in others:
-            other.kill()
-    print(f"a warm question: {idle:.1f} s, and {busy:.1f} s with half of the cores busy")
-    return busy / idle <= 2.5
+    idle, _ = _in_processes(size, CHECKOUT)
+    busy, _ = _in_processes(size, CHECKOUT, busy_cores=len(os.sched_getaffinity(0)) // 2)
+    shared, _ = _in_processes(size, CHECKOUT, kernels=2)
+    print(f"a warm question: {idle:.1f} s; with half of the cores busy, {busy / idle:.2f} times")
+    print(f"as long; while a second kernel asks, {shared / idle:.2f} times")
+    return max(busy, shared) / idle <= 2.5
 
 
 if __name__ == "__main__":
-    print(json.dumps(timed(sys.argv[1], int(sys.argv[2]))))
+    print(json.dumps(timed(sys.argv[1])))

@@ -109,8 +109,44 @@ def fuel_used() -> dict:
     return {"Noor": 212, "Sven": 340}
 
 
+def sample_code(site: str) -> str:
+    """The code of the latest water sample from a site."""
+    return {"millpond": "W-3318", "weir": "W-5027"}[site.lower().removeprefix("the ")]
+
+
+def analysis(code: str) -> dict:
+    """A sample's nitrate level, and the instrument that measured it."""
+    return {
+        "W-3318": {"nitrate": 14.6, "instrument": "IC-2"},
+        "W-5027": {"nitrate": 38.1, "instrument": "UV-9"},
+    }[code]
+
+
+def last_calibration(instrument: str) -> dict:
+    """When an instrument was last calibrated, and by whom."""
+    return {
+        "IC-2": {"date": "4 June", "technician": "Farida"},
+        "UV-9": {"date": "27 May", "technician": "Bruno"},
+    }[instrument]
+
+
+def temperatures() -> dict:
+    """Today's water temperature at each site."""
+    return {"Millpond": 17.5, "Weir": 12.0}
+
+
 #: These are only ever scored.
 NEW_CHAINS = [
+    (
+        [sample_code, analysis, last_calibration, temperatures],
+        [
+            _chain("How much nitrate is there at Weir?", number(38.1), sample_code, analysis),
+            _chain("Who calibrated the instrument used on W-3318?", "Farida", last_calibration),
+            _chain("Give me the code of the sample from the warmest site.", "W-3318", temperatures),
+            _chain("Which instrument tested the water from Millpond?", "IC-2", analysis),
+            _chain("When was the device behind W-5027 last checked?", "27.* May|May 27", analysis),
+        ],
+    ),
     (
         [plate_of, van_position, manager_of, fuel_used],
         [
@@ -120,7 +156,7 @@ NEW_CHAINS = [
             _chain("Which extension reaches the depot that has BX-771?", "3972", manager_of),
             _chain("Who manages the place where Noor left her van?", "Ida", manager_of),
         ],
-    )
+    ),
 ]
 
 

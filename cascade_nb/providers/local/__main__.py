@@ -1,11 +1,14 @@
 """`python -m cascade_nb.providers.local [NAME]` prepares a model and prints its GGUF's path."""
 
 import argparse
+import asyncio
 import sys
 from functools import cache
 
 from cascade_nb.exceptions import CascadeError
-from cascade_nb.providers.local.catalogue import BUNDLED, find_model
+from cascade_nb.models.config import ModelConfig
+from cascade_nb.providers.local.catalogue import BUNDLED, Bundled, find_model
+from cascade_nb.providers.local.provider import LocalProvider
 from cascade_nb.providers.local.weights import ensure_weights
 
 
@@ -21,7 +24,7 @@ def _report(text: str, fraction: float | None) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m cascade_nb.providers.local",
-        description="Download and convert a model, and print the path of its GGUF file.",
+        description="Get a model ready for its first question, and print its GGUF file's path.",
     )
     parser.add_argument(
         "name",
@@ -32,7 +35,11 @@ def main() -> None:
     name = parser.parse_args().name
     try:
         model = find_model("" if name == "local" else name.removeprefix("local/"))
-        print(ensure_weights(model, _report))
+        path = ensure_weights(model, _report)
+        if isinstance(model, Bundled) and model.chains_calls:
+            _report("Reading the worked examples, which can take a few minutes", None)
+            asyncio.run(LocalProvider(ModelConfig(model.name, "local")).read_lessons())
+        print(path)
     except CascadeError as error:
         sys.exit(str(error))
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from cascade_nb.core.calls import ToolSpec
+from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.providers.local.query_plans import columns_of
-from cascade_nb.providers.local.schemas import simplified
+from cascade_nb.providers.local.schemas import Schema, simplified
 
 
 def words(text: str) -> set[str]:
@@ -47,6 +47,22 @@ def _names(tools: tuple[ToolSpec, ...]) -> Iterator[str]:
         yield from re.findall(r"(?m)^(\w+)[(:]", tool.description)  # A table or a variable.
         for name, schema in simplified(tool.parameters).get("properties", {}).items():
             yield f"{name} {schema.get('enum', '')}"
+
+
+def choices_left_out(call: ToolCall, tool: ToolSpec, question: str) -> dict[str, list[str]]:
+    """Each parameter that the call omits, with those of its choices that the question mentions."""
+    found = {
+        name: [one for one in _choices(schema) if mentions(question, one)]
+        for name, schema in simplified(tool.parameters).get("properties", {}).items()
+        if name not in call.arguments
+    }
+    return {name: choices for name, choices in found.items() if choices}
+
+
+def _choices(schema: Schema) -> Iterator[str]:
+    yield from (one for one in schema.get("enum", ()) if isinstance(one, str))
+    for inner in (*schema.get("anyOf", ()), *filter(None, [schema.get("items")])):
+        yield from _choices(inner)
 
 
 def suppliers(parameter: str, tools: Iterable[ToolSpec]) -> list[ToolSpec]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from cascade_nb.core.calls import ToolSpec
 from cascade_nb.core.context import RunContext
 from cascade_nb.core.events import BodySent, Emit
 from cascade_nb.core.keys import key_of
@@ -21,9 +22,12 @@ from cascade_nb.providers.local.catalogue import (
     find_model,
 )
 from cascade_nb.providers.local.choices import with_choices
+from cascade_nb.providers.local.known_tools import PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.one_round import OneRound
+from cascade_nb.providers.local.openings import load_opening
 from cascade_nb.providers.local.server import Launch, Server, running_server
 from cascade_nb.providers.local.stepwise import Stepwise
+from cascade_nb.providers.local.stepwise_prompt import opening
 
 #: Part of the replay key. Raise it with any change that can alter a bundled model's reply.
 RECIPE_VERSION = 4
@@ -111,6 +115,13 @@ class LocalProvider(Provider):
 
     async def prepare(self, context: RunContext) -> None:
         await self._server(context.emit)
+
+    async def read_lessons(self) -> None:
+        """Read each of the stepwise recipe's openings now, so that no question waits for one."""
+        emit = RunContext().emit
+        server = await self._server(emit)
+        for name in (QUERY_TOOL, PYTHON_TOOL, "any_other"):
+            await load_opening(server, opening(Request((), tools=(ToolSpec(name, "", {}),))), emit)
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
         server = await self._server(context.emit)

@@ -7,7 +7,7 @@ from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.providers.local import call_grammar, grounding, written_calls
 from cascade_nb.providers.local.attempt import Attempt, Draft
-from cascade_nb.providers.local.mentions import shares_a_word, suppliers
+from cascade_nb.providers.local.mentions import choices_left_out, shares_a_word, suppliers
 from cascade_nb.providers.local.stepwise_prompt import (
     CALL,
     GENERAL,
@@ -70,6 +70,9 @@ class Steps(Attempt):
         """A model that lacks an argument is asked, once, to get that first. It never guesses."""
         text = prompt(self.request) + (remark and f"{remark}\n")
         first = await self._written_call(text, insists=is_retry)
+        if reminder := self._reminder(first):
+            remark, text = f"{remark}\n{reminder}".lstrip(), f"{text}{reminder}\n"
+            first = await self._written_call(text, insists=is_retry)
         if first.lacking:
             have = f"{HAVE}: no {first.lacking[0]} yet."
             may_get_it = not is_retry and len(self.request.tools) > 1
@@ -81,6 +84,15 @@ class Steps(Attempt):
         calls = [call for call in await self._with_the_rest(text, first) if self._is_new(call)]
         confidence = first.sureness if self.request.logprobs else None
         return Reply(remark, tuple(calls), usage=self.usage, confidence=confidence)
+
+    def _reminder(self, written: Written) -> str:
+        """A line that names the choices which the question mentions and the call left out."""
+        if not (call := written.call) or written.lacking:
+            return ""
+        [tool] = (one for one in self.request.tools if one.name == call.name)
+        left_out = choices_left_out(call, tool, self.turn.question).items()
+        listed = "; ".join(f"{name}={', '.join(map(dumps, some))}" for name, some in left_out)
+        return listed and f"{HAVE}: {listed}."
 
     async def _for_a_misfit(self, call: ToolCall, *, has_failed: bool = False) -> Reply | None:
         """The call to make first, if a value is of the wrong kind, as a title is for an ISBN.

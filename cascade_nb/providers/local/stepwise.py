@@ -39,6 +39,7 @@ _REFUSAL_CHANCE_ON_TOPIC = 0.1
 _GO_ON_SHARE, _GO_ON_SHARE_IN_A_CHAIN = 0.35, 0.06
 #: From this chance of a refusal, the model is asked whether the user wanted a change.
 _MAY_BE_AN_ACT, _MAY_BE_AN_ACT_AFTER_CALLS = 0.15, 0.02
+_SURE_OF_CALL = 0.5
 _MOST_FAILURES = 4
 _NOTHING_PRINTED = Printed("", None).rendered(1000).text
 _WRONG_CALL = f"{HAVE}: an error, so the tool or an argument was wrong."
@@ -110,8 +111,8 @@ class Stepwise(TableSteps):
 
     async def _next_calls(self, chances: dict[str, float]) -> Reply | None:
         """A note comes first only if the model is in doubt, since each word takes time."""
-        doubt = chances.get(NEED, 0) + 4 * (chances.get(GENERAL, 0) + chances.get(IMPOSSIBLE, 0))
-        return await (self._call() if doubt > chances.get(CALL, 0) else self._call_after(""))
+        is_sure = chances.get(CALL, 0) > _SURE_OF_CALL
+        return await (self._call_after("") if is_sure else self._call())
 
     async def _go_on(self) -> Reply:
         results = [result.content for _, result in self.turn.succeeded]

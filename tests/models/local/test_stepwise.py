@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from typing import Literal
 from unittest import mock
 
 import pandas as pd
@@ -25,7 +26,9 @@ from cascade_nb.providers.local import (
     categories,
     frames,
     grounding,
+    mentions,
     query_plans,
+    stepwise_prompt,
     unload,
     written_calls,
 )
@@ -124,6 +127,21 @@ def test_an_argument_must_come_from_the_question_or_a_result(arguments, is_sure,
     assert list(grounding.guessed_arguments(call, asked, lambda *_: is_sure)) == guesses
 
 
+def test_a_choice_that_the_question_mentions_and_a_call_omits_is_noticed():
+    @tool
+    def films(
+        genre: Literal["Action", "Comedy"] | None = None,
+        fields: list[Literal["year", "rating", "cast"]] | None = None,
+    ):
+        """Search for films."""
+
+    question = "The years and ratings of comedies?"
+    left_out = mentions.choices_left_out(ToolCall("", "films", {}), films.spec, question)
+    assert left_out == {"genre": ["Comedy"], "fields": ["year", "rating"]}
+    whole = ToolCall("", "films", {"genre": "Comedy", "fields": ["year"]})
+    assert mentions.choices_left_out(whole, films.spec, question) == {}
+
+
 def test_a_name_in_the_place_of_an_id_is_noticed():
     call = ToolCall("", "orders", {"customer_id": "Ada", "order_id": 7})
     assert grounding.names_as_ids(call, request("Ada's order 7?")) == ["customer_id"]
@@ -174,6 +192,21 @@ async def test_on_a_real_model_it_calls_answers_and_admits_a_failure(model):
 
     failed = await agent.run("What is the weather in Lima?", max_steps=1)
     assert failed.tool_results[0].state == "error" and failed.output.startswith("I could not")
+
+
+async def test_lessons_that_were_read_ahead_are_not_read_again(model, monkeypatch):
+    # One turn of each lesson stands for all of it, which would take a minute to read.
+    lessons_for = stepwise_prompt.lessons_for
+    monkeypatch.setattr(
+        stepwise_prompt,
+        "lessons_for",
+        lambda tools: [one._replace(turns=one.turns[1:2]) for one in lessons_for(tools)],
+    )
+    provider = LocalProvider(model)
+    await provider.read_lessons()
+    server = await provider._server(print)
+    for tools in (BIRD_TOOLS, (python_tool({}).spec,), (weather.spec,)):
+        assert opening(Request((), tools=tools)) in server.openings
 
 
 BIRDS = data_tools(

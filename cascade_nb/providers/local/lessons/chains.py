@@ -8,6 +8,14 @@ CHAINS = Lesson(
         tool("ship", "A ship's captain and year.", "hull_id"),
         tool("tonnages", "The weight of each ship, in tons."),
         tool("find_hull", "A ship's hull id.", "name"),
+        tool(
+            "berth",
+            "Book a berth.",
+            "hull_id",
+            quay={"enum": ["north", "south"]},
+            nights={"type": "integer"},
+            power={"type": "boolean"},
+        ),
     ],
     [
         RADIUM,
@@ -35,6 +43,10 @@ CHAINS = Lesson(
                 )
             ],
             "Auk is A17, Puffin is C3 and Gull is D8.",
+        ),
+        Turn(
+            "C3 is coming in for two nights. Can you put it on the south side?",
+            [step("", "berth", "", hull_id="C3", quay="south", nights=2)],
         ),
         Turn("What makes a ship's hull rust?", answer="Salt water and oxygen do."),
         Turn(

@@ -1,9 +1,10 @@
 """What a worked example is made of."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Message
+from cascade_nb.providers.local.schemas import Schema
 from cascade_nb.providers.local.turns import Round, Turn
 
 RADIUM = Turn("Who discovered radium?", answer="Marie and Pierre Curie discovered it.")
@@ -14,12 +15,12 @@ class Lesson(NamedTuple):
     turns: list[Turn]
 
 
-def tool(name: str, description: str, *parameters: str) -> ToolSpec:
-    properties = dict.fromkeys(parameters, {"type": "string"})
-    return ToolSpec(name, description, {"properties": properties, "required": parameters})
+def tool(name: str, description: str, *required: str, **optional: Schema) -> ToolSpec:
+    properties = dict.fromkeys(required, {"type": "string"}) | optional
+    return ToolSpec(name, description, {"properties": properties, "required": required})
 
 
-def step(remark: str, name: str, result: str, /, **arguments: str) -> Round:
+def step(remark: str, name: str, result: str, /, **arguments: Any) -> Round:
     """With no result, the example ends at the call."""
     return Round(remark, [(ToolCall("", name, arguments), Message("tool", result))])
 
