@@ -145,6 +145,14 @@ def test_agents_models_and_types_from_variables(notebook, server):
     )
 
 
+def test_a_setting_that_a_model_object_would_ignore_is_refused(notebook):
+    notebook.run("from cascade_nb import ScriptedModel\nown = ScriptedModel(['Hello.'])")
+    refused = notebook.run("%cascade --model own --temperature 0 Hi", fails=True)
+    assert "--temperature has no effect on a Model object" in refused.error
+    notebook.run("%cascade config --temperature 0")
+    assert notebook.run("%cascade --model own Hi").text.startswith("Hello.")
+
+
 def test_defaults(notebook, server):
     notebook.run("%config CascadeMagics.max_tokens = 50")
     notebook.run("%cascade One")

@@ -192,6 +192,15 @@ class Resolver:
         return kind[tuple(map(self.output_type, names(inner[:-1])))]
 
 
+def check_settings(typed: Options, agent: Agent) -> None:
+    """Refuse a typed setting that no model would get, since an object has its own."""
+    flags = [FLAGS[name].spelling for name in _SETTINGS if typed.get(name) is not None]
+    if flags and all(isinstance(model, Model | Provider) for model in _flat(agent.model)):
+        raise MagicError(
+            f"{flags[0]} has no effect on a Model object. Leave it out, and set it on the object."
+        )
+
+
 def _flat(given: Any) -> list[Any]:
     return (
         [m for item in given for m in _flat(item)] if isinstance(given, list | tuple) else [given]

@@ -25,7 +25,7 @@ from cascade_nb.notebook.magic.flags import MagicError, Options, check_effects, 
 from cascade_nb.notebook.magic.mcp_servers import McpServers
 from cascade_nb.notebook.magic.passes import Passes, left_out_note
 from cascade_nb.notebook.magic.question import Question
-from cascade_nb.notebook.magic.resolve import Resolver
+from cascade_nb.notebook.magic.resolve import Resolver, check_settings
 from cascade_nb.notebook.magic.unfinished import Unfinished
 from cascade_nb.notebook.magic.viewed_run import ViewedRun
 from cascade_nb.replay.settings import FILE_NAME, FOLDER_NAME
@@ -99,6 +99,7 @@ class Workspace:
         check_effects(question.typed[-1], options)
         resolver = Resolver(namespace, self.servers, self.store_path, question.hidden)
         agent = resolver.agent(options, question.asked_at)
+        check_settings(question.typed[-1], agent)
         agent, prompt, notes = _filled(question, agent, namespace)
         if left_out := resolver.left_out(options):
             notes.append(Notice(left_out_note(left_out)))
