@@ -132,7 +132,10 @@ class Stepwise(TableSteps):
         if wants_call and (call := await self._next_calls(chances)):
             return call
         draft = await self._answer(f"{ANSWER}:")
-        names_a_call = any(f"{tool.name}(" in draft.text for tool in self.request.tools)
+        # An answer may well quote a call that was made, and making it again could repeat an act.
+        unused = {tool.name for tool in self.request.tools}
+        unused -= {call.name for call, _ in self.turn.succeeded}
+        names_a_call = any(f"{name}(" in draft.text for name in unused)
         has_begun_a_note = not draft.text or draft.completion.stop or names_a_call
         is_partial = not draft.is_shown and (has_begun_a_note or draft.is_unfounded)
         if is_partial and not wants_call and (call := await self._call(_PART_ONLY)):
