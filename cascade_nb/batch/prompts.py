@@ -3,7 +3,7 @@
 import copy
 import os
 from collections import ChainMap
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from datetime import date
 from itertools import product
@@ -19,7 +19,6 @@ from cascade_nb.core.text import one_line
 from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.values.files import as_file
 from cascade_nb.values.prompt import Prompt, PromptValues
-from cascade_nb.values.quote import Filled
 from cascade_nb.values.render import is_instance, render
 from cascade_nb.values.template import Field, MissingValue, parse, unknown_name
 
@@ -58,11 +57,8 @@ class Prompts:
         own = (one for one in self._pieces if isinstance(one, Field) and self._is_own(one))
         #: The fields that differ from row to row.
         self.fields = list(dict.fromkeys(own))
-        self._with_floats: Prompts | None = None
         if has_columns:
             self._check()
-        if any(map(self.uses, rows.whole_floats)):
-            self._with_floats = self.over(rows.with_floats())
 
     def _is_own(self, field: Field) -> bool:
         return field.name in self.rows.columns or field.name == "row"
@@ -111,7 +107,7 @@ class Prompts:
     def over(self, rows: Rows) -> "Prompts":
         """The same template, for other rows of the same table."""
         prompts = copy.copy(self)
-        prompts.rows, prompts._with_floats = rows, None
+        prompts.rows = rows
         return prompts
 
     def uses(self, column: Any) -> bool:
@@ -144,19 +140,7 @@ class Prompts:
                 texts.append(bare.shown(own[piece], lambda value: values.show(_sendable(value))))
             else:
                 texts.append(values.show(self._shared_files[piece]))
-        prompt = values.prompt("".join(texts))
-        if earlier := self.as_released(row):
-            for new, old in zip(_parts(prompt), _parts(earlier), strict=True):
-                if isinstance(new, Filled):
-                    new.earlier = str(old)
-        return prompt, bool(values.portions)
-
-    def as_released(self, row: int) -> Prompt | None:
-        """The prompt that release 0.2 sent, with 10115.0 for 10115, if it can differ."""
-        if self._with_floats:
-            with suppress(WorkflowConfigurationError):  # A format such as `:05d` takes no float.
-                return self._with_floats.fill(row)[0]
-        return None
+        return values.prompt("".join(texts)), bool(values.portions)
 
     def _values(self, row: int) -> list[Any]:
         values = [self._value(field, row) for field in self.fields]
@@ -192,10 +176,6 @@ class Prompts:
             with suppress(Exception):  # The row's own error says what is wrong with it.
                 previews[index] = preview(self._value(field, row), limit)
         return previews
-
-
-def _parts(prompt: Prompt) -> Sequence[Any]:
-    return [prompt] if isinstance(prompt, str) else prompt
 
 
 def _shows(fields: Iterable[Field], column: Any, columns: Collection[Any]) -> bool:

@@ -51,11 +51,9 @@ class Rows:
             name: _PolarsColumn(one) if self.index is None else one.array
             for name, one in series.items()
         }
-        #: The float columns that hold only whole numbers. `columns` has them as integers.
-        self.whole_floats = {name: self.columns[name] for name in series if _is_whole(series[name])}
-        self.columns |= {
-            name: _Integers(one, self.is_missing) for name, one in self.whole_floats.items()
-        }
+        for name in series:
+            if _is_whole_with_gap(series[name]):
+                self.columns[name] = _Integers(self.columns[name], self.is_missing)
         #: The table is what `read_documents` gives, so its answers need their file and page.
         self.holds_pages = {"file", "page", "text", "error"} <= set(frame.columns)
         #: Where each row stands in the user's table.
@@ -81,12 +79,6 @@ class Rows:
         chosen = copy.copy(self)
         chosen.places, chosen.whole = [self.places[row] for row in rows], chosen
         return chosen
-
-    def with_floats(self) -> "Rows":
-        """The same rows, with whole floats left as floats."""
-        rows = copy.copy(self)
-        rows.columns = self.columns | self.whole_floats
-        return rows
 
     def sample(self, count: int | None, seed: int | None) -> "Rows":
         """Evenly spaced rows, or with a seed, random ones. They stay in the table's order."""
@@ -153,8 +145,8 @@ def _series_of(frame: Any) -> dict[Any, Any]:
     return series
 
 
-def _is_whole(series: Any) -> bool:
-    """A gap turns whole numbers into floats, which they stay after `dropna()`."""
+def _is_whole_with_gap(series: Any) -> bool:
+    """A gap turns whole numbers into floats. With no gap, they are floats by choice."""
     if is_pandas := hasattr(series, "array"):
         from pandas.api.types import infer_dtype
 
@@ -166,7 +158,8 @@ def _is_whole(series: Any) -> bool:
 
     values = series.to_numpy(float, na_value=np.nan) if is_pandas else series.to_numpy()
     numbers = values[~np.isnan(values)]
-    return bool((np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all())
+    has_gap = len(numbers) < len(values)
+    return bool(has_gap and (np.abs(numbers) < 2**53).all() and (numbers % 1 == 0).all())
 
 
 class _Integers:

@@ -7,10 +7,9 @@ forms are only ever looked up.
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from cascade_nb.core.content import Part
 from cascade_nb.core.messages import Message, Request
 
 # The line under a table's heading. The line break is escaped where the table is in a list or dict.
@@ -25,23 +24,6 @@ def with_tools_in_order(request: Request, names: Iterable[str]) -> Request:
     if names == list(by_name):
         return request
     return replace(request, tools=tuple(by_name[name] for name in names))
-
-
-def in_earlier_words(request: Request) -> list[Request]:
-    """The request with a batch's prompt as release 0.2 filled it, if that differs."""
-    asked = [one for one in request.messages if one.role == "user"]
-    if not any(getattr(part, "earlier", None) for one in asked for part in _parts(one)):
-        return []
-    return [replace(request, messages=tuple(map(_earlier, request.messages)))]
-
-
-def _parts(message: Message) -> Sequence[Part]:
-    return message.parts or (message.content,)
-
-
-def _earlier(message: Message) -> Message:
-    parts = [getattr(part, "earlier", None) or part for part in _parts(message)]
-    return Message.of("user", parts) if message.role == "user" else message
 
 
 def holds_table(text: str) -> bool:

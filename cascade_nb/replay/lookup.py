@@ -15,7 +15,6 @@ from cascade_nb.replay import why
 from cascade_nb.replay.access import StoreAccess
 from cascade_nb.replay.forms import (
     holds_table,
-    in_earlier_words,
     pandas_in_use,
     under_other_pandas,
     with_tools_in_order,
@@ -49,10 +48,9 @@ class Lookup:
         return self._last[1]
 
     def forms(self, request: Request) -> list[Request]:
-        """The form that a new entry is keyed by, then those that releases 0.1 and 0.2 used."""
+        """The form that a new entry is keyed by, then the one that releases 0.1 and 0.2 used."""
         steady = self.steady(request)
-        forms = [request] if steady is request else [steady, request]
-        return forms + in_earlier_words(request)
+        return [request] if steady is request else [steady, request]
 
     def has_table(self, request: Request) -> bool:
         """Only the messages that are new since the last step are searched."""

@@ -21,8 +21,6 @@ class Filled(str):
     """A prompt that remembers the values that were filled into its template."""
 
     values: Sequence[str] = ()
-    #: The text as release 0.2 filled it, if that differs. A reply may be stored under it.
-    earlier: str | None = None
 
     @classmethod
     def of(cls, text: str, values: Sequence[str]) -> "Filled":

@@ -20,7 +20,7 @@ from cascade_nb.exceptions import IncompleteError
 from cascade_nb.testing import call
 from tests.batch.test_map import ECHO, numbers, paid
 from tests.batch.test_stopping import started
-from tests.support.server import call_then_echo, fail
+from tests.support.server import fail
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 FRAMES = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
@@ -36,22 +36,22 @@ FRAMES = pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
         lambda columns: pd.DataFrame(columns, dtype="double[pyarrow]").set_index("zip"),
     ],
 )
-async def test_whole_numbers_are_sent_whole_with_a_gap_and_after_it_is_dropped(frame):
+async def test_whole_numbers_are_sent_whole_only_beside_a_gap(frame):
     rows = frame({"zip": [1067.0, None], "x": [2.0, 3.0], "y": [1.0, 0.5]})
-    for some in (rows, rows[:1]):
-        result = await ECHO.map(some, "{zip} {zip:05d} {x} {x:.3}")
-        assert next(iter(result["output"])) == "1067 01067 2 2.0"
+    result = await ECHO.map(rows, "{zip} {zip:05d} {zip:.5} {x}")
+    assert next(iter(result["output"])) == "1067 01067 1067.0 2.0"
     assert list((await ECHO.map(rows, "{y}"))["output"]) == ["1.0", "0.5"]
 
 
 @FRAMES
-async def test_a_reply_to_whole_floats_as_release_0_2_sent_them_replays(server, ping, frame):
-    server.script = call_then_echo("ping")
-    agent = Agent(model=server.model(), tools=[ping], replay=True)
-    await agent.map([{"stars": "4.0"}], "Stars: {stars}")
-    result = await agent.map(frame({"stars": [4.0, 5.0]}), "Stars: {stars}")
-    assert list(result["output"]) == ["Got pong"] * 2
-    assert [one.prompts[0] for one in server.asked] == ["Stars: 4.0"] * 2 + ["Stars: 5"] * 2
+async def test_a_reply_stands_only_under_the_text_that_the_model_got(server, frame):
+    server.script = lambda asked: f"Saw {asked.prompts[0]}"
+    agent = Agent(model=server.model(), replay=True)
+    await agent.map(frame({"x": [1.0, 2.0]}), "{x}")
+    await agent.map(frame({"x": [1.0, 2.0, 3.5]}), "{x}")
+    assert len(server.asked) == 3
+    result = await agent.map(frame({"x": [1.0, None]}), "{x}")
+    assert result["output"][0] == "Saw 1"
 
 
 @FRAMES

@@ -141,9 +141,7 @@ class Labelling:
                 job.finish(self.stage, row)
             else:
                 self._rows.append(row)
-                # The method's choice of rows rests on these texts, and must stay as released.
-                own = self.stage.prompts
-                prompts.append(_as_key(own.as_released(position) or own.fill(position)[0]))
+                prompts.append(_as_key(self.stage.prompts.fill(position)[0]))
         costs = [_relative_cost(model, self._models[LAST]) for model in self._models[:LAST]]
         embedder = self._embed if self._vectors else None
         arguments = prompts, *self._target, costs, self._lost, embedder
