@@ -115,5 +115,5 @@ def causes(stages: Sequence[Stage]) -> list[Block]:
         tag, error = f"{cause.rows:,} {cause.status}", one_line(cause.examples[0][1], 400)
         blocks.append(Tagged(tag, _TONES.get(cause.status, "warn"), error, which))
     if rest := sum(cause.rows for _, cause in found[_CAUSES:]):
-        blocks.append(Note(f"{counted(rest, 'row')} with other causes: see the error column."))
+        blocks.append(Note(f"{counted(rest, 'row')} with other causes."))
     return blocks

@@ -156,6 +156,11 @@ class Job:
                 f"The model was sent the names in {{{name}}}, and not the files. To send images or "
                 "PDFs, make it a column of `File`, as in `df[column].map(cascade_nb.File)`."
             )
+        if unfilled := stage.prompts.unfilled:
+            self.warn(
+                f"The model was sent {', '.join(unfilled[:5])} as typed, since no column has such "
+                "a name. Correct the name, or for the braces themselves, double them."
+            )
         if stage.draws > 1 and temperature_of(stage.plan.providers[-1]) == 0:
             self.warn(
                 "At temperature 0 a row's draws are all but the same, so their agreement says "
@@ -247,13 +252,16 @@ class Job:
         for stage in self._begun:
             earlier.remember(stage)
         if (now := self._summary()).ended_by == "budget":
-            paid, then = now.cost_of_all - now.cost_to_finish, None if now.resumable else NOT_STORED
-            rest = now.cost_to_finish + self.later_passes * now.cost_of_all
+            paid, then = now.cost_of_job - now.cost_to_finish, None if now.resumable else NOT_STORED
+            rest = now.cost_to_finish + self.later_passes * now.cost_of_job
             loops = self.settings["concurrency"] * any(one.plan.tools for one in self.stages)
-            left = now.total - now.done
+            left = now.rows - now.done
             self.log.advice = advice(self._context.sessions, rest, paid, then, left, loops)
         result = self.result()
         self.log.shortfall = result.shortfall
+        causes = [one for stage in self.stages for one in stage.causes if one.status != "skipped"]
+        if causes:
+            self.log.commonest_error = max(causes, key=lambda one: one.rows).examples[0][1]
         summary = self._summary()
         blocks = [*result.blocks, *exhibits.causes(self.stages)]
         self.emit(BatchProgress(summary, blocks, result.preview, is_last=True))

@@ -1,11 +1,10 @@
 """What the rows that have not run will cost, from those that have."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from cascade_nb.assembly.plan import RunPlan
 from cascade_nb.batch.prompts import Prompts
-from cascade_nb.batch.rows import evenly
+from cascade_nb.batch.rows import Rows, evenly
 from cascade_nb.core.messages import Usage
 
 #: A larger table is judged by this many of its rows. That finds fewer duplicates, so it errs high.
@@ -23,6 +22,7 @@ class Projection:
         self._prompts, self._draws, self._shares = prompts, draws, shares
         self._price = plan.providers[0].price if all(one.price for one in plan.providers) else None
         self._per_token = (self._priced(Usage(1000, 0)) - self._priced(Usage(0, 0))) / 1000
+        self._surveys: dict[Rows, tuple[float, float]] = {}
         self._count = self._sizes = self._money = 0
         self._sizes_squared = self._money_squared = self._products = 0
 
@@ -39,10 +39,9 @@ class Projection:
             self._money_squared += money**2
             self._products += sketch.size * money
 
-    @cached_property
-    def _survey(self) -> tuple[float, float]:
-        """How many runs the whole table takes, and the length of their text."""
-        whole = self._prompts.over(self._prompts.rows.whole)
+    def _survey(self, rows: Rows) -> tuple[float, float]:
+        """How many runs these rows take, and the length of their text."""
+        whole = self._prompts.over(rows)
         total = len(whole.rows)
         sketches = [whole.sketch(row) for row in evenly(total, min(total, ROWS_SURVEYED))]
         asked = list(filter(None, set(sketches) if self._shares else sketches))
@@ -61,9 +60,12 @@ class Projection:
         weight = noise / (2 * expected) ** 2
         return max(0.0, (of_both + weight * expected) / (of_sizes + weight))
 
-    def _cost_of_all(self, seen: "Projection") -> float:
+    def _cost_of_all(self, seen: "Projection", only_sample: bool) -> float:
         """A stage with no finished row is taken to use as many tokens a run as the one `seen`."""
-        runs, sizes = self._survey
+        rows = self._prompts.rows if only_sample else self._prompts.rows.whole
+        if rows not in self._surveys:
+            self._surveys[rows] = self._survey(rows)
+        runs, sizes = self._surveys[rows]
         if not self._count:
             usages = Usage(1000, 0), Usage(0, 1000)
             dearer = max(self._priced(one) / max(1, seen._priced(one)) for one in usages)
@@ -73,12 +75,14 @@ class Projection:
         return self._money + max(0, fixed * (runs - self._count) + slope * (sizes - self._sizes))
 
 
-def costs(stages: Sequence[Projection], is_complete: bool) -> tuple[int, int]:
-    """The money for the whole table, and for what is left of it. Both are 0 if not known."""
+def costs(
+    stages: Sequence[Projection], is_complete: bool, only_sample: bool = False
+) -> tuple[int, int]:
+    """The money for the table or its sample, and the part used. Both are 0 if not known."""
     seen = next((one for one in stages if one._money), None)
     if not (seen and all(one._price for one in stages)):
         return 0, 0
+    used = sum(one._money for one in stages)
     if is_complete:  # Nothing is left to project, so the table need not be surveyed.
-        return sum(one._money for one in stages), 0
-    money = round(sum(one._cost_of_all(seen) for one in stages))
-    return money, money - sum(one._money for one in stages)
+        return used, used
+    return round(sum(one._cost_of_all(seen, only_sample) for one in stages)), used

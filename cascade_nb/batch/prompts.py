@@ -1,9 +1,10 @@
 """Each row's prompt, from a template that is read and checked once."""
 
 import copy
+import inspect
 import os
 from collections import ChainMap
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sized
 from contextlib import suppress
 from datetime import date
 from itertools import product
@@ -20,7 +21,7 @@ from cascade_nb.exceptions import WorkflowConfigurationError
 from cascade_nb.values.files import as_file
 from cascade_nb.values.prompt import Prompt, PromptValues
 from cascade_nb.values.render import is_instance, render
-from cascade_nb.values.template import Field, MissingValue, parse, unknown_name
+from cascade_nb.values.template import Field, MissingValue, Unfilled, parse, unknown_name
 
 # If none of this many rows can fill a prompt, the prompt is at fault, and not the rows.
 _ROWS_TRIED = 100
@@ -50,10 +51,13 @@ class Prompts:
         #: The text of each value that is the same for every row, such as a codebook.
         self.shared: dict[str, str] = {}
         self._shared_files: dict[Field, Any] = {}
+        #: The columns that a shared value shows in full to every row.
+        self.shown_whole: list[Any] = []
         has_columns = bool(len(rows) or rows.columns)
         known = ChainMap[str, Any]({"row": None}, variables)  # type: ignore[arg-type]
         pieces = parse(template, known, rows.columns) if has_columns else []
         self._pieces = [self._settled(piece, variables) for piece in pieces]
+        self.unfilled = list(dict.fromkeys(one for one in pieces if isinstance(one, Unfilled)))
         own = (one for one in self._pieces if isinstance(one, Field) and self._is_own(one))
         #: The fields that differ from row to row.
         self.fields = list(dict.fromkeys(own))
@@ -71,6 +75,8 @@ class Prompts:
         value = piece.shown(variables[piece.name], lambda value: as_file(value) or value)
         if self.rows.is_missing(value):
             raise WorkflowConfigurationError(f"The prompt's {{{piece.text}}} is {value!r}. Set it.")
+        self._refuse_whole_column(piece, variables[piece.name], value)
+        self.shown_whole += self.rows.columns_within(value)
         values = PromptValues(self._limit)
         text = values.show(value)
         if values.portions:
@@ -84,6 +90,19 @@ class Prompts:
             return piece
         self.shared[piece.text] = text
         return text
+
+    def _refuse_whole_column(self, field: Field, table: Any, value: Any) -> None:
+        if not field.steps or isinstance(value, str):
+            return
+        if (column := field.steps[0][1]) in self.rows.columns_within(table):
+            is_whole = len(field.steps) == 1 or (
+                isinstance(value, Sized) and len(value) == len(self.rows.frame)
+            )
+            require(
+                not (is_whole or callable(value)),
+                f"The prompt's {{{field.text}}} would send the whole column to every row. For the "
+                f"row's own value, write {{{column}}}. To send them all, put them in a variable.",
+            )
 
     def _check(self) -> None:
         if not self.fields:
@@ -157,7 +176,13 @@ class Prompts:
         unformatted = (
             field._replace(conversion=None, spec=None) if field.spec or field.conversion else field
         )
-        return unformatted.shown(root, lambda value: value, self.rows.is_missing)
+        value = unformatted.shown(root, lambda value: value, self.rows.is_missing)
+        if field.steps and inspect.isroutine(value) and hasattr(value, "__self__"):
+            raise WorkflowConfigurationError(
+                f"The prompt's {{{field.text}}} is a method, and nothing in braces is called. "
+                "Compute a new column first, and name that."
+            )
+        return value
 
     def sketch(self, row: int) -> Sketch | None:
         """None if the row has no prompt."""

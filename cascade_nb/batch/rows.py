@@ -39,6 +39,7 @@ class Rows:
 
     def __init__(self, table: Any, needed: Callable[[list[Any]], list[Any]] = list) -> None:
         """Of a lazy table, only the columns that `needed` picks from their names are read."""
+        self._source = id(table)  # The table itself may be one that cannot be pickled.
         table, names = _collected(table, needed)
         frame = table if is_instance(table, "polars", "DataFrame") else as_pandas(table, "map")
         #: A pandas or a polars frame. A polars frame has no index.
@@ -74,6 +75,18 @@ class Rows:
         """Why a document's page could not be read in full."""
         error = self.value(row, "error") if self.holds_pages else None
         return error if isinstance(error, str) else None
+
+    def columns_within(self, value: Any) -> list[Any]:
+        """The columns that a value holds for these very rows, as the table or its origin does."""
+        if id(value) == self._source:
+            return list(self.columns)
+        if self.index is None or not is_instance(value, "pandas", "DataFrame", "Series"):
+            return []
+        other = value.to_frame() if value.ndim == 1 else value
+        both = [name for name in self.frame.columns if name in other.columns]
+        if both and other.index.is_unique and self.index.isin(other.index).all():
+            return both if other.loc[self.index, both].equals(self.frame[both]) else []
+        return []
 
     def only(self, rows: Iterable[int]) -> "Rows":
         chosen = copy.copy(self)

@@ -27,7 +27,7 @@ from cascade_nb.values.template import MissingValue
 Index = tuple[int, int]
 #: The statuses of a row that a limit, a stop or an open approval kept from its end.
 UNFINISHED = ("stopped", "budget", "max_seconds", "pending")
-_LATEST_ROWS, _MOST_CAUSES, _EXAMPLES = 6, 50, 5
+_LATEST_ROWS, _EXAMPLES = 6, 5
 #: A field of an open type counts as holding labels while its values are this few and this short.
 _MOST_LABELS, _LONGEST_LABEL = 40, 40
 # Ids and long numbers differ between errors of one cause. An HTTP status is part of the cause.
@@ -73,7 +73,8 @@ class Row:
     @property
     def has_answer(self) -> bool:
         """A wrap-up gives an answer too, and a completed row may have answered None."""
-        return self.output is not None or self.status == "completed"
+        is_whole = self.output is not None and self.status != "truncated"
+        return is_whole or self.status == "completed"
 
 
 @dataclass
@@ -220,8 +221,6 @@ class Stage:
     def _count_cause(self, row: Row) -> None:
         error = row.error or ""
         key = row.status, _PARTICULARS.sub("#", error[:300])
-        if key not in self._causes and len(self._causes) >= _MOST_CAUSES:
-            key, error = (row.status, ""), "Other causes; see the error column."
         cause = self._causes.setdefault(key, Cause(row.status))
         cause.rows += 1
         cause.examples = sorted([*cause.examples, (row.index, error)])[:_EXAMPLES]

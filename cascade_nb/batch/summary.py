@@ -44,10 +44,14 @@ class Log:
     activity: str = ""
     replay_note: str = ""
     advice: str = ""
+    #: It is set when the job ends.
+    commonest_error: str = ""
     #: As on the `JobResult`.
     shortfall: str = ""
     #: The operation leaves rows unasked, so a projection is a ceiling, and no time is foreseen.
     asks_only_some: bool = False
+    #: The result is an evaluation, whose frame of rows is `runs`.
+    is_test: bool = False
     #: Unix times: the job's start, that of its live rows, and its earliest and latest reply.
     started: float = field(default_factory=time.time)
     live_since: float = field(default_factory=time.time)
@@ -83,14 +87,16 @@ class Summary:
         self.shared, self.cut = sum(one.shared for one in stages), sum(one.cut for one in stages)
         live = sum(one.answered_live for one in stages) * (not log.asks_only_some)
         self.rate = live / max(1e-3, time.time() - log.live_since)
-        self.cost_of_all, self.cost_to_finish = projection.costs(
-            [one.projection for one in [*stages, *helpers]], self.done == self.total
-        )
+        projections = [one.projection for one in [*stages, *helpers]]
+        self.cost_of_all, paid = projection.costs(projections, self.done == self.total)
+        #: What going on comes to in all. An unfinished sample is finished before the table.
+        self.cost_of_job = self.cost_of_all
+        if self.done < self.rows < self.total:
+            self.cost_of_job, _ = projection.costs(projections, False, only_sample=True)
+        self.cost_to_finish = self.cost_of_job - paid
         self.resumable = all(one.resumable for one in stages)
         self._sample = f"{len(first.table):,} of {counted(len(first.table.whole), 'row')}"
         self._is_random = any(temperature_of(one.plan.providers[-1]) for one in stages)
-        causes = (one for stage in stages for one in stage.causes if one.status != "skipped")
-        self._commonest_error = next((one_line(one.examples[0][1], 400) for one in causes), "")
 
     @property
     def verdict(self) -> tuple[str, Tone]:
@@ -131,7 +137,8 @@ class Summary:
             )
         if self.cut:
             part = f"only part of the values in {self.cut:,} of {rows}"
-            yield Callout(f"The model saw {part}, which the column cut marks. {CUT_REMEDY}")
+            column = "the column cut" + " of `runs`" * self.log.is_test
+            yield Callout(f"The model saw {part}, which {column} marks. {CUT_REMEDY}")
         if self.skipped and not continuing:
             yield Callout(f"Skipped for want of a value in the prompt: {self.skipped:,} of {rows}.")
         if self.shared and self._is_random and not continuing:
@@ -142,7 +149,7 @@ class Summary:
         done = f"{self.done:,} of {counted(self.rows, self.noun)}"
         note = f"Unfinished: {_ENDINGS[self.ended_by]} after {done}."
         if self.cost_to_finish:
-            rest = f"{self.total - self.done:,}{' of the table' * (self.total > self.rows)}"
+            rest = f"{self.rows - self.done:,}{' of the sample' * (self.total > self.rows)}"
             note += f" It would cost {self.about_cost(self.cost_to_finish)} for the other {rest}."
         again = f"run `{continuing('')}`" if continuing else "run it again"
         again += " with an approve= that decides" * (self.ended_by == "pending")
@@ -155,11 +162,13 @@ class Summary:
         said = ""
         for status, (flag, argument, what) in _REMEDIES.items():
             how = f"Run it again with {flag if continuing else argument}"
-            if continuing and self.rows == self.total:  # After a sample, it would run every row.
+            # After a complete sample, `continue` would run every row.
+            if continuing and (self.rows == self.total or self.ended_by):
                 how = f"Run `{continuing(flag)}`"
             if status in self.statuses and status != self.ended_by and self.resumable:
                 said += f" {how} to pay only for {what}."
-        cause = f" See status and error. The commonest cause: {self._commonest_error}"
+        where = "status and why in `runs`" if self.log.is_test else "status and error"
+        cause = f" See {where}. The commonest cause: {one_line(self.log.commonest_error, 400)}"
         return said if continuing else said + cause
 
 

@@ -48,6 +48,11 @@ class BatchReport:
         return bool(end and end.done - end.faulty == end.total)
 
     @property
+    def ended_early(self) -> bool:
+        """Whether a limit, a stop or an error came before the last row that was asked for."""
+        return not self._ending or bool(self._ending.ended_by)
+
+    @property
     def holds_no_work(self) -> bool:
         """Whether an error or a stop came before any answer, so `--out` is better left alone."""
         end = self._ending

@@ -29,7 +29,12 @@ _FORMAT = re.compile(
 _SURELY_A_FORMAT = re.compile(r"(![rs])?(:(%.*|.*[,<>^].*|.*\d[a-zA-Z%]))?")
 _TEX_COMMAND = re.compile(r"\\[A-Za-z]{2,}\*?(\[[^\]]*\]|\{(?:[^{}]|\{[^{}]*\})*\})*\Z")
 _TEX_SCRIPT = re.compile(r"(\^|(\b[A-Za-z]|[})]|\\[A-Za-z]+)_)\Z")
+_WORDS = re.compile(r"[^\W\d]\w*+(?:[ -]\w++){1,5}")
 _LOOK_BACK = 80
+
+
+class Unfilled(str):
+    """Braces that are sent as typed, though they hold what reads like a column's name."""
 
 
 class MissingValue(Exception):
@@ -99,7 +104,8 @@ def parse(
         field = _field(inside, variables, by_text)
         before = template[max(0, match.start() - _LOOK_BACK) : match.start()]
         if match["escaped"]:
-            is_escape = field or _nearest_column(inside, by_text)
+            names_column = _nearest_column(inside, by_text) or _column_in(inside, by_text)
+            is_escape = field or names_column or (by_text and _WORDS.fullmatch(inside))
             piece: str | Field = f"{{{inside}}}" if is_escape else match[0]
         elif _is_tex(before, field, variables, by_text):
             piece = match[0]
@@ -110,8 +116,14 @@ def parse(
                 f"The prompt uses {{{inside}}}, but there is no column of that name. "
                 f"Did you mean {near!r}? For the braces themselves, double them."
             )
+        elif (column := _column_in(inside, by_text)) and not before.endswith("\\"):
+            raise WorkflowConfigurationError(
+                f"The prompt's {{{one_line(inside, 80)}}} cannot be filled, since nothing in "
+                f"braces is evaluated. Write {{{column}}}, give a format its type, as in :05d or "
+                ":.500s, or compute a new column first. For the braces themselves, double them."
+            )
         else:
-            piece = match[0]
+            piece = Unfilled(match[0]) if _WORDS.fullmatch(inside) else match[0]
         pieces += [template[end : match.start()], piece]
         end = match.end()
     return [*pieces, template[end:]]
@@ -147,6 +159,17 @@ def _is_tex(
     return bool(_TEX_SCRIPT.search(before)) and not (field and field.name in variables)
 
 
+def _column_in(inside: str, columns: Mapping[str, Any]) -> str | None:
+    """The column that code such as `text[:500]` or `len(text)` starts from."""
+    for name in sorted([*columns, "row"], key=len, reverse=True) if columns else ():
+        if name.strip() and name in inside:
+            # `{id: 7}` is an example of JSON, and `{0, 1}` is a set whatever the columns are.
+            after = r"[\[!:.](?![\s\d])" if name.isdigit() else r"""(?!\w|\s*:[\s"'\[])"""
+            if re.match(rf"\s*+(?:[\w.]++\()*{re.escape(name)}{after}", inside):
+                return name
+    return None
+
+
 def _nearest_column(inside: str, columns: Mapping[str, Any]) -> str | None:
     """`{review text}` beside the column `Review Text` would else be sent as written."""
     parts = _FORMAT.fullmatch(inside)
@@ -170,7 +193,12 @@ def unknown_name(field: Field, known: list[str], kind: str = "variable") -> Exce
     )
 
 
-def fill(template: str, namespace: Mapping[str, Any], show: Callable[[Any], str]) -> str:
+def fill(
+    template: str,
+    namespace: Mapping[str, Any],
+    show: Callable[[Any], str],
+    columns: Collection[str] = (),
+) -> str:
     """One pass, so braces in a value stay as they are."""
 
     def text_of(field: Field) -> Any:
@@ -178,5 +206,5 @@ def fill(template: str, namespace: Mapping[str, Any], show: Callable[[Any], str]
             raise unknown_name(field, [name for name in namespace if not name.startswith("_")])
         return field.shown(namespace[field.name], show)
 
-    pieces = parse(template, namespace)
+    pieces = parse(template, namespace, columns)
     return "".join(piece if isinstance(piece, str) else text_of(piece) for piece in pieces)

@@ -18,7 +18,7 @@ from sklearn import metrics
 import cascade_nb
 from cascade_nb import ScriptedModel, WorkflowConfigurationError, evaluate, evaluate_async
 from cascade_nb.operations.evaluate import scores
-from tests.support.server import fail
+from tests.support.server import Say, fail
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 LABELS = ("negative", "neutral", "positive")
@@ -120,6 +120,12 @@ class Colour(enum.Enum):
             ["Positive, neutral", "none", np.array(["neutral"])],
         ),
         (set[str], ['["a, b", "c"]', '["c"]', '["c", "d"]'], ["c; a, b", "['c']", "D|c"]),
+        (float, ["0.00009", "1e16", "0.00002"], [0.00009, 1e16, "2e-05"]),
+        (None, [".5", "5", "3.0"], ["0.5", "5", "3"]),
+        (None, ["**.25**", "25.", "3.10"], [0.25, 25, 3.1]),
+        (str, ['"01067"', '"1067"'], ["01067", "1067"]),
+        (None, ["3.10", "3.1."], ["3.10", "3.1"]),
+        (None, [".NET", "net"], [".net", "net"]),
         (None, ["**Spam.**", "not  spam", "3"], ["spam", "Not Spam", 3.0]),
     ],
 )
@@ -299,3 +305,24 @@ def test_true_and_false_match_yes_and_no(gold, labels):
     assert list(result.table.accuracy) == [1]
     with pytest.raises(WorkflowConfigurationError, match="could never match"):
         evaluate(rows.assign(gold=[True, False]), "{n}", "gold", ECHO, Literal[0, 1, 2])
+
+
+@pytest.mark.parametrize(("says", "gold"), [(".5", "5"), (".25", 25), ("01067", "1067")])
+def test_another_number_is_a_wrong_answer(says, gold):
+    assert evaluate([{"t": says, "gold": gold}], "{t}", "gold", ECHO).table.accuracy[0] == 0
+
+
+@pytest.mark.parametrize("brace", ["{df.gold}", "{df}", "{labels}"])
+def test_a_variable_may_not_show_the_gold_labels(brace):
+    df = pd.DataFrame({"t": ["x", "y"], "gold": ["a", "b"]})
+    with pytest.raises(WorkflowConfigurationError, match=r"right answer|whole column"):
+        evaluate(df, "{t}" + brace, "gold", ECHO, variables={"df": df, "labels": df.gold})
+
+
+def test_a_truncated_answer_fails_and_a_cut_value_is_marked(server):
+    server.script = lambda asked: Say("good", cut_off=True)
+    with pytest.warns(RuntimeWarning) as heard:
+        result = evaluate([{"t": "x" * 30_000, "gold": "good"}], "{t}", "gold", server.model())
+    assert (result.table.accuracy[0], result.table.failed[0]) == (0, 1)
+    assert list(result.runs.cut) == [True]
+    assert any("column cut of `runs`" in str(one.message) for one in heard)

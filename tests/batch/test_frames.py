@@ -7,6 +7,7 @@ import subprocess
 import sys
 import termios
 import time
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -184,3 +185,44 @@ def test_a_terminal_gets_a_bar():
     subprocess.run([sys.executable, "-c", BAR], stderr=terminal, check=True)
     shown = os.read(screen, 10_000).decode()
     assert "0/7" in shown and "/5" not in shown
+
+
+@pytest.mark.parametrize(
+    ("brace", "message"),
+    [
+        *(
+            (code, "nothing in braces is evaluated")
+            for code in ("text[:500]", "text.strip()", "zip:05", "len(text)", "row['zip'] + 1")
+        ),
+        ("Review Text[:5]", "Review Text"),
+        ("text.strip", "is a method"),
+        ('df["text"]', r"whole column.*write \{text\}"),
+        ("df.text.values", "whole column"),
+        ("larger.text", "whole column"),
+    ],
+)
+async def test_a_brace_that_names_a_column_is_filled_or_refused(brace, message):
+    larger = pd.DataFrame({"id": [1, 2, 3], "text": list("abc"), "zip": 99, "Review Text": "r"})
+    variables = {"df": larger[:2], "larger": larger}
+    with pytest.raises(WorkflowConfigurationError, match=message):
+        await ECHO.map(variables["df"], f"{{id}} {{{brace}}}", variables=variables)
+
+
+async def test_other_braces_stay_and_a_name_that_is_no_column_gets_a_warning():
+    rows = pd.DataFrame({"id": [1], "text": ["abc"], 0: ["z"]})
+    same = r'{"id": 7} {id: 7} \frac{id + 1}{2} \{id | id > 0\} {0, 1} {texts[:5]}'
+    variables = {"other": pd.DataFrame({"text": ["example"]})}
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        prompt = same + " {text:.2s} {{text[:2]}} {{Two Words}} {other.text}"
+        sent = (await ECHO.map(rows, prompt, variables=variables)).output[0]
+    assert sent.startswith(same + " ab {text[:2]} {Two Words} ") and "example" in sent
+    with pytest.warns(RuntimeWarning, match="sent {Customer Comment} as typed"):
+        await ECHO.map(rows, "{id}: {Customer Comment}")
+
+
+async def test_the_commonest_cause_is_found_among_many(server):
+    server.script = lambda asked: "ok" if asked.prompt == "ok" else fail(400, asked.prompt)
+    words = ["ok", *("x" * n for n in range(1, 56)), "late", "late"]
+    with pytest.warns(RuntimeWarning, match="The commonest cause: .*late"):
+        await Agent(model=server.model()).map(pd.DataFrame({"t": words}), "{t}", concurrency=1)

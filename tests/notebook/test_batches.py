@@ -65,6 +65,15 @@ def test_a_sample_shows_its_input_and_goes_on_to_the_rest(notebook, server):
     assert (notebook.value("labels.prompt[22]"), len(server.asked)) == ("review 22", 23)
 
 
+def test_an_unfinished_sample_is_finished_before_the_table(notebook, server):
+    cell = notebook.run(CELL.format("--sample 12 --seed 1 --budget 0.007"))
+    assert f"for the other {12 - len(server.asked)} of the sample" in cell.text
+    cell = notebook.run(advised(cell))
+    assert "This is a sample of 12" in cell.text and len(server.asked) == 12
+    assert "[23 completed" in notebook.run("%cascade continue --budget 1").text
+    assert "has fields" in notebook.run(CELL.format("--flatten"), fails=True).error
+
+
 def test_shared_replies_are_counted_and_are_no_replay(notebook):
     notebook.run("df['Review Text'] = 'review 1'")
     text = notebook.run(CELL.format("")).text

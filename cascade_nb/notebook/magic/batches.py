@@ -8,6 +8,7 @@ from typing import Any
 
 from cascade_nb.api.agent import Agent
 from cascade_nb.api.evaluation import Evaluation, evaluate_async
+from cascade_nb.batch.fields import OutputField, bare
 from cascade_nb.batch.record import unfilled_system
 from cascade_nb.core.events import Emit, Notice
 from cascade_nb.notebook.magic.flags import FLAGS, MagicError, Options, merged
@@ -56,8 +57,10 @@ def batch_start(
             )
             raise MagicError(f"{FLAGS[name].spelling} {why}.")
         del given[name]
-    if "flatten" in given and "flatten" in question.typed[-1] and "output" not in options:
-        raise MagicError("--flatten spreads the fields of a typed answer, so it needs --output.")
+    if "flatten" in given and "flatten" in question.typed[-1]:
+        kind = resolver.output_type(options["output"]) if "output" in options else str
+        if OutputField((), kind).choices or bare(kind) in (str, int, float):
+            raise MagicError("--flatten needs --output, with a type that has fields to spread.")
     note = _note_on_sample(question, namespace.get(options.get("out", "")))
 
     async def run(on_event: Emit, **shared: Any) -> Any:
@@ -138,7 +141,8 @@ def _note_on_sample(question: Question, replaced: Any) -> str:
         return ""
     return (
         f"{question.options['out']} held {rows:,} rows, and now holds only this sample. To get the "
-        f"rest back, run `{question.continuing()}`. Stored replies are not paid for again."
+        f"rest back, run `{question.continuing()}` once the sample is complete. Stored replies "
+        "are not paid for again."
     )
 
 

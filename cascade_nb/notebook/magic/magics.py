@@ -154,7 +154,7 @@ class CascadeMagics(Magics, Defaults):
             check_resumable(question)
         # The cell's flags go over today's defaults, but the run stays in the chat that it was in.
         defaults = self.defaults | {"chat": question.options.get("chat")}
-        resumed = question.with_flags({"sample": None} | changes, defaults)
+        resumed = question.with_flags(changes, defaults)
         if resumed.options.get("map") != question.options.get("map"):
             raise MagicError("`continue` cannot change --map. Run the cell again instead.")
         return replace(resumed, asked_at=time.time()) if changes.get("fresh") else resumed

@@ -170,6 +170,8 @@ class Workspace:
                 kept = {name: typed[name] for name in _KEPT_IN_A_CHAT if name in typed}
                 self.chats.record(options["chat"], question.place, outcome, kept)
         elif batch:
+            if not batch.ended_early:  # Only a complete sample leads on to the whole table.
+                question = question.with_flags({"sample": None})
             self.unfinished.note(question, batch.is_finished, has_halted)
 
 

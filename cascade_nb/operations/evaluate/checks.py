@@ -179,7 +179,8 @@ class Judge:
         return f"The turn: {shown}\n\nThe criterion: {self.criterion_for(row)}"
 
     def criterion_for(self, row: Mapping[Any, Any]) -> str:
-        return fill(self.criterion, {str(name): row[name] for name in row}, str)
+        values = {str(name): row[name] for name in row}
+        return fill(self.criterion, values, str, columns=values)
 
     async def __call__(self, row: Mapping[Any, Any], result: RunResult) -> None:
         judged = await perform_run(

@@ -136,19 +136,22 @@ class Evaluation(Shown):
             name: [run.verdicts.get(name, Verdict(None)).passed for run in runs]
             for name in self._cases.checks
         }
+        is_cut = any(run.row.cut for run in runs)
         columns: dict[str, list[Any]] = {
             "prompt": [trial.prompt for trial, _ in pairs],
             "model": [trial.model for trial, _ in pairs],
             "draw": [run.row.index[1] for run in runs],
             "passed": [bool(run.passed) for run in runs],
             "why": [run.why or None for run in runs],
+            **({"cut": [run.row.cut for run in runs]} if is_cut else {}),
             **verdicts,
             "calls": [run.made for run in runs],
             "output": [run.row.output for run in runs],
             "status": [run.row.status for run in runs],
             "result": [run.row.kept for run in runs],
         }
-        kinds = {"draw": int, "passed": bool} | dict.fromkeys(verdicts, "boolean")
+        kinds: dict[str, Any] = {"draw": int, "passed": bool} | ({"cut": bool} if is_cut else {})
+        kinds |= dict.fromkeys(verdicts, "boolean")
         return self._frame(columns, runs).astype(kinds)
 
     def _frame(self, columns: dict[Any, list[Any]], runs: Sequence[Run]) -> "pd.DataFrame":

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
-from decimal import Decimal
+from decimal import Context, Decimal
 from enum import Enum
 from types import NoneType
 from typing import Any, get_args, get_origin
@@ -17,8 +17,10 @@ from cascade_nb.core.checks import require
 from cascade_nb.core.text import counted, one_line, suggestion
 from cascade_nb.exceptions import WorkflowConfigurationError
 
-_NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})")
+_NUMBER = re.compile(r"[-+]?([0-9]{1,30}\.?[0-9]{0,30}|\.[0-9]{1,30})(e[-+]?[0-9]{1,3})?")
+_ALL_DIGITS = Context(prec=60)
 _QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+_WRAPPING = " \t\r\n*\"'`"
 _INVISIBLE = dict.fromkeys([0xFEFF, 0x200B])
 _TRUTH_WORDS = {
     True: ("true", "t", "yes", "y", Decimal(1)),
@@ -29,10 +31,14 @@ TRUTHS: dict[Hashable, bool] = {
 }
 
 
+def _plain(value: Any) -> str:
+    text = unicodedata.normalize("NFKC", label_text(value)).translate(_INVISIBLE)
+    return " ".join(text.casefold().split())
+
+
 def folded(value: Any) -> Hashable:
     """The same for `"Positive "` and `"positive"`, and for `3`, `3.0` and `"3"`."""
-    text = unicodedata.normalize("NFKC", label_text(value)).translate(_INVISIBLE)
-    text = " ".join(text.casefold().split())
+    text = _plain(value)
     return Decimal(text) if _NUMBER.fullmatch(text) else text
 
 
@@ -102,6 +108,12 @@ class Gold:
             f"{truth!r} holds lists of labels, so make output= a list, such as list[Label].",
         )
         self._check(truth, Counter(label_text(one) for items in typed.values() for one in items))
+        #: Digits that are text on both sides may be a code or a version, where each one counts.
+        self._has_codes = self._kind in (None, str, Any) and any(
+            isinstance(one, str) and isinstance(folded(one), Decimal)
+            for items in typed.values()
+            for one in items
+        )
         self.labels = {row: self._joined(items) for row, items in typed.items()}
 
     def _items(self, cell: Any) -> list[Any]:
@@ -157,9 +169,16 @@ class Gold:
     def _name(self, value: Any) -> str:
         if (text := label_text(value)) in self._exact:
             return text
+        key = self._key(value)
+        if isinstance(key, Decimal):
+            return self._names.setdefault(key, f"{key.normalize(_ALL_DIGITS):f}")
+        return self._names.setdefault(key, " ".join(text.split()))
+
+    def _key(self, value: Any) -> Hashable:
         key = folded(value)
-        plain = f"{key.normalize():f}" if isinstance(key, Decimal) else " ".join(text.split())
-        return self._names.setdefault(key, plain)
+        if self._has_codes and isinstance(key, Decimal):
+            return re.sub(r"^(-?)\.", r"\g<1>0.", _plain(value)).removesuffix(".0")
+        return key
 
     def label_in(self, output: Any) -> str:
         """A model's answer, spelt as the gold label is if they are the same."""
@@ -167,8 +186,9 @@ class Gold:
         return self._joined(list(map(self._tidied, (value or ()) if self.is_list else [value])))
 
     def _tidied(self, value: Any) -> Any:
-        if isinstance(value, str) and not self._exact and folded(value) not in self._names:
-            return value.strip(" \t\r\n.!*\"'`") or value  # Free text, such as "**Positive.**"
+        if isinstance(value, str) and not self._exact and self._key(value) not in self._names:
+            # Free text, such as "**Positive.**". A dot at the start belongs to it, as in ".5".
+            return value.lstrip(_WRAPPING).rstrip(_WRAPPING + ".!") or value
         return self._dated(value)
 
 

@@ -54,14 +54,14 @@ class Testing:
             self._names[stage] = prompt, model
             for column in cases.columns.values():
                 require(
-                    not stage.prompts.uses(column),
+                    not (stage.prompts.uses(column) or column in stage.prompts.shown_whole),
                     f"The prompt shows the model {column!r}, which holds the right answer. "
                     "Name only the other columns in it.",
                 )
         self._checked: dict[tuple[Stage, Index], dict[str, Verdict]] = defaultdict(dict)
         #: For each judge's stage: the judge's name, and the stage and the rows that it judges.
         self._judging: dict[Stage, tuple[str, Stage, list[Row]]] = {}
-        job.result = self._result
+        job.result, job.log.is_test = self._result, True
 
     def _stage(self, name: str, plan: RunPlan, prompt: str, models: Sequence[Provider]) -> Stage:
         cases, given = self._cases, self._job.settings
