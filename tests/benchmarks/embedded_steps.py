@@ -135,8 +135,7 @@ def temperatures() -> dict:
     return {"Millpond": 17.5, "Weir": 12.0}
 
 
-#: These are only ever scored.
-NEW_CHAINS = [
+TUNING_CHAINS += [
     (
         [sample_code, analysis, last_calibration, temperatures],
         [
@@ -145,6 +144,49 @@ NEW_CHAINS = [
             _chain("Give me the code of the sample from the warmest site.", "W-3318", temperatures),
             _chain("Which instrument tested the water from Millpond?", "IC-2", analysis),
             _chain("When was the device behind W-5027 last checked?", "27.* May|May 27", analysis),
+        ],
+    )
+]
+
+
+def timetable(student: str) -> str:
+    """The course that a student has next."""
+    return {"amara": "BIO-210", "jonas": "HIS-145"}[student.lower()]
+
+
+def course_details(course: str) -> dict:
+    """A course's lecturer and room."""
+    return {
+        "BIO-210": {"lecturer": "Whitlock", "room": "K12"},
+        "HIS-145": {"lecturer": "Nakamura", "room": "B07"},
+    }[course]
+
+
+def room_capacity(room: str) -> int:
+    """How many people fit in a room."""
+    return {"K12": 64, "B07": 135}[room]
+
+
+def office_hours(lecturer: str) -> str:
+    """When a lecturer sees students."""
+    return {"Whitlock": "Tuesday mornings", "Nakamura": "Friday afternoons"}[lecturer]
+
+
+def pass_rates() -> dict:
+    """The percentage of students who passed each course."""
+    return {"BIO-210": 71, "HIS-145": 88}
+
+
+#: These are only ever scored.
+NEW_CHAINS = [
+    (
+        [timetable, course_details, room_capacity, office_hours, pass_rates],
+        [
+            _chain("Who teaches Amara's next class?", "Whitlock", timetable, course_details),
+            _chain("How many can sit in the place where HIS-145 is held?", "135", room_capacity),
+            _chain("Where is the course that most people fail taught?", "K12", course_details),
+            _chain("When can I visit the person who runs BIO-210?", "Tuesday", office_hours),
+            _chain("Which room should Jonas go to now?", "B07", timetable, course_details),
         ],
     ),
     (

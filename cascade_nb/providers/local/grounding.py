@@ -6,7 +6,7 @@ from typing import Any
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Message, Request
-from cascade_nb.providers.local.turns import dumps
+from cascade_nb.providers.local.turns import Turn, dumps
 from cascade_nb.quantities.sources import Tracer
 
 _ID = re.compile(r"(?i:(^|_)ids?$)|[a-z]Ids?$")
@@ -60,6 +60,13 @@ def names_as_ids(call: ToolCall, request: Request) -> list[str]:
         for name, values in ids.items()
         if any(not re.search(r"\d", value) and value not in results for value in values)
     ]
+
+
+def takes_from_a_result(call: ToolCall, turn: Turn) -> bool:
+    """Whether one of its values is in a result of this turn, and not in the question."""
+    results = _pieces(" ".join(result.content for _, result in turn.succeeded))
+    values = (_pieces(leaf) for leaf in _leaves(call.arguments))
+    return any(one and one <= results and not one <= _pieces(turn.question) for one in values)
 
 
 def restates(call: ToolCall, earlier: ToolCall) -> bool:

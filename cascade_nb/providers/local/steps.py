@@ -1,5 +1,6 @@
 """The lines that SmolLM3 writes at a step, and the checks on a call before it is made."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.providers.local import call_grammar, grounding, written_calls
 from cascade_nb.providers.local.attempt import Attempt, Draft
-from cascade_nb.providers.local.mentions import choices_left_out, shares_a_word, suppliers
+from cascade_nb.providers.local.mentions import choices_left_out, mentions, shares_a_word, suppliers
 from cascade_nb.providers.local.stepwise_prompt import (
     CALL,
     GENERAL,
@@ -21,6 +22,7 @@ from cascade_nb.providers.local.turns import dumps
 
 _LONGEST_REMARK, LONGEST_CALL = 50, 600
 _MOST_CALLS = 20
+_GETTING_FIRST = re.compile(rf"{HAVE}: no (.+) yet\.")
 #: From this chance, a value that the model was not given counts as worked out.
 _SURE_OF_VALUE = 0.5
 #: After a note, a call needs this share of the chances of calling and of refusing. Once a turn has
@@ -100,8 +102,7 @@ class Steps(Attempt):
         Only an argument that is from no result, and that an unused tool may give, is looked into.
         """
         results = " ".join(result.content for _, result in self.turn.succeeded)
-        used = {call.name, *(made.name for made, _ in self.turn.outcomes)}
-        unused = [tool for tool in self.request.tools if tool.name not in used]
+        unused = [tool for tool in self._unused_tools if tool.name != call.name]
         for name, value in call.arguments.items():
             if not isinstance(value, str) or value in results or not suppliers(name, unused):
                 continue
@@ -110,6 +111,39 @@ class Steps(Attempt):
             if tools and (first := await self._get_first(name, tools)):
                 return first
         return None
+
+    @property
+    def _unused_tools(self) -> list[ToolSpec]:
+        used = {call.name for call, _ in self.turn.outcomes}
+        return [tool for tool in self.request.tools if tool.name not in used]
+
+    async def _from_another_supplier(self, failed: ToolCall) -> Reply | None:
+        """If a look-up of an argument failed, its value goes to a tool that speaks of that one."""
+        remark = self.turn.rounds[-1].remark
+        if not (wanted := _GETTING_FIRST.match(remark)) or len(failed.arguments) != 1:
+            return None
+        [value] = failed.arguments.values()
+        for tool in suppliers(wanted[1], self._unused_tools):
+            if len(required := tool.parameters.get("required", ())) == 1:
+                call = self.call_of({"name": tool.name, "arguments": {required[0]: value}})
+                if not await self.may_change_something(call):
+                    return await self._call_for_it(remark, call.name, **call.arguments)
+        return None
+
+    async def _with_a_named_tool(self, remark: str) -> Reply | None:
+        """A look-up of something from a result, by an unused tool that the question names.
+
+        The model may be sure that it can answer, and then make up what that tool would give.
+        """
+        tools = [tool for tool in self._unused_tools if mentions(self.turn.question, tool.name)]
+        if not tools:
+            return None
+        call, *_, lacking = await self._written_call(f"{prompt(self.request)}{remark}\n", tools)
+        if not call or lacking or not grounding.takes_from_a_result(call, self.turn):
+            return None
+        if await self.may_change_something(call):
+            return None
+        return Reply(remark, (call,), usage=self.usage)
 
     async def _takers_of(self, value: str, name: str, tools: list[ToolSpec]) -> list[ToolSpec]:
         """The tools with a parameter for what the model says this value is, if it is no `name`."""
@@ -185,7 +219,7 @@ class Steps(Attempt):
     def _is_new(self, call: ToolCall) -> bool:
         return all(result.unfinished for result in self.turn.results_of(call))
 
-    async def _call_for_it(self, remark: str, name: str, **arguments: Any) -> Reply:
+    async def _call_for_it(self, remark: str, name: str, /, **arguments: Any) -> Reply:
         """A call that the recipe makes in the model's place."""
         if not self.usage.input_tokens:
             await self.peek(prompt(self.request))  # So that this reply has a usage like any other.

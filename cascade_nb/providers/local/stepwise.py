@@ -37,8 +37,6 @@ _QUERY_CHANCE, _QUERY_CHANCE_ON_TOPIC = 0.45, 0.15
 _REFUSAL_CHANCE_ON_TOPIC = 0.1
 #: The share of a further call against an answer, and the same once a chain has begun.
 _GO_ON_SHARE, _GO_ON_SHARE_IN_A_CHAIN = 0.35, 0.06
-#: From this chance of a refusal, the model is asked whether the user wanted a change.
-_MAY_BE_AN_ACT, _MAY_BE_AN_ACT_AFTER_CALLS = 0.15, 0.02
 _SURE_OF_CALL = 0.5
 _MOST_FAILURES = 4
 _NOTHING_PRINTED = Printed("", None).rendered(1000).text
@@ -104,10 +102,10 @@ class Stepwise(TableSteps):
         if refusing > (_REFUSAL_CHANCE_ON_TOPIC if is_on_topic else general):
             return await self._decline()
         if is_on_topic:
-            return await self._stand_by(await self._answer(f"{GENERAL}:"), refusing)
+            return await self._stand_by(await self._answer(f"{GENERAL}:"))
         # Beside the tools, it would say that they do not cover the question.
         draft = await self.draft(prompt(replace(self.request, tools=())))
-        return await self._stand_by(draft, refusing)
+        return await self._stand_by(draft)
 
     async def _next_calls(self, chances: dict[str, float]) -> Reply | None:
         """A note comes first only if the model is in doubt, since each word takes time."""
@@ -131,24 +129,23 @@ class Stepwise(TableSteps):
         wants_call = calling > share * (calling + chances.get(ANSWER, 0))
         if wants_call and (call := await self._next_calls(chances)):
             return call
+        if call := await self._with_a_named_tool(_PART_ONLY):
+            return call
         draft = await self._answer(f"{ANSWER}:")
         # An answer may well quote a call that was made, and making it again could repeat an act.
-        unused = {tool.name for tool in self.request.tools}
-        unused -= {call.name for call, _ in self.turn.succeeded}
-        names_a_call = any(f"{name}(" in draft.text for name in unused)
+        names_a_call = any(f"{tool.name}(" in draft.text for tool in self._unused_tools)
         has_begun_a_note = not draft.text or draft.completion.stop or names_a_call
         is_partial = not draft.is_shown and (has_begun_a_note or draft.is_unfounded)
         if is_partial and not wants_call and (call := await self._call(_PART_ONLY)):
             return call
-        return await self._stand_by(draft, chances.get(IMPOSSIBLE, 0))
+        return await self._stand_by(draft)
 
-    async def _stand_by(self, draft: Draft, refusing: float) -> Reply:
+    async def _stand_by(self, draft: Draft) -> Reply:
         if not draft.text and not draft.completion.cut:
             return await self._give_up()
-        is_doubtful = refusing > (
-            _MAY_BE_AN_ACT_AFTER_CALLS if self.turn.rounds else _MAY_BE_AN_ACT
-        )
-        return self.deliver(await self.with_undone_act(draft) if is_doubtful else draft)
+        # The plan of a query has already said whether an act is wanted.
+        is_planned = self.turn.rounds and columns_of(self.request.tools)
+        return self.deliver(draft if is_planned else await self.with_undone_act(draft))
 
     async def _mend(self, failed: ToolCall, error: str) -> Reply:
         rounds = [one for one in self.turn.rounds if any(r.is_error for _, r in one.outcomes)]
@@ -158,7 +155,8 @@ class Stepwise(TableSteps):
             cause = await self._line(f"{HAVE}: an error, because")
             call = await self._more_code(f"{cause}\n{NEED}: the code, corrected.", failed.name)
         else:
-            call = await self._for_a_misfit(failed, has_failed=True)
+            call = await self._from_another_supplier(failed)
+            call = call or await self._for_a_misfit(failed, has_failed=True)
             call = call or await self._call(_WRONG_CALL) or await self._reformat(failed, error)
         return call or await self._conclude()
 
@@ -194,7 +192,7 @@ class Stepwise(TableSteps):
         if has_failed or self._has_only_looked:
             return self.deliver(await self._answer(f"{ANSWER}:", COULD_NOT))
         draft = await self._answer(f"{ANSWER}:")
-        return await (self._give_up() if draft.is_unfounded else self._stand_by(draft, 0))
+        return await (self._give_up() if draft.is_unfounded else self._stand_by(draft))
 
     async def _give_up(self) -> Reply:
         return self.deliver(await self._answer(f"{_PART_ONLY}\n{ANSWER}:", COULD_NOT))

@@ -36,6 +36,7 @@ from cascade_nb.providers.local.choices import with_choices
 from cascade_nb.providers.local.provider import LocalProvider
 from cascade_nb.providers.local.stepwise_prompt import opening, prompt
 from cascade_nb.providers.local.tables import explained
+from cascade_nb.providers.local.turns import turns_of
 from cascade_nb.values.render import render
 
 
@@ -140,6 +141,15 @@ def test_a_choice_that_the_question_mentions_and_a_call_omits_is_noticed():
     assert left_out == {"genre": ["Comedy"], "fields": ["year", "rating"]}
     whole = ToolCall("", "films", {"genre": "Comedy", "fields": ["year"]})
     assert mentions.choices_left_out(whole, films.spec, question) == {}
+
+
+@pytest.mark.parametrize(
+    ("value", "is_taken"), [("C71", True), ("Oslo", False), ("C99", False), ("", False)]
+)
+def test_a_value_that_only_a_result_gave_is_noticed(value, is_taken):
+    [turn] = turns_of(request("Who orders from Oslo?", "In Oslo:\nC71").messages)
+    call = ToolCall("", "orders", {"customer_id": value})
+    assert grounding.takes_from_a_result(call, turn) == is_taken
 
 
 def test_a_name_in_the_place_of_an_id_is_noticed():
