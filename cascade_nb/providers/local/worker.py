@@ -6,6 +6,7 @@ address or an error. It ends when stdin closes, so it cannot outlive its parent.
 
 import json
 import os
+import signal
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -74,7 +75,8 @@ def _exit_with_parent() -> None:
     def watch() -> None:
         while os.read(pipe, 1):
             pass
-        os._exit(0)
+        # On Windows, even os._exit runs each library's clean-up, which can wait for ever.
+        os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
 
     threading.Thread(target=watch, daemon=True).start()
 
