@@ -1,10 +1,10 @@
 """Checks that what a small model wrote comes from the question or from a result."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Message, Request
 from cascade_nb.providers.local.turns import Turn, dumps
 from cascade_nb.quantities.sources import Tracer
@@ -67,6 +67,18 @@ def takes_from_a_result(call: ToolCall, turn: Turn) -> bool:
     results = _pieces(" ".join(result.content for _, result in turn.succeeded))
     values = (_pieces(leaf) for leaf in _leaves(call.arguments))
     return any(one and one <= results and not one <= _pieces(turn.question) for one in values)
+
+
+def quotes_a_new_call(text: str, tools: Sequence[ToolSpec], turn: Turn) -> bool:
+    """Whether the text has a call that was not made. One that was must not be made again."""
+    return any(
+        not any(
+            made.name == tool.name and _pieces(inside) <= _pieces(made.arguments)
+            for made, _ in turn.succeeded
+        )
+        for tool in tools
+        for inside in re.findall(rf"{re.escape(tool.name)}\(([^)]*)", text)
+    )
 
 
 def restates(call: ToolCall, earlier: ToolCall) -> bool:

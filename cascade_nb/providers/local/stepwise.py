@@ -132,8 +132,7 @@ class Stepwise(TableSteps):
         if call := await self._with_a_named_tool(_PART_ONLY):
             return call
         draft = await self._answer(f"{ANSWER}:")
-        # An answer may well quote a call that was made, and making it again could repeat an act.
-        names_a_call = any(f"{tool.name}(" in draft.text for tool in self._unused_tools)
+        names_a_call = grounding.quotes_a_new_call(draft.text, self.request.tools, self.turn)
         has_begun_a_note = not draft.text or draft.completion.stop or names_a_call
         is_partial = not draft.is_shown and (has_begun_a_note or draft.is_unfounded)
         if is_partial and not wants_call and (call := await self._call(_PART_ONLY)):

@@ -1,6 +1,7 @@
 """What the recipes do with what a model writes. The model's words are scripted here."""
 
 import math
+from typing import Literal
 
 import pandas as pd
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from cascade_nb import Agent, ModelConfig, data_tools, events, python_tool
 from cascade_nb.core.messages import Usage
 from cascade_nb.display.saved import bundle_of
-from cascade_nb.providers.local import arithmetic, attempt, provider, stepwise
+from cascade_nb.providers.local import acts, arithmetic, attempt, provider, stepwise
 from cascade_nb.providers.local.completion import Completion
 from cascade_nb.providers.local.mentions import mentions
 
@@ -23,7 +24,10 @@ def sales(region: str) -> int:
 
 @pytest.fixture
 def ask(monkeypatch):
-    """Runs a question on a script. Text is what the model writes, and a dict is its chances."""
+    """Runs a question on a script. Text is what the model writes, and a dict is its chances.
+
+    Once the script has run out, the model judges that the question asks for no change.
+    """
 
     async def nothing(*_):
         pass
@@ -32,7 +36,10 @@ def ask(monkeypatch):
         script = list(script)
 
         async def generate(server, prompt, on_text=None, **settings):
-            run.prompts.append(prompt)
+            if not script and prompt == acts.prompt(question):
+                script.append({" read": 0.9})
+            else:
+                run.prompts.append(prompt)
             if isinstance(next_up := script.pop(0), dict):
                 assert settings["n_predict"] == 1, prompt[-200:]
                 top = [{"token": word, "logprob": math.log(p)} for word, p in next_up.items()]
@@ -113,6 +120,57 @@ async def test_a_note_in_the_answer_leads_to_its_call(ask, note):
     assert (result.content, len(result.tool_results)) == ("1840 and 2315.", 2)
 
 
+async def test_an_answer_that_quotes_its_call_does_not_make_it_again(ask):
+    answer = 'It is 1840, by sales("north").'
+    result = await ask("Sales in the north?", *calls_for("north"), ANSWERS, f" {answer}")
+    assert (result.content, len(result.tool_results)) == (answer, 1)
+
+
+async def test_a_choice_that_a_call_omits_is_brought_to_mind(ask):
+    def total(kind: Literal["net", "gross"] = "gross"):
+        """The total of sales."""
+        return 7
+
+    script = [CALLS, " total()", ' total(kind="net")', ANSWERS, " It is 7."]
+    result = await ask("What is the net total?", *script, tools=[total])
+    assert [one.arguments for one in result.tool_results] == [{"kind": "net"}]
+    assert ask.prompts[2].endswith('Have: kind="net".\nCall:')
+
+
+@pytest.mark.parametrize(
+    ("verdict", "made"), [(" read", ["best_region", "sales"]), (" change", ["best_region"])]
+)
+async def test_a_tool_that_the_question_names_is_tried_if_it_only_reads(ask, verdict, made):
+    def best_region():
+        """The region that won."""
+        return "north"
+
+    script = [CALLS, " best_region()", ANSWERS, ' sales(region="north")', {verdict: 0.9}]
+    script += [ANSWERS] * (len(made) - 1)
+    result = await ask("The winner's sales?", *script, " Good.", tools=[sales, best_region])
+    assert [one.tool_name for one in result.tool_results] == made
+
+
+async def test_a_look_up_that_fails_gives_its_value_to_another(ask):
+    def shop_in(town: str):
+        """The shop in a town."""
+        raise KeyError(town)
+
+    def address(shop: str):
+        """The region of a shop."""
+        return "north"
+
+    reads = {" read": 0.9}
+    script = [*calls_for("East"), {" town": 0.8}, ' shop_in(town="East")', reads, reads]
+    script += [*calls_for("north"), ANSWERS, " Good."]
+    result = await ask("Takings at East?", *script, tools=[sales, shop_in, address])
+    assert [(one.tool_name, one.arguments, one.state) for one in result.tool_results] == [
+        ("shop_in", {"town": "East"}, "error"),
+        ("address", {"shop": "East"}, "ok"),
+        ("sales", {"region": "north"}, "ok"),
+    ]
+
+
 async def test_a_note_that_leads_to_no_call_is_not_the_answer(ask):
     script = [*calls_for("north"), ANSWERS, " Need: more.", " more.", {"Impossible": 0.9}]
     result = await ask("Sales in the north?", *script, " find more.")
@@ -138,9 +196,9 @@ async def test_a_call_whose_argument_stays_a_guess_is_not_made(ask):
     ],
 )
 async def test_the_model_judges_an_act_and_its_answer_is_never_replaced(ask, judgements, remark):
-    answer, doubts = "1840 orders were refunded.", {"Answer": 0.8, "Impossible": 0.1}
+    answer = "1840 orders were refunded."
     question = "How many were shipped and refunded in the north?"
-    result = await ask(question, *calls_for("north"), doubts, f" {answer}", *judgements)
+    result = await ask(question, *calls_for("north"), ANSWERS, f" {answer}", *judgements)
     assert result.content == answer + remark
 
 
