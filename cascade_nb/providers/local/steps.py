@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Message, Reply, Request
 from cascade_nb.providers.local import call_grammar, grounding, written_calls
 from cascade_nb.providers.local.attempt import Attempt, Draft
+from cascade_nb.providers.local.completion import Completion
+from cascade_nb.providers.local.known_tools import DATA_TOOLS
 from cascade_nb.providers.local.mentions import choices_left_out, mentions, shares_a_word, suppliers
 from cascade_nb.providers.local.stepwise_prompt import (
     CALL,
@@ -204,17 +207,35 @@ class Steps(Attempt):
         )
         if not (item := written_calls.read(line.text, self.request.tools)):
             return Written(None)
+        required = tools[item["name"]].parameters.get("required", ())
+        for name in self._unasked(self.call_of(item), line) - set(required):
+            del item["arguments"][name]  # The tool's own default is better than a guess.
         call = self.call_of(item)
         guesses = grounding.guessed_arguments(
             call, self.request, lambda name, value: line.chance_of(value, name) > _SURE_OF_VALUE
         )
-        required = tools[call.name].parameters.get("required", ())
         # A name may be the id after all, if the model finds no tool to look it up with.
         names = [] if insists or len(tools) == 1 else grounding.names_as_ids(call, self.request)
         lacking = [name for name in (*guesses, *names) if name in required]
         is_code = call.name in written_calls.IN_A_BLOCK
         goes_on = bool(line.stop) or line.text.endswith("\n")
         return Written(call, line.chance_of(line.text), goes_on, [] if is_code else lacking)
+
+    def _unasked(self, call: ToolCall, line: Completion) -> set[str]:
+        """The arguments that the conversation does not give, and the model was unsure of adding.
+
+        A list may be asked for in part, and the kind of a chart is the model's to choose.
+        """
+        lists = {name for name, value in call.arguments.items() if isinstance(value, list | dict)}
+        if call.name in DATA_TOOLS:
+            return set()
+
+        def is_sure_of(name: str, value: str) -> bool:
+            label = f", {name}=" if f", {name}=" in line.text else f"{name}="
+            return line.chance_of(label) * line.chance_of(value, label) > _SURE_OF_VALUE
+
+        conversation = replace(self.request, tools=())
+        return set(grounding.guessed_arguments(call, conversation, is_sure_of)) - lists
 
     def _is_new(self, call: ToolCall) -> bool:
         return all(result.unfinished for result in self.turn.results_of(call))

@@ -126,6 +126,17 @@ async def test_an_answer_that_quotes_its_call_does_not_make_it_again(ask):
     assert (result.content, len(result.tool_results)) == (answer, 1)
 
 
+@pytest.mark.parametrize(("question", "days"), [("Renew Dune.", 14), ("Renew Dune: 7 days.", 7)])
+async def test_an_optional_argument_that_is_a_guess_gives_way_to_the_default(ask, question, days):
+    def renew(title: str, days: int = 14):
+        """Extend a loan."""
+        return days
+
+    script = [CALLS, ' renew(title="Dune", days=7)', ANSWERS, " Done."]
+    result = await ask(question, *script, tools=[renew])
+    assert [one.result for one in result.tool_results] == [days]
+
+
 async def test_a_choice_that_a_call_omits_is_brought_to_mind(ask):
     def total(kind: Literal["net", "gross"] = "gross"):
         """The total of sales."""
