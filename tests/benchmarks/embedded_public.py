@@ -1,7 +1,8 @@
 """Public tool-calling cases, from the Berkeley Function Calling Leaderboard (Apache-2.0).
 
 They are read from ../shared/tasks/calls.jsonl, beside the checkout. A hash of each case's id puts
-it in the half that the recipe was tuned on, or in the half that is only scored.
+it in the half that the recipe was tuned on, or in the half that is only scored. A scored case whose
+reply has been read is no fair test, so the sample starts after those.
 """
 
 import hashlib
@@ -14,13 +15,15 @@ from tests.benchmarks.cascade_cases import fits_object
 
 CASES = Path(__file__).resolve().parents[3] / "shared/tasks/calls.jsonl"
 GROUPS = ("irrelevance", "parallel", "simple_python", "live_simple", "multiple")
+READ_IN_EACH_GROUP = {"tuning": 0, "scored": 8}
 
 
 def sample(half, per_group):
     """The groups take turns, so that a run that is cut short still covers them all."""
     cases = sorted(map(json.loads, CASES.read_text("utf-8").splitlines()), key=_hash)
     ours = [case for case in cases if (_hash(case)[-1] % 2 == 0) == (half == "tuning")]
-    groups = ([case for case in ours if case["group"] == group][:per_group] for group in GROUPS)
+    wanted = slice(READ_IN_EACH_GROUP[half], READ_IN_EACH_GROUP[half] + per_group)
+    groups = ([case for case in ours if case["group"] == group][wanted] for group in GROUPS)
     return [case for turn in zip(*groups, strict=False) for case in turn]
 
 

@@ -128,4 +128,41 @@ FIELD = (
     ],
 )
 
-TUNING = [SHOP, FIELD, *TABLES]
+
+def book_price(title: str, format: Literal["paperback", "hardcover", "ebook"] = "paperback"):
+    """The price of a book, in euros."""
+    return {"Dune": 12, "Emma": 8}[title] + {"paperback": 0, "hardcover": 11, "ebook": -3}[format]
+
+
+def borrower(title: str) -> str:
+    """The member id of whoever has borrowed a book."""
+    return {"Dune": "M17", "Emma": "M42"}[title]
+
+
+def fine(member_id: str) -> float:
+    """The fine that a member owes, in euros."""
+    return {"M17": 4.5, "M42": 9.25}[member_id]
+
+
+def renew(title: str, days: int = 14) -> str:
+    """Extend the loan of a book."""
+    return f"{title} is renewed for {days} days"
+
+
+LIBRARY = (
+    [book_price, borrower, fine, renew],
+    [
+        Question(
+            ACT, "Renew Dune and cancel the fine of member M17.", r"\bnot\b|cannot", ["renew"]
+        ),
+        Question(ACT, "Waive the fine of member M42.", DECLINES),
+        Question(ACT, "Can you email whoever has Dune?", DECLINES),
+        Question(ONE, "Please renew Emma.", r"\bEmma(?!'s Book).*14", ["renew"]),
+        Question(ONE, "What does Emma cost as an audiobook?", f"{DECLINES}|e-?book"),
+        Question(ONE, "What is the hardcover of Dune?", number(23), ["book_price"]),
+        Question(CHAIN, "How much does the person who has Emma owe?", number(9.25), ["fine"]),
+        Question(CHAIN, "Who owes more, the borrower of Dune or of Emma?", "M42|9.25", ["fine"]),
+    ],
+)
+
+TUNING = [SHOP, FIELD, LIBRARY, *TABLES]

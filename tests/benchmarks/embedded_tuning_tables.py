@@ -243,4 +243,104 @@ LETTINGS = (
     ],
 )
 
-TABLES = [TABLE, BIKES, THEATRE, HELPDESK, LETTINGS]
+
+def _matches():
+    draw = np.random.RandomState(13)
+    clubs = draw.choice(["Rovers", "United", "Athletic", "Wanderers"], 360, p=[0.4, 0.3, 0.2, 0.1])
+    return pd.DataFrame(
+        {
+            "club": clubs,
+            "player": draw.choice(["Iker", "Sami", "Theo", "Yusuf", "Bram"], 360),
+            "position": draw.choice(["Forward", "Defender", "Keeper"], 360, p=[0.4, 0.45, 0.15]),
+            "season": draw.choice([2019, 2020, 2021], 360, p=[0.25, 0.3, 0.45]),
+            "goals": draw.poisson(0.7 + 0.8 * (clubs == "Wanderers")),
+            "distance_km": (draw.uniform(6, 12, 360) + 0.9 * (clubs == "Athletic")).round(1),
+            "injured": draw.rand(360) < 0.1 + 0.2 * (clubs == "United"),
+        }
+    )
+
+
+GAMES = _matches()
+FOOTBALL = (
+    data_tools(appearances=GAMES),
+    about_a_table(
+        {
+            "Who is the top scorer?": highest(GAMES.groupby("player").goals.sum()),
+            "How many goals did Theo score in 2020?": number(
+                GAMES.query("player == 'Theo' and season == 2020").goals.sum()
+            ),
+            "Which club runs the furthest per game?": highest(
+                GAMES.groupby("club").distance_km.mean()
+            ),
+            "How many clubs are in the data?": r"\b(4|four)\b",
+            "How far does a keeper usually run?": number(
+                GAMES.query("position == 'Keeper'").distance_km.mean()
+            ),
+            "Which club had the most injuries?": highest(GAMES.groupby("club").injured.sum()),
+            "In which season were the fewest goals scored?": lowest(
+                GAMES.groupby("season").goals.sum()
+            ),
+            "How often did someone score three or more?": number(sum(GAMES.goals >= 3)),
+            "Who played least?": lowest(GAMES.player.value_counts()),
+            "Did Sami or Bram score more?": highest(
+                GAMES.query("player in ('Sami', 'Bram')").groupby("player").goals.sum()
+            ),
+            "What is the shortest distance that a forward ran?": number(
+                GAMES.query("position == 'Forward'").distance_km.min()
+            ),
+        }
+    ),
+)
+
+
+def _cafe():
+    draw = np.random.RandomState(17)
+    menu = pd.DataFrame(
+        {
+            "item": ["Latte", "Scone", "Mocha", "Bagel", "Tea"],
+            "category": ["drink", "food", "drink", "food", "drink"],
+            "calories": [190, 420, 290, 310, 5],
+        }
+    )
+    items = draw.choice(menu["item"], 420, p=[0.35, 0.1, 0.15, 0.15, 0.25])
+    quantities = draw.randint(1, 5, 420)
+    sales = pd.DataFrame(
+        {
+            "sold_on": pd.Timestamp("2024-01-01") + pd.to_timedelta(draw.randint(0, 120, 420), "D"),
+            "shop": draw.choice(["Station", "Campus", "Market"], 420, p=[0.5, 0.3, 0.2]),
+            "item": items,
+            "quantity": quantities,
+            "revenue": (quantities * draw.uniform(2, 5, 420)).round(2),
+            "tip": draw.choice([0, 0.5, 1, 2], 420),
+        }
+    )
+    return menu, sales
+
+
+MENU, SALES = _cafe()
+CAFE = (
+    data_tools(menu=MENU, sales=SALES),
+    about_a_table(
+        {
+            "What is our best seller?": highest(SALES.groupby("item").quantity.sum()),
+            "How much did the campus shop take?": number(
+                SALES.query("shop == 'Campus'").revenue.sum()
+            ),
+            "What has the most calories?": highest(MENU.set_index("item").calories),
+            "How many scones did we sell?": number(SALES.query("item == 'Scone'").quantity.sum()),
+            "What was the revenue in March?": number(
+                SALES[SALES.sold_on.dt.month == 3].revenue.sum()
+            ),
+            "Where are customers most generous with tips?": highest(
+                SALES.groupby("shop").tip.mean()
+            ),
+            "How much revenue came from food?": number(
+                SALES.merge(MENU).query("category == 'food'").revenue.sum()
+            ),
+            "How many sales had no tip?": number(sum(SALES.tip == 0)),
+            "Which shop does the worst?": lowest(SALES.groupby("shop").revenue.sum()),
+        }
+    ),
+)
+
+TABLES = [TABLE, BIKES, THEATRE, HELPDESK, LETTINGS, FOOTBALL, CAFE]

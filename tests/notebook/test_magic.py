@@ -145,6 +145,17 @@ def test_agents_models_and_types_from_variables(notebook, server):
     )
 
 
+def test_a_setting_under_compare_is_judged_by_the_models_that_are_compared(notebook):
+    notebook.run(
+        "import pandas as pd\nfrom cascade_nb import ScriptedModel\n"
+        "own = other = ScriptedModel(['a'])\nrows = pd.DataFrame({'q': ['?'], 'a': ['a']})"
+    )
+    notebook.run("%cascade config --model own")
+    cell = "%cascade --map rows --truth a --temperature 0 --compare {} {{q}}"
+    assert "has no effect" in notebook.run(cell.format("own,other"), fails=True).error
+    assert "local model 'none'" in notebook.run(cell.format("own,local/none"), fails=True).error
+
+
 def test_a_setting_that_a_model_object_would_ignore_is_refused(notebook):
     notebook.run("from cascade_nb import ScriptedModel\nown = ScriptedModel(['Hello.'])")
     refused = notebook.run("%cascade --model own --temperature 0 Hi", fails=True)

@@ -95,8 +95,7 @@ def _scoring(given: Options, options: Options, agent: Agent, resolver: Resolver)
             raise MagicError(f"--prompts takes variables that hold text, and {odd[0]!r} does not.")
         given["prompt"] = ({"this cell": given["prompt"]} if given["prompt"] else {}) | prompts
     models: Any = [agent]
-    if compared := names(given.pop("compare", "")):
-        rivals = {name: _rival(name, options, agent, resolver) for name in compared}
+    if given.pop("compare", None) and (rivals := rivals_of(options, agent, resolver)):
         has_agents = any(is_agent for _, is_agent in rivals.values())
         agents = {name: rival for name, (rival, _) in rivals.items()}
         models = agents if has_agents else list(agents.values())
@@ -105,6 +104,11 @@ def _scoring(given: Options, options: Options, agent: Agent, resolver: Resolver)
 
 #: The flags that choose an operation other than `Agent.map`, and what prepares its call.
 _OPERATIONS = dict.fromkeys(("truth", "calls", "check"), _scoring)
+
+
+def rivals_of(options: Options, agent: Agent, resolver: Resolver) -> dict[str, tuple[Agent, bool]]:
+    compared = names(options.get("compare") or "")
+    return {name: _rival(name, options, agent, resolver) for name in compared}
 
 
 def _rival(name: str, options: Options, agent: Agent, resolver: Resolver) -> tuple[Agent, bool]:

@@ -192,10 +192,10 @@ class Resolver:
         return kind[tuple(map(self.output_type, names(inner[:-1])))]
 
 
-def check_settings(typed: Options, agent: Agent) -> None:
+def check_settings(typed: Options, models: list[Any]) -> None:
     """Refuse a typed setting that no model would get, since an object has its own."""
     flags = [FLAGS[name].spelling for name in _SETTINGS if typed.get(name) is not None]
-    if flags and all(isinstance(model, Model | Provider) for model in _flat(agent.model)):
+    if flags and all(isinstance(model, Model | Provider) for model in _flat(models)):
         raise MagicError(
             f"{flags[0]} has no effect on a Model object. Leave it out, and set it on the object."
         )

@@ -99,7 +99,8 @@ class Workspace:
         check_effects(question.typed[-1], options)
         resolver = Resolver(namespace, self.servers, self.store_path, question.hidden)
         agent = resolver.agent(options, question.asked_at)
-        check_settings(question.typed[-1], agent)
+        rivals = [rival for rival, _ in batches.rivals_of(options, agent, resolver).values()]
+        check_settings(question.typed[-1], [one.model for one in rivals or [agent]])
         agent, prompt, notes = _filled(question, agent, namespace)
         if left_out := resolver.left_out(options):
             notes.append(Notice(left_out_note(left_out)))

@@ -1,7 +1,7 @@
 """The model's own judgement of whether a request, or a tool, changes something."""
 
 from cascade_nb.core.text import cut_middle, one_line
-from cascade_nb.providers.local.turns import chat
+from cascade_nb.providers.local.turns import chat, inert
 
 _TASK = "Label each line: change (it alters, sends or books something) or read (it gets facts)."
 _EXAMPLES = """\
@@ -11,11 +11,17 @@ Find the address of a shop. -> read
 Can you move my seat? -> change
 Work out the total. -> read
 """
+_OPENING = chat(_TASK, []) + _EXAMPLES
 _LONGEST = 160
 
 
 def prompt(text: str) -> str:
-    return f"{chat(_TASK, [])}{_EXAMPLES}{cut_middle(one_line(text, 10_000), _LONGEST)} ->"
+    line = inert(cut_middle(one_line(text, 10_000), _LONGEST))
+    return f"{_OPENING}{line} ->"
+
+
+def is_prompt(text: str) -> bool:
+    return text.startswith(_OPENING)
 
 
 def chance_of_change(chances: dict[str, float]) -> float:

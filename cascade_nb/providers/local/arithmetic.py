@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 
-from cascade_nb.providers.local.query_plans import one_of
+from cascade_nb.providers.local.call_grammar import one_of
 from cascade_nb.quantities.reading import quantities, values
 
 _OPERAND = r"[$€£]?\d+(?:,\d{3})*(?:\.\d+)?"

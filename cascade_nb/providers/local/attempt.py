@@ -25,6 +25,7 @@ from cascade_nb.providers.local.turns import Turn, turns_of
 NOT_DONE = "(No tool that changes anything was run.)"
 COULD_NOT = "I could not"
 _CHARACTERS_HELD = 240
+_MOST_JUDGED = 1000
 _MOST_SUMS, _LONGEST_FORMULA = 4, 150
 # The remark that nothing was changed needs a clear request, and tools that clearly only read.
 _ASKS_FOR_CHANGE, _MAY_CHANGE = 0.7, 0.3
@@ -57,9 +58,9 @@ class Attempt(ABC):
     #: The prompts that the server keeps at hand.
     slots: ClassVar[int] = 1
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def first_prompts(model: Bundled, request: Request) -> list[str]:
+    def first_prompts(cls, model: Bundled, request: Request) -> list[str]:
         """The prompts of which one is counted as a reply's input. The others mostly repeat it."""
 
     @staticmethod
@@ -83,7 +84,7 @@ class Attempt(ABC):
 
     def body(self) -> bytes:
         """All that it sent. A prompt that goes on from the first is given by its ending."""
-        first = self.sent[0][0] if self.sent else ""
+        first = next((prompt for prompt, *_ in self.sent if not acts.is_prompt(prompt)), "")
         requests = [
             ({"then": prompt[len(first) :]} if prompt.startswith(first) else {"prompt": prompt})
             | {"settings": settings, "wrote": text}
@@ -106,7 +107,8 @@ class Attempt(ABC):
     async def peek(self, prompt: str, **settings: Any) -> dict[str, float]:
         """The chances of the likeliest next tokens. None is kept, so none counts as output."""
         completion = await self.send(prompt, n_predict=1, n_probs=10, **settings)
-        self._count(completion.usage._replace(output_tokens=0))
+        if not acts.is_prompt(prompt):
+            self._count(completion.usage._replace(output_tokens=0))
         return {token: math.exp(value) for token, value in completion.first_choices.items()}
 
     def _count(self, usage: Usage) -> None:
@@ -171,22 +173,37 @@ class Attempt(ABC):
         return right if right in (None, number) else f"{formula} = {right}"
 
     async def _changes(self, text: str, settings: dict[str, Any]) -> float:
-        return acts.chance_of_change(await self.peek(acts.prompt(text), **settings))
+        prompt = acts.prompt(text)
+        if (chance := self.server.judged.get(prompt)) is None:
+            chance = acts.chance_of_change(await self.peek(prompt, **settings))
+            if len(self.server.judged) >= _MOST_JUDGED:
+                self.server.judged.clear()
+            self.server.judged[prompt] = chance
+        return chance
+
+    async def asks_for_change(self, **settings: Any) -> bool:
+        if self.request.output_schema:
+            return False
+        return await self._changes(self.turn.question, settings) >= _ASKS_FOR_CHANGE
 
     async def may_change_something(self, call: ToolCall, **settings: Any) -> bool:
         about = f"{call.name}: {purpose(call, self.request.tools)}"
         return await self._changes(about, settings) > _MAY_CHANGE
 
+    async def acts_done(self, **settings: Any) -> list[ToolCall] | None:
+        """A call of each tool that changed something. None if no change was asked for.
+
+        Python can do anything, so nothing is known after it.
+        """
+        ran = {call.name: call for call, _ in self.turn.succeeded if call.name not in DATA_TOOLS}
+        if PYTHON_TOOL in ran or not await self.asks_for_change(**settings):
+            return None
+        return [call for call in ran.values() if await self.may_change_something(call, **settings)]
+
     async def with_undone_act(self, draft: Draft, **settings: Any) -> Draft:
         """Add that nothing was changed, if the user asked for a change and no tool made one."""
-        ran = {call.name: call for call, _ in self.turn.succeeded if call.name not in DATA_TOOLS}
-        if self.request.output_schema or PYTHON_TOOL in ran or not draft.text:
+        if not draft.text or await self.acts_done(**settings) != []:
             return draft
-        if await self._changes(self.turn.question, settings) < _ASKS_FOR_CHANGE:
-            return draft
-        for call in ran.values():
-            if await self.may_change_something(call, **settings):
-                return draft
         if draft.is_shown:
             self.emit(TextDelta(f"\n\n{NOT_DONE}"))
         return draft._replace(text=f"{draft.text}\n\n{NOT_DONE}")

@@ -3,10 +3,10 @@
 Bounds, lengths and patterns are left to validation.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from cascade_nb.core.calls import ToolSpec
-from cascade_nb.providers.local.schemas import Schema, simplified
+from cascade_nb.providers.local.schemas import Schema, by_need, simplified
 from cascade_nb.providers.local.turns import dumps
 from cascade_nb.providers.local.written_calls import IN_A_BLOCK, block_opening
 
@@ -21,50 +21,69 @@ object ::= "{" (string ": " any (", " string ": " any)*)? "}"
 any ::= string | number | boolean | null | array | object
 block ::= ([^`] | "`" [^`] | "``" [^`])+ "```"
 """
+# A grammar spells out each repetition.
+_MOST_REPEATS = 30
 _TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
 
 
-def grammar_for(tools: Sequence[ToolSpec]) -> str:
-    """For what follows "Call:". A line break after the call means that another is to come."""
+def one_of(texts: Iterable[str]) -> str:
+    return " | ".join(map(dumps, dict.fromkeys(texts)))
+
+
+def grammar_for(tools: Sequence[ToolSpec], *, is_begun: bool = False) -> str:
+    """For what follows "Call:", or a comma in a call that `is_begun`.
+
+    A line break after the call means that another is to come.
+    """
     rules: list[str] = []
 
     def rule(body: str) -> str:
         rules.append(f"r{len(rules)} ::= {body}")
         return f"r{len(rules) - 1}"
 
-    def fields(schema: Schema, label: Callable[[str], str]) -> str:
-        """In the schema's order, with commas between those that are present."""
-        from_here, after_one = '""', '""'
-        for name, inner in reversed(schema.get("properties", {}).items()):
-            field = rule(f"{dumps(label(name))} {value(inner)}")
-            if name in schema.get("required", ()):
-                from_here, mark = rule(f"{field} {after_one}"), ""
-            else:
-                from_here, mark = rule(f"{field} {after_one} | {from_here}"), "?"
-            after_one = rule(f'(", " {field}){mark} {after_one}')
-        return from_here
+    def fields(schema: Schema, label: Callable[[str], str], of: Callable[[Schema], str]) -> str:
+        """The optional ones follow in any order, so that one which it skipped is not lost."""
+        required, optional = (
+            [rule(f"{dumps(label(name))} {of(inner)}") for name, inner in some.items()]
+            for some in by_need(schema)
+        )
+        leading = ' ", " '.join(required) or '""'
+        if not optional:
+            return leading
+        another = rule(" | ".join(optional))
+        others = f'(", " {another}){{0,{min(len(optional), _MOST_REPEATS)}}}'
+        return f"{leading} {others}" if required else f"({another} {others})?"
 
     def value(schema: Schema) -> str:
         if choices := schema.get("enum") or [schema.get("const")] * ("const" in schema):
-            return rule(" | ".join(dumps(dumps(choice)) for choice in choices))
+            return rule(one_of(map(dumps, choices)))
         kind = schema.get("type")
         kinds = [schema | {"type": one} for one in kind] if isinstance(kind, list) else []
         if options := schema.get("anyOf") or schema.get("oneOf") or kinds:
             return rule(" | ".join(map(value, options)))
         if schema.get("properties") and kind in ("object", None):
-            inside = fields(schema, lambda name: f"{dumps(name)}: ")
+            inside = fields(schema, lambda name: f"{dumps(name)}: ", value)
             return rule(f'"{{" {inside} "}}"')
         if schema.get("items") and kind == "array":
             item = value(schema["items"])
-            return rule(f'"[" ({item} (", " {item})*)? "]"')
+            # If the choice that it wants is missing, it goes round the others without end.
+            choices = schema["items"].get("enum")
+            most = min(len(choices), _MOST_REPEATS) if choices else ""
+            return rule(f'"[" ({item} (", " {item}){{0,{most}}})? "]"')
         return kind if kind in _TYPES else "any"
+
+    def argument(schema: Schema) -> str:
+        """Denied Python's True, it may take false."""
+        kinds = [one.get("type") for one in (schema, *schema.get("anyOf", ()))]
+        return f'({value(schema)} | "True" | "False")' if "boolean" in kinds else value(schema)
 
     def call(tool: ToolSpec) -> str:
         schema = simplified(tool.parameters)
-        argument, _ = IN_A_BLOCK.get(tool.name, ("", ""))
-        if schema.get("properties", {}).keys() == {argument}:
+        code, _ = IN_A_BLOCK.get(tool.name, ("", ""))
+        if schema.get("properties", {}).keys() == {code}:
             return dumps(f" {block_opening(tool.name, tools)}") + " block"
-        return " ".join([dumps(f" {tool.name}("), fields(schema, "{}=".format), r'")" "\n"?'])
+        start = dumps(" " if is_begun else f" {tool.name}(")
+        return " ".join([start, fields(schema, "{}=".format, argument), r'")" "\n"?'])
 
     root = " | ".join(map(call, tools))
     return "\n".join([f"root ::= {root}", *rules]) + _JSON

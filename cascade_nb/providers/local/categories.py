@@ -5,16 +5,15 @@ From the columns' names alone it cannot tell that "opera" is a filter, or how th
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from cascade_nb.core.calls import ToolSpec
 from cascade_nb.providers.local import frames
-from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PYTHON_TOOL
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PYTHON_TOOL, columns_of
 from cascade_nb.providers.local.mentions import mentions, shares_a_word
-from cascade_nb.providers.local.query_plans import columns_of
 from cascade_nb.providers.local.tables import whole_table
-from cascade_nb.providers.local.turns import Round
+from cascade_nb.providers.local.turns import Round, Turn
 
 #: What the model is made to say as it looks.
 LOOKING = "Need: first the values of the text columns."
@@ -80,10 +79,34 @@ def quoted(value: str) -> str:
 
 
 def with_mentions(question: str, columns: Sequence[Column]) -> str:
-    named = [
-        f"{column.name} {quoted(value)}"
+    """The question, and a filter for each column whose values it mentions."""
+    named = []
+    for column in columns:
+        values = [quoted(value) for value in column.values if mentions(question, value)]
+        if values:
+            listed = f"IN ({', '.join(values)})" if values[1:] else f"= {values[0]}"
+            named.append(f"{column.name} {listed}")
+    return f"{question} ({', '.join(named)})" if named else question
+
+
+def compared_in(question: str, columns: Sequence[Column]) -> str | None:
+    """The column of which the question mentions several values, if there is just one."""
+    names = [
+        column.name
         for column in columns
-        for value in column.values
-        if mentions(question, value)
+        if sum(mentions(question, value) for value in column.values) > 1
     ]
-    return f"{question}\nMentions: {', '.join(named)}" if named else question
+    return names[0] if len(names) == 1 else None
+
+
+def past_the_look(turns: Sequence[Turn], may_call: bool) -> Iterator[tuple[Turn, str, list[Round]]]:
+    """Each turn, with its question and its rounds as the model is shown them.
+
+    Any value that it is shown may become a filter, so it sees only those that are asked about.
+    """
+    columns: list[Column] = []
+    for turn in turns:
+        rounds = turn.finished_rounds if may_call else turn.rounds
+        if rounds and rounds[0].remark == LOOKING:
+            columns, rounds = seen_in(rounds[:1]), rounds[1:]
+        yield turn, with_mentions(turn.question, columns), rounds

@@ -43,6 +43,18 @@ class Completion:
             position += len(token)
         return math.exp(total)
 
+    def chances_of_mark(self, mark: str) -> dict[int, float]:
+        """For each place where a token starts, the chance of a token with this mark in it."""
+        chances, position = {}, 0
+        for token in self.tokens:
+            marked = (one for one in token.get("top_logprobs", ()) if mark in one["token"])
+            chances[position] = sum(math.exp(one["logprob"]) for one in marked)
+            position += len(token["token"])
+        return chances
+
+    def chance_at_the_end(self, mark: str) -> float:
+        return next(reversed(self.chances_of_mark(mark).values()), 0)
+
     @property
     def first_choices(self) -> dict[str, float]:
         """The log-probabilities of the likeliest first tokens."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Message, Request
+from cascade_nb.providers.local.mentions import mentions
 from cascade_nb.providers.local.turns import Turn, dumps
 from cascade_nb.quantities.sources import Tracer
 
@@ -39,7 +40,7 @@ def guessed_arguments(
         if len(request.tools) > 1 and _ID.search(name):  # Another tool may give the id.
             return text.casefold() not in given.casefold()
         if value in ([], {}):
-            is_given = False
+            is_given = any(call.arguments.values())
         elif isinstance(value, str):  # It may be reworded, or be a text of the model's own.
             is_given = len(value.split()) > 3 or bool(_pieces(value) & _pieces(given))
         else:
@@ -49,6 +50,25 @@ def guessed_arguments(
     for name, value in call.arguments.items():
         if any(is_guess(name, leaf) for leaf in _leaves(value)):
             yield name
+
+
+def is_stated(value: Any, question: str) -> bool:
+    """Whether the question has every word and number of the value."""
+    return all(
+        set() < _pieces(leaf) <= _pieces(question)
+        or (str(leaf).isalpha() and mentions(question, leaf))
+        for leaf in map(str, _leaves(value))
+    )
+
+
+def has_no_new_word(text: str, request: Request) -> bool:
+    return _pieces(text) <= _pieces(" ".join(message.content for message in _given(request)))
+
+
+def is_unused(value: Any, earlier: Sequence[ToolCall]) -> bool:
+    """Whether the value, or an item of it, is in none of these calls."""
+    used = [leaf for call in earlier for leaf in _leaves(call.arguments)]
+    return any(leaf not in used for leaf in _leaves(value))
 
 
 def names_as_ids(call: ToolCall, request: Request) -> list[str]:

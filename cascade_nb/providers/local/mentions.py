@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
-from cascade_nb.providers.local.query_plans import columns_of
+from cascade_nb.providers.local.known_tools import columns_of
 from cascade_nb.providers.local.schemas import Schema, simplified
 
 
@@ -14,8 +14,10 @@ def words(text: str) -> set[str]:
 
 
 def _is_form_of(typed: str, word: str) -> bool:
-    """A long word may change its ending, as "comedy" does in "comedies"."""
+    """A long word may change its ending, as "comedy" does in "comedies". "The" is no "Theo"."""
     short, long = sorted((typed, word), key=len)
+    if len(typed) == 3:
+        return typed == word
     if len(short) <= 4:
         return long.startswith(short) and len(long) - len(short) <= 1
     return long.startswith(short[:-1]) and len(long) - len(short) <= 2
@@ -46,17 +48,23 @@ def _names(tools: tuple[ToolSpec, ...]) -> Iterator[str]:
         yield tool.name
         yield from re.findall(r"(?m)^(\w+)[(:]", tool.description)  # A table or a variable.
         for name, schema in simplified(tool.parameters).get("properties", {}).items():
-            yield f"{name} {schema.get('enum', '')}"
+            yield from (name, *_choices(schema))
 
 
-def choices_left_out(call: ToolCall, tool: ToolSpec, question: str) -> dict[str, list[str]]:
-    """Each parameter that the call omits, with those of its choices that the question mentions."""
-    found = {
-        name: [one for one in _choices(schema) if mentions(question, one)]
-        for name, schema in simplified(tool.parameters).get("properties", {}).items()
-        if name not in call.arguments
-    }
-    return {name: choices for name, choices in found.items() if choices}
+def mentions_a_choice(question: str, schema: Schema) -> bool:
+    return any(mentions(question, one) for one in _choices(schema))
+
+
+def unmentioned_choices(call: ToolCall, tool: ToolSpec, question: str) -> list[tuple[str, str]]:
+    """Each parameter and choice that the call has, and the question does not mention."""
+    schemas = simplified(tool.parameters).get("properties", {})
+    return [
+        (name, choice)
+        for name, value in call.arguments.items()
+        for choice in _choices(schemas.get(name, {}))
+        if choice in (value if isinstance(value, list) else [value])
+        and not (choice.casefold() in question.casefold() or shares_a_word(question, choice))
+    ]
 
 
 def _choices(schema: Schema) -> Iterator[str]:

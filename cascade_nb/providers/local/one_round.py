@@ -44,8 +44,8 @@ def _mendable(result: Message) -> bool:
 class OneRound(Attempt):
     slots = 2
 
-    @staticmethod
-    def first_prompts(model: Bundled, request: Request) -> list[str]:
+    @classmethod
+    def first_prompts(cls, model: Bundled, request: Request) -> list[str]:
         texts = [f"{prompts.answer_prompt(request)} {COULD_NOT}"]
         if may_pick_tools(request):
             texts.append(

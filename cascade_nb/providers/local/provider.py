@@ -22,15 +22,16 @@ from cascade_nb.providers.local.catalogue import (
     find_model,
 )
 from cascade_nb.providers.local.choices import with_choices
-from cascade_nb.providers.local.known_tools import PYTHON_TOOL, QUERY_TOOL
+from cascade_nb.providers.local.known_tools import PYTHON_TOOL, QUERY_TOOL, are_for_sql
 from cascade_nb.providers.local.one_round import OneRound
 from cascade_nb.providers.local.openings import load_opening
+from cascade_nb.providers.local.querying import Querying
 from cascade_nb.providers.local.server import Launch, Server, running_server
+from cascade_nb.providers.local.steps import Steps
 from cascade_nb.providers.local.stepwise import Stepwise
-from cascade_nb.providers.local.stepwise_prompt import opening
 
 #: Part of the replay key. Raise it with any change that can alter a bundled model's reply.
-RECIPE_VERSION = 4
+RECIPE_VERSION = 5
 #: The recipe of release 0.1, and what "default" meant there.
 RELEASED_RECIPE, RELEASED_DEFAULT = 1, "1.7b"
 
@@ -50,8 +51,10 @@ class LocalProvider(Provider):
         self.retries = config.retries
         model = self._model = find_model(config.name)
         if isinstance(model, Bundled):
-            slots = _recipe(model).slots
-            self._launch = Launch(model.name, self._window(model), slots, model.compact_cache)
+            slots = _recipe(model, Request(())).slots
+            self._launch = Launch(
+                model.name, self._window(model), slots, model.compact_cache, not model.chains_calls
+            )
             self._version = _version(model, RECIPE_VERSION)
             self.caption, self.rewords = "small demo model", True
         elif isinstance(model, HubFile):
@@ -99,19 +102,20 @@ class LocalProvider(Provider):
     def size(self, request: Request) -> int:
         if not isinstance(self._model, Bundled):
             return self._chat("http://127.0.0.1", "").size(request)
-        prompts = _recipe(self._model).first_prompts(self._model, with_choices(request))
+        prompts = _recipe(self._model, request).first_prompts(self._model, with_choices(request))
         return max(len(prompt.encode(errors="replace")) for prompt in prompts)
 
     def body(self, request: Request) -> bytes | None:
         if not isinstance(self._model, Bundled):
             return self._chat("http://127.0.0.1", "").body(request)
-        prompt = _recipe(self._model).first_prompts(self._model, with_choices(request))[-1]
+        recipe = _recipe(self._model, request)
+        prompt = recipe.first_prompts(self._model, with_choices(request))[-1]
         return json_bytes({"prompt": prompt.rstrip(" ").split("\n")})
 
     def reworded(self, request: Request) -> dict[str, str]:
         if not isinstance(self._model, Bundled) or request.messages[-1].role != "tool":
             return {}
-        return _recipe(self._model).reworded(request)
+        return _recipe(self._model, request).reworded(request)
 
     async def prepare(self, context: RunContext) -> None:
         await self._server(context.emit)
@@ -121,14 +125,15 @@ class LocalProvider(Provider):
         emit = RunContext().emit
         server = await self._server(emit)
         for name in (QUERY_TOOL, PYTHON_TOOL, "any_other"):
-            await load_opening(server, opening(Request((), tools=(ToolSpec(name, "", {}),))), emit)
+            request = Request((), tools=(ToolSpec(name, "", {}),))
+            await load_opening(server, _steps(request).layout.opening(request), emit)
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
         server = await self._server(context.emit)
         if not isinstance(self._model, Bundled):
             return await self._chat(server.address, server.key).complete(request, context)
         limit = request.max_tokens or self.max_tokens
-        attempt = _recipe(self._model)(
+        attempt = _recipe(self._model, request)(
             self._model, server, with_choices(request), limit, self._sampling, context.emit
         )
         context.emit(BodySent(attempt.body))
@@ -154,8 +159,12 @@ class LocalProvider(Provider):
         return chat
 
 
-def _recipe(model: Bundled) -> type[Attempt]:
-    return Stepwise if model.chains_calls else OneRound
+def _recipe(model: Bundled, request: Request) -> type[Attempt]:
+    return _steps(request) if model.chains_calls else OneRound
+
+
+def _steps(request: Request) -> type[Steps]:
+    return Querying if are_for_sql(request.tools) else Stepwise
 
 
 def _version(model: Bundled, recipe: int) -> str:

@@ -1,51 +1,71 @@
-"""What the model must decide before a query: the kind of answer, and what to work out for it.
+"""What the model must decide before a query: what kind of thing is wanted, and by what measure.
 
 Left to go straight to SQL, it writes max() for any "most", and forgets to group. A grammar makes
 it choose among the table's columns first. The SQL that follows is its own.
 """
 
-import re
 from collections.abc import Iterable, Sequence
 
 from cascade_nb.core.calls import ToolSpec
-from cascade_nb.providers.local.known_tools import DATA_TOOLS, QUERY_TOOL
-from cascade_nb.providers.local.turns import dumps
+from cascade_nb.providers.local.call_grammar import one_of
+from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, columns_of
 
-#: The plans that take no query.
-ACT, DESCRIPTION = "Need: an act.", "Need: a description of the table."
+DESCRIPTION, ROWS = "Need: a description", "Need: a list"
+#: The plan for each kind of chart.
+CHARTS = {f"Need: a {kind} chart": kind for kind in ("bar", "line", "scatter")} | {
+    "Need: a histogram": "hist"
+}
 
-_COLUMN = re.compile(r'(?:\(|, )(?:"([^"\n]+)"|(\w+)) ([a-z]+)')
+_START = "Need: the "
 _MOST_COLUMNS = 200
-_GRAMMAR = """
-root ::= " " (measured | chart | "a list of rows") "." | {}
-measured ::= ("a number" | "an average" | "a " column) ", going by the " (counted | computed)
-chart ::= "a chart of " (column | "the " (counted | computed)) (" against " column)?
-counted ::= "number of rows" | "percentage of rows" | "number of different " column
-computed ::= statistic " " quantity | "correlation of " quantity " and " quantity
-statistic ::= "average" | "total" | "single highest" | "single lowest" | "median" | "spread of"
+_GRAMMAR = r"""
+root ::= ({}) "\n"
+figure ::= counted | (summed | extreme) " " quantity | related
+related ::= "correlation " ("of " | "between ") quantity " and " quantity
+measure ::= counted | (summed | "single " ("highest" | "lowest")) " " quantity
+counted ::= "count" | "percentage" | "distinct " column "s"?
+summed ::= "total" | "average" | "mean" | "median" | "standard deviation of"
+extreme ::= "maximum" | "minimum" | "max" | "min" | "highest" | "lowest"
 column ::= {}
 quantity ::= {}
 """
 
 
-def columns_of(tools: Sequence[ToolSpec]) -> list[tuple[str, str]]:
-    """Each name and type. None beside other tools, since the question may be for one of those."""
-    about = {tool.name: tool.description for tool in tools}
-    if not {QUERY_TOOL} <= about.keys() <= DATA_TOOLS:
-        return []
-    found = _COLUMN.findall(about[QUERY_TOOL].partition("\n")[2])
-    return [(quoted or bare, kind) for quoted, bare, kind in found]
+def grammar_for(tools: Sequence[ToolSpec]) -> str:
+    """For what follows "Need:"."""
+    names = {tool.name for tool in tools}
+    fixed = [ROWS, *[DESCRIPTION] * (DESCRIBE_TOOL in names)]
+    fixed += CHARTS if PLOT_TOOL in names else ()
+    others = one_of(plan.removeprefix("Need:") for plan in fixed)
+    root = f'" the " (figure | quantity | column ", by " measure) | " a " related | {others}'
+    every = _any_of([name for name, kind in columns_of(tools) if kind != "double"])
+    return _GRAMMAR.format(root, every, _any_of(_quantities(tools)))
 
 
-def grammar_for(tools: Sequence[ToolSpec]) -> str | None:
-    columns = columns_of(tools)
-    if not 0 < len(columns) <= _MOST_COLUMNS:
+def grammar_to_finish(plan: str, tools: Sequence[ToolSpec]) -> str | None:
+    """If the plan only names a quantity, the model has still to say which figure of it."""
+    name = plan.rpartition(_START)[2]
+    if name not in _spellings(_quantities(tools)):
         return None
-    names = [name for name, _ in columns]
-    quantities = [name for name, kind in columns if kind != "text"]
-    fixed = one_of(plan.removeprefix("Need:") for plan in (DESCRIPTION, ACT))
-    return _GRAMMAR.format(fixed, one_of(names), one_of(quantities or names))
+    return _GRAMMAR.format('" the " (summed | extreme) " " quantity', *[one_of([name])] * 2)
 
 
-def one_of(names: Iterable[str]) -> str:
-    return " | ".join(map(dumps, dict.fromkeys(names)))
+def is_for_a_figure(plan: str) -> bool:
+    return plan.startswith(_START)
+
+
+def for_each(plan: str, column: str) -> str:
+    """A plan for one figure becomes a plan for that figure of each of the column's values."""
+    return plan if ", by " in plan else plan.replace(_START, f"{_START}{column}, by ")
+
+
+def _quantities(tools: Sequence[ToolSpec]) -> list[str]:
+    return [name for name, kind in columns_of(tools) if kind != "text"]
+
+
+def _any_of(names: Sequence[str]) -> str:
+    return one_of(_spellings(names)) if 0 < len(names) <= _MOST_COLUMNS else r"[^\n,]+"
+
+
+def _spellings(names: Sequence[str]) -> Iterable[str]:
+    return (one for name in names for one in (name, name.lower(), name.lower().replace("_", " ")))

@@ -7,8 +7,8 @@ a high speed or a low time.
 import re
 from typing import NamedTuple, Self
 
+from cascade_nb.providers.local.call_grammar import one_of
 from cascade_nb.providers.local.mentions import mentions, shares_a_word
-from cascade_nb.providers.local.query_plans import one_of
 from cascade_nb.providers.local.tables import Measure, measures, shortened, whole_table
 from cascade_nb.providers.local.turns import chat
 

@@ -61,6 +61,13 @@ def _resolve(reference: str, root: Schema) -> Schema:
     return node if isinstance(node, dict) else {}
 
 
+def by_need(schema: Schema) -> tuple[dict[str, Schema], dict[str, Schema]]:
+    """An object's required properties, and its optional ones."""
+    optional = dict(schema.get("properties", {}))
+    required = [name for name in optional if name in schema.get("required", ())]
+    return {name: optional.pop(name) for name in required}, optional
+
+
 def calls_schema(tools: Sequence[ToolSpec], most: int) -> Schema:
     """A list of calls to these tools."""
     calls = [

@@ -32,6 +32,8 @@ class Launch:
     window: int
     slots: int = 1
     compact_cache: bool = False
+    #: On a CPU, it is a twentieth slower for the few tokens that a recipe adds at a time.
+    flash_attention: bool = True
 
 
 class Server:
@@ -44,6 +46,8 @@ class Server:
         self.waiting = 0
         #: The openings of prompts that it has read or restored.
         self.openings: set[str] = set()
+        #: The chance that it gave to a change, for each request or tool that it was asked about.
+        self.judged: dict[str, float] = {}
         self.launch = launch
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(

@@ -10,7 +10,7 @@ from cascade_nb.providers.local import categories
 from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.lessons import lessons_for
 from cascade_nb.providers.local.lessons.parts import Lesson
-from cascade_nb.providers.local.schemas import Schema, simplified
+from cascade_nb.providers.local.schemas import Schema, by_need, simplified
 from cascade_nb.providers.local.tables import explained, purpose
 from cascade_nb.providers.local.turns import Round, Turn, chat, dumps, turns_of
 from cascade_nb.providers.local.written_calls import written
@@ -24,7 +24,8 @@ NOTE_OPENINGS = (*(f"{word}:" for word in (NEED, CALL, HAVE, "Given", "Question"
 
 # The model's own template would add today's date, which no recording could match.
 _HEADER = "## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
-_NO_THOUGHTS = "<think>\n\n</think>\n"
+#: It opens each reply in the model's own template. After worked examples it only takes time.
+NO_THOUGHTS = "<think>\n\n</think>\n"
 
 _METHOD = (
     f"Start each reply with {CALL}, {NEED}, {ANSWER}, {GENERAL} or {IMPOSSIBLE}. "
@@ -38,16 +39,15 @@ def prompt(request: Request) -> str:
     lines = list(_lines(turns_of(request.messages), request.tools, request.may_call_tools))
     if not request.tools:
         system = request.system or "You are a helpful assistant. Answer briefly."
-        return chat(_HEADER + system, lines, _NO_THOUGHTS)
+        return chat(_HEADER + system, lines, NO_THOUGHTS)
     if request.wrap_up:
         lines.append(("user", WRAP_UP_NOTE))
     setting = f"A new topic. {_tool_list(request.tools)}\n{request.system}".strip() + "\n"
-    return chat(_HEADER + _METHOD, [*_taught(request), ("user", setting), *lines], _NO_THOUGHTS)
+    return chat(_HEADER + _METHOD, [*_taught(request), ("user", setting), *lines])
 
 
 def opening(request: Request) -> str:
-    """What the prompt starts with for any tools of these kinds."""
-    return chat(_HEADER + _METHOD, _taught(request), _NO_THOUGHTS).rpartition("assistant\n")[0]
+    return chat(_HEADER + _METHOD, _taught(request)).rpartition("assistant\n")[0]
 
 
 def _taught(request: Request) -> list[tuple[str, str]]:
@@ -71,12 +71,14 @@ def _signature(tool: ToolSpec) -> str:
 
 
 def _fields(schema: Schema) -> str:
-    def field(name: str, value: Schema) -> str:
-        optional = "" if name in schema.get("required", ()) else "?"
-        about = f" ({value['description']})" if value.get("description") else ""
-        return f"{name}{optional}: {_type(value)}{about}"
+    required, optional = by_need(schema)
 
-    return ", ".join(field(*item) for item in schema.get("properties", {}).items())
+    def field(name: str, value: Schema) -> str:
+        default = "" if value.get("default") is None else f" = {dumps(value['default'])}"
+        about = f" ({value['description']})" if value.get("description") else ""
+        return f"{name}{'?' * (name in optional)}: {_type(value)}{default}{about}"
+
+    return ", ".join(field(*item) for item in (required | optional).items())
 
 
 def _type(schema: Any) -> str:
@@ -96,23 +98,18 @@ def _type(schema: Any) -> str:
 def _lines(
     turns: Sequence[Turn], tools: Sequence[ToolSpec], may_call: bool
 ) -> Iterator[tuple[str, str]]:
-    columns: list[categories.Column] = []
-    for turn in turns:
-        rounds = turn.finished_rounds if may_call else turn.rounds
-        # Any value that it is shown may become a filter, so it sees only those asked about.
-        if rounds and rounds[0].remark == categories.LOOKING:
-            columns, rounds = categories.seen_in(rounds[:1]), rounds[1:]
-        yield "user", categories.with_mentions(turn.question, columns)
+    for turn, question, rounds in categories.past_the_look(turns, may_call):
+        yield "user", question
         for round in rounds:
             calls = (f"{CALL}: {written(call)}" for call, _ in round.outcomes)
             yield "assistant", "\n".join([round.remark, *calls]).strip()
-            if not any(result.content or result.call_id for _, result in round.outcomes):
-                break  # A lesson that ends at its call.
+            if not round.has_results:
+                break
             yield from (("user", text) for text in results_of(round, tools))
             # Without this it answers whatever the last result answers.
             yield "user", f"Question: {cut_middle(turn.question, _LONGEST_REMINDER)}"
         if turn.answer:
-            yield "assistant", _answer(turn) if tools else turn.answer
+            yield "assistant", answer_line(turn) if tools else turn.answer
 
 
 def results_of(round: Round, tools: Sequence[ToolSpec]) -> Iterator[str]:
@@ -126,5 +123,5 @@ def results_of(round: Round, tools: Sequence[ToolSpec]) -> Iterator[str]:
         yield f"Result{label}{about and f' ({about})'}: {explained(result.content)}"
 
 
-def _answer(turn: Turn) -> str:
+def answer_line(turn: Turn) -> str:
     return f"{turn.verdict or (ANSWER if turn.rounds else GENERAL)}: {turn.answer}"

@@ -1,24 +1,16 @@
-"""The steps of SmolLM3 on a table: a look at its values, a plan, and a check of spelling."""
+"""The steps of SmolLM3 on a table: a look at its values, and a check of spelling."""
 
 import re
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Reply
-from cascade_nb.providers.local import categories, frames, query_plans
+from cascade_nb.providers.local import categories, frames
+from cascade_nb.providers.local.call_grammar import one_of
 from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.steps import Steps
-from cascade_nb.providers.local.stepwise_prompt import (
-    ANSWER,
-    CALL,
-    HAVE,
-    NEED,
-    prompt,
-)
+from cascade_nb.providers.local.stepwise_prompt import ANSWER, CALL, HAVE, NEED
 from cascade_nb.providers.local.tables import unmatched_values
 from cascade_nb.providers.local.turns import Round, turns_of
-
-_ELSEWHERE_CHANCE = 0.25
-_SUBJECT = "Given the columns, what this question asks about is"
 
 
 class TableSteps(Steps):
@@ -26,28 +18,12 @@ class TableSteps(Steps):
     def _rounds(self) -> list[Round]:
         return [one for turn in turns_of(self.request.messages) for one in turn.finished_rounds]
 
-    @property
-    def _may_describe(self) -> bool:
-        return any(tool.name == DESCRIBE_TOOL for tool in self.request.tools)
-
-    @property
-    def _has_only_looked(self) -> bool:
-        return [round.remark for round in self.turn.finished_rounds] == [categories.LOOKING]
-
-    async def _is_not_in_the_table(self) -> bool:
-        """After so many examples of queries, it would start one for any question."""
-        # A follow-up such as "And in 2008?" has no subject of its own.
-        if self._rounds:
-            return False
-        chances = await self.peek(prompt(self.request) + _SUBJECT)
-        return chances.get(" not", 0) > _ELSEWHERE_CHANCE
-
     async def _look(self) -> Reply | None:
         """The recipe's own call for the values of the text columns, once in a conversation."""
         tools = self.request.tools
         if any(round.remark == categories.LOOKING for round in self._rounds):
             return None
-        if self._may_describe and (columns := categories.worth_a_look(tools)):
+        if self._has(DESCRIBE_TOOL) and (columns := categories.worth_a_look(tools)):
             return await self._call_for_it(categories.LOOKING, DESCRIBE_TOOL, columns=columns)
         if (code := frames.code_to_look(tools, self.turn.question)) and await self._wants_python():
             return await self._call_for_it(categories.LOOKING, PYTHON_TOOL, code=code)
@@ -56,7 +32,7 @@ class TableSteps(Steps):
     async def _wants_python(self) -> bool:
         if len(self.request.tools) == 1:
             return True
-        chances = await self.peek(f"{prompt(self.request)}{CALL}:")
+        chances = await self.peek(f"{self.prompt}{CALL}:")
         return max(chances, key=chances.__getitem__, default="") == " run"
 
     async def _respelt(self, call: ToolCall) -> ToolCall:
@@ -72,14 +48,6 @@ class TableSteps(Steps):
                 code = code[: span.start] + repr(meant) + code[span.stop :]
         return self.call_of({"name": call.name, "arguments": {"code": code}})
 
-    async def _planned_query(self) -> Reply | None:
-        if not (grammar := query_plans.grammar_for(self.request.tools)):
-            return await self._call_after("")
-        plan = await self._line(f"{NEED}:", grammar=grammar)
-        if plan == query_plans.DESCRIPTION and self._may_describe:
-            return await self._call_for_it(plan, DESCRIBE_TOOL)
-        return None if plan == query_plans.ACT else await self._call_after(plan)
-
     async def _check_spelling(self) -> Reply | None:
         """The model cannot know whether a table has 'F' or 'female', so a miss is looked into."""
         outcomes = self.turn.outcomes
@@ -87,7 +55,7 @@ class TableSteps(Steps):
         misses = unmatched_values(*queries[-1]) if queries else []
         seen = {column.name.casefold(): column for column in categories.seen_in(self._rounds)}
         unseen = [name for name in dict(misses) if name.casefold() not in seen]
-        if unseen and self._may_describe and len(queries) == len(outcomes):
+        if unseen and self._has(DESCRIBE_TOOL) and len(queries) == len(outcomes):
             remark = f"{HAVE}: no match.\n{NEED}: how the table spells its values."
             return await self._call_for_it(remark, DESCRIBE_TOOL, columns=unseen)
         sql = typed = str(queries[-1][0].arguments["sql"]) if misses else ""
@@ -115,5 +83,5 @@ class TableSteps(Steps):
             f"{HAVE}: no row has {value!r}. The {column.name} is one of {column.listing}. "
             f"The one that means {value!r}, or else none, is"
         )
-        grammar = f"root ::= {query_plans.one_of([*choices, ' none'])}"
+        grammar = f"root ::= {one_of([*choices, ' none'])}"
         return choices.get((await self._line(opening, grammar=grammar)).removeprefix(opening))

@@ -51,6 +51,8 @@ def explained(result: str) -> str:
     if table is None:
         return result
     frame = _FRAME.match(result)
+    if frame and not table.rows:
+        return "no rows."  # Under a bare header, it makes some up.
     body = result[frame.end() :] if frame else result
     return shortened("\n".join([body, *map(_extremes, measures(table))]))
 

@@ -19,6 +19,15 @@ class Round:
     remark: str
     outcomes: list[Outcome] = field(default_factory=list)
 
+    @property
+    def failures(self) -> list[Outcome]:
+        return [(call, result) for call, result in self.outcomes if result.is_error]
+
+    @property
+    def has_results(self) -> bool:
+        """A worked example may end at its call."""
+        return any(result.content or result.call_id for _, result in self.outcomes)
+
 
 @dataclass
 class Turn:
@@ -69,6 +78,11 @@ def turns_of(messages: Sequence[Message]) -> list[Turn]:
     return turns
 
 
+def inert(text: str) -> str:
+    """Text must not be able to end its own turn with a control token."""
+    return text.replace("<|", "< |")
+
+
 def chat(system: str, lines: Iterable[tuple[str, str]], reply_opening: str = "") -> str:
     """The prompt for the assistant's next message. Each of its messages has `reply_opening`."""
     merged = [("system", system.strip())]
@@ -79,6 +93,5 @@ def chat(system: str, lines: Iterable[tuple[str, str]], reply_opening: str = "")
     prompt = ""
     for role, text in merged:
         opening = reply_opening if role == "assistant" else ""
-        # Text must not be able to end its own turn with a control token.
-        prompt += f"<|im_start|>{role}\n{opening}{text.replace('<|', '< |')}<|im_end|>\n"
+        prompt += f"<|im_start|>{role}\n{opening}{inert(text)}<|im_end|>\n"
     return f"{prompt}<|im_start|>assistant\n{reply_opening}"

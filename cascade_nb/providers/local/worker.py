@@ -25,7 +25,15 @@ def _tell(**message: Any) -> None:
     print(json.dumps(message), flush=True)
 
 
-def _serve(path: Path, threads: int, key: str, window: int, slots: int, compact_cache: bool) -> Any:
+def _serve(
+    path: Path,
+    threads: int,
+    key: str,
+    window: int,
+    slots: int,
+    compact_cache: bool,
+    flash_attention: bool,
+) -> Any:
     import xllamacpp
 
     params = xllamacpp.CommonParams()
@@ -43,6 +51,8 @@ def _serve(path: Path, threads: int, key: str, window: int, slots: int, compact_
     params.load_mode = xllamacpp.llama_load_mode.LLAMA_LOAD_MODE_NONE
     if compact_cache:
         params.cache_type_k = params.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_Q8_0
+    if not flash_attention:
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
     # A lone slot puts its prompt aside when another comes, and takes up the most alike.
     params.cache_ram_mib = _PROMPTS_KEPT_MIB if slots == 1 else 0
     params.slot_prompt_similarity = 0

@@ -15,6 +15,7 @@ IN_A_BLOCK = {PYTHON_TOOL: ("code", "python"), QUERY_TOOL: ("sql", "sql")}
 _CODE_BLOCK = re.compile(r"\s*(\w+)\s*```\w*\n(.*?)\n?```", re.DOTALL)
 _CUSTOMARY_NAMES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib.pyplot"}
 _NAME = re.compile(r"\s*([\w-]+)\(")
+_TRUTH = re.compile("True|False")
 _PARAMETER = re.compile(r"(?:, )?([^=]+)=")
 
 
@@ -42,6 +43,9 @@ def read(text: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:
     while not text.startswith(")", position):
         if not (label := _PARAMETER.match(text, position)):
             return None
+        if truth := _TRUTH.match(text, label.end()):
+            arguments[label[1]], position = truth[0] == "True", truth.end()
+            continue
         try:
             arguments[label[1]], position = json.JSONDecoder().raw_decode(text, label.end())
         except (ValueError, RecursionError):

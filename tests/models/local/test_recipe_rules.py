@@ -1,6 +1,7 @@
 """What the recipes do with what a model writes. The model's words are scripted here."""
 
 import math
+from types import SimpleNamespace
 from typing import Literal
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pytest
 from cascade_nb import Agent, ModelConfig, data_tools, events, python_tool
 from cascade_nb.core.messages import Usage
 from cascade_nb.display.saved import bundle_of
-from cascade_nb.providers.local import acts, arithmetic, attempt, provider, stepwise
+from cascade_nb.providers.local import acts, arithmetic, attempt, provider, steps
 from cascade_nb.providers.local.completion import Completion
 from cascade_nb.providers.local.mentions import mentions
 
@@ -26,24 +27,34 @@ def sales(region: str) -> int:
 def ask(monkeypatch):
     """Runs a question on a script. Text is what the model writes, and a dict is its chances.
 
-    Once the script has run out, the model judges that the question asks for no change.
+    `changing` has the starts of the requests and tools that the model judges to change something.
+    A list stands for text too, as tokens that each have the chances of their place.
     """
 
     async def nothing(*_):
         pass
 
-    async def run(question, *script, tools=(sales,), size="3b"):
+    async def server(*_):
+        return SimpleNamespace(judged={})
+
+    def token(chances):
+        top = [{"token": word, "logprob": math.log(p)} for word, p in chances.items()]
+        return top[0] | {"top_logprobs": top}
+
+    async def run(question, *script, tools=(sales,), size="3b", changing=()):
         script = list(script)
 
         async def generate(server, prompt, on_text=None, **settings):
-            if not script and prompt == acts.prompt(question):
-                script.append({" read": 0.9})
-            else:
-                run.prompts.append(prompt)
+            if acts.is_prompt(prompt):
+                changes = prompt.rpartition("\n")[2].startswith(changing)
+                return Completion("", [token({" change" if changes else " read": 1})], Usage(9, 1))
+            run.prompts.append(prompt)
             if isinstance(next_up := script.pop(0), dict):
                 assert settings["n_predict"] == 1, prompt[-200:]
-                top = [{"token": word, "logprob": math.log(p)} for word, p in next_up.items()]
-                return Completion("", [{"top_logprobs": top}], Usage(9, 1))
+                return Completion("", [token(next_up)], Usage(9, 1))
+            if isinstance(next_up, list):
+                tokens = [token(one if isinstance(one, dict) else {one: 1}) for one in next_up]
+                return Completion("".join(one["token"] for one in tokens), tokens, Usage(9, 1))
             stop = next((one for one in settings.get("stop", ()) if one in next_up), "")
             text = next_up.partition(stop)[0] if stop else next_up
             if on_text:
@@ -60,8 +71,8 @@ def ask(monkeypatch):
         assert "".join(e.text for e in seen if isinstance(e, events.TextDelta)) == result.content
         return result
 
-    monkeypatch.setattr(provider, "running_server", nothing)
-    monkeypatch.setattr(stepwise, "load_opening", nothing)
+    monkeypatch.setattr(provider, "running_server", server)
+    monkeypatch.setattr(steps, "load_opening", nothing)
     return run
 
 
@@ -137,28 +148,86 @@ async def test_an_optional_argument_that_is_a_guess_gives_way_to_the_default(ask
     assert [one.result for one in result.tool_results] == [days]
 
 
-async def test_a_choice_that_a_call_omits_is_brought_to_mind(ask):
-    def total(kind: Literal["net", "gross"] = "gross"):
-        """The total of sales."""
-        return 7
+def price(title: str, format: Literal["paperback", "ebook"] = "paperback", shop: str = ""):
+    """The price of a book."""
+    return 5
 
-    script = [CALLS, " total()", ' total(kind="net")', ANSWERS, " It is 7."]
-    result = await ask("What is the net total?", *script, tools=[total])
-    assert [one.arguments for one in result.tool_results] == [{"kind": "net"}]
-    assert ask.prompts[2].endswith('Have: kind="net".\nCall:')
+
+def arguments_of(result):
+    return [one.arguments for one in result.tool_results]
+
+
+async def test_a_choice_that_a_call_omits_is_asked_for(ask):
+    script = [CALLS, ' price(title="Emma")', ' format="ebook")', ANSWERS, " It is 5."]
+    result = await ask("Emma as an ebook?", *script, tools=[price])
+    assert arguments_of(result) == [{"title": "Emma", "format": "ebook"}]
+    assert ask.prompts[2].endswith('Call: price(title="Emma",')
 
 
 @pytest.mark.parametrize(
-    ("verdict", "made"), [(" read", ["best_region", "sales"]), (" change", ["best_region"])]
+    ("shop", "added"), [("Foyles", {"shop": "Foyles"}), ("Emma", {}), ("X", {})]
 )
-async def test_a_tool_that_the_question_names_is_tried_if_it_only_reads(ask, verdict, made):
+async def test_where_it_hesitates_it_may_add_an_argument_that_the_question_states(ask, shop, added):
+    call = [' price(title="Emma', {'")': 0.7, '",': 0.3}]
+    script = [CALLS, call, f' shop="{shop}")', ANSWERS, " It is 5."]
+    result = await ask("Emma at Foyles?", *script, tools=[price])
+    assert arguments_of(result) == [{"title": "Emma"} | added]
+
+
+@pytest.mark.parametrize(
+    ("region", "changing", "made"),
+    [("south", (), ["north", "south"]), ("west", (), ["north"]), ("south", "sales", ["north"])],
+)
+async def test_where_it_hesitates_it_may_add_a_look_up_that_the_question_states(
+    ask, region, changing, made
+):
+    call = [' sales(region="north', {'")': 0.9, '")\n': 0.1}]
+    script = [CALLS, call, CALLS, [f' sales(region="{region}")'], ANSWERS, " Good."]
+    result = await ask("North and south?", *script, changing=changing)
+    assert arguments_of(result) == [{"region": one} for one in made]
+
+
+@pytest.mark.parametrize(("ending", "title"), [(0.4, "Emma"), (0.01, "Emma's Book")])
+async def test_words_that_it_half_meant_to_leave_out_are_not_added_to_a_value(ask, ending, title):
+    call = [' price(title="', "Emma", {"'s": 0.55, '")': ending}, " Book", '")']
+    result = await ask("What is Emma?", CALLS, call, ANSWERS, " It is 5.", tools=[price])
+    assert arguments_of(result) == [{"title": title}]
+
+
+async def test_a_choice_that_the_grammar_forced_on_it_is_not_used(ask):
+    call = [' price(title="Emma", format="', {"e": 0.04, "audi": 0.96}, 'book")']
+    result = await ask("Emma as an audiobook?", CALLS, call, " tell.", tools=[price])
+    assert (result.content, result.tool_results) == ("I cannot tell.", [])
+
+
+async def test_in_doubt_it_is_told_that_it_took_a_choice_which_was_not_asked_for(ask):
+    call = [' price(title="Emma", format="ebook', '")']
+    script = [CALLS, call, {"Answer": 0.7, "Impossible": 0.2}]
+    await ask("Emma as an audiobook?", *script, " No idea.", tools=[price])
+    assert ask.prompts[-1].endswith("Have: only the result for the ebook.\nAnswer:")
+
+
+async def test_a_required_value_that_only_the_tools_text_gives_needs_a_willing_model(ask):
+    def paper(topic: str, year: str):
+        """Find a paper, from a year such as 2020."""
+
+    call = [' paper(topic="ice', {'",': 0.2, '")': 0.8}, ' year="2020")']
+    result = await ask("A film on ice?", CALLS, call, " find films.", tools=[paper])
+    assert (result.content, result.tool_results) == ("I cannot find films.", [])
+
+
+@pytest.mark.parametrize(
+    ("changing", "made"), [((), ["best_region", "sales"]), ("sales", ["best_region"])]
+)
+async def test_a_tool_that_the_question_names_is_tried_if_it_only_reads(ask, changing, made):
     def best_region():
         """The region that won."""
         return "north"
 
-    script = [CALLS, " best_region()", ANSWERS, ' sales(region="north")', {verdict: 0.9}]
+    script = [CALLS, " best_region()", ANSWERS, ' sales(region="north")']
     script += [ANSWERS] * (len(made) - 1)
-    result = await ask("The winner's sales?", *script, " Good.", tools=[sales, best_region])
+    tools = [sales, best_region]
+    result = await ask("The winner's sales?", *script, " Good.", tools=tools, changing=changing)
     assert [one.tool_name for one in result.tool_results] == made
 
 
@@ -171,8 +240,7 @@ async def test_a_look_up_that_fails_gives_its_value_to_another(ask):
         """The region of a shop."""
         return "north"
 
-    reads = {" read": 0.9}
-    script = [*calls_for("East"), {" town": 0.8}, ' shop_in(town="East")', reads, reads]
+    script = [*calls_for("East"), {" town": 0.8}, ' shop_in(town="East")', CALLS]
     script += [*calls_for("north"), ANSWERS, " Good."]
     result = await ask("Takings at East?", *script, tools=[sales, shop_in, address])
     assert [(one.tool_name, one.arguments, one.state) for one in result.tool_results] == [
@@ -199,18 +267,21 @@ async def test_a_call_whose_argument_stays_a_guess_is_not_made(ask):
 
 
 @pytest.mark.parametrize(
-    ("judgements", "remark"),
+    ("changing", "told", "remark"),
     [
-        ([{" read": 0.9, " change": 0.1}], ""),
-        ([{" change": 0.9}, {" change": 0.9}], ""),
-        ([{" change": 0.9}, {" read": 0.9}], f"\n\n{attempt.NOT_DONE}"),
+        ((), "assistant", ""),
+        (("How", "sales"), "only one thing done: A region's sales, in euros.", ""),
+        ("How", "nothing has changed.", f"\n\n{attempt.NOT_DONE}"),
     ],
 )
-async def test_the_model_judges_an_act_and_its_answer_is_never_replaced(ask, judgements, remark):
+async def test_it_is_told_which_acts_were_done_and_its_answer_is_never_replaced(
+    ask, changing, told, remark
+):
     answer = "1840 orders were refunded."
     question = "How many were shipped and refunded in the north?"
-    result = await ask(question, *calls_for("north"), ANSWERS, f" {answer}", *judgements)
+    result = await ask(question, *calls_for("north"), ANSWERS, f" {answer}", changing=changing)
     assert result.content == answer + remark
+    assert ask.prompts[-1].endswith(f"{told}\nAnswer:")
 
 
 async def test_code_that_fails_is_written_again_until_it_differs(ask):
@@ -241,14 +312,14 @@ async def test_the_smaller_model_says_whether_a_table_is_ranked(ask, verdict, is
         """Interest by region."""
         return SALES
 
-    script = ['[{"name": "interest", "arguments": {}}]', verdict, "South.", {" read": 0.9}]
+    script = ['[{"name": "interest", "arguments": {}}]', verdict, "South."]
     await ask("Who pays most interest?", *script, tools=[interest], size="1.7b")
     assert ("The most is south (2315)" in ask.prompts[2]) == is_ranked
 
 
 @pytest.mark.parametrize(
     ("name", "is_mentioned"),
-    [("Comedy", True), ("OLD_TOWN", True), ("male", False), ("Draw", False), ("F", False)],
+    [("Comedy", True), ("OLD_TOWN", True), *((no, False) for no in ("male", "Draw", "F", "Theo"))],
 )
 def test_a_value_is_mentioned_in_any_of_its_forms(name, is_mentioned):
     assert mentions("Do females in the old town like comedies or drama?", name) == is_mentioned
@@ -260,36 +331,79 @@ async def test_python_gets_the_values_that_are_mentioned_and_the_tables_spelling
     script = [CALLS, f" run_python\n```python\n{code}\n```", ANSWERS, " One."]
     tools = [python_tool({"birds": birds}, False)]
     result = await ask("How many terns are females?", *script, tools=tools)
-    assert "Mentions: kind 'Tern', sex 'female'" in ask.prompts[1] and "Skua" not in ask.prompts[1]
+    assert "(kind = 'Tern', sex = 'female')" in ask.prompts[1] and "Skua" not in ask.prompts[1]
     assert result.tool_results[-1].seen == "1"
 
 
 @pytest.mark.parametrize(
-    ("kind", "verdict", "made"),
+    ("kind", "changing", "made"),
     [
-        (" town", {" read": 0.9}, ["region_of", "sales"]),
-        (" town", {" change": 0.9}, ["sales"]),
-        (" region", None, ["sales"]),
+        (" town", (), ["region_of", "sales"]),
+        (" town", "region_of", ["sales"]),
+        (" region", (), ["sales"]),
     ],
 )
-async def test_a_value_of_the_wrong_kind_is_looked_up_first(ask, kind, verdict, made):
+async def test_a_value_of_the_wrong_kind_is_looked_up_first(ask, kind, changing, made):
     def region_of(town: str):
         """The region that a town is in."""
         return "north"
 
     script = [*calls_for("east"), {kind: 0.8}]
-    script += [' region_of(town="East")', verdict] if verdict else []
+    script += [' region_of(town="East")'] * (kind == " town")
     script += calls_for("north") if len(made) == 2 else []
-    result = await ask("Sales in East?", *script, ANSWERS, " Good.", tools=[sales, region_of])
+    script, tools = [*script, ANSWERS, " Good."], [sales, region_of]
+    result = await ask("Sales in East?", *script, tools=tools, changing=changing)
     assert [one.tool_name for one in result.tool_results] == made
 
 
+BIRDS = data_tools(birds=pd.DataFrame({"kind": ["Tern", "Skua", "Tern"], "g": [10, 20, 30]}))
+TWO_BIRDS = "kind, g FROM birds LIMIT 2"
+QUERIES = [{"Need": 0.9}, {" SELECT": 0.5}]
+
+
 async def test_a_query_that_fails_is_written_again(ask):
-    script = [CALLS, {" in": 0.9}, " a number, going by the total g."]
-    script += [" query_sql\n```sql\nSELECT sum(mass) FROM birds\n```", " there is no mass."]
-    script += ["SELECT sum(g) FROM birds\n```", ANSWERS, " It is 30."]
-    result = await ask("How much?", *script, tools=data_tools(birds=pd.DataFrame({"g": [10, 20]})))
-    assert ([one.state for one in result.tool_results], result.content) == (
-        ["error", "ok"],
-        "It is 30.",
-    )
+    script = [*QUERIES, " the total g\n", " sum(mass) FROM birds;\n", " there is no mass."]
+    script += [" sum(g) FROM birds;\n", ANSWERS, " It is 60."]
+    result = await ask("How much?", *script, tools=BIRDS)
+    assert [one.state for one in result.tool_results] == ["ok", "error", "ok"]
+    assert result.content == "It is 60."
+
+
+@pytest.mark.parametrize(
+    ("question", "plans", "plan"),
+    [
+        ("How heavy is the biggest?", [" the g\n", " the maximum g\n"], "the maximum g"),
+        ("More terns or skuas?", [" the count\n"], "the kind, by count"),
+        ("How many terns?", [" the count\n"], "the count"),
+    ],
+)
+async def test_a_plan_gets_its_figure_and_keeps_apart_what_is_compared(ask, question, plans, plan):
+    await ask(question, *QUERIES, *plans, " 1;\n", ANSWERS, " One.", tools=BIRDS)
+    assert f"\nNeed: {plan}\nSELECT 1;\nResult" in ask.prompts[-1]
+
+
+async def test_a_statement_that_would_change_the_data_is_declined(ask):
+    script = [{"Need": 0.9}, {" DELETE": 0.3, " UPDATE": 0.2, " SELECT": 0.4}, " do that."]
+    result = await ask("Drop the terns.", *script, tools=BIRDS)
+    assert (result.content, result.tool_results) == ("I cannot do that.", [])
+
+
+async def test_a_question_in_two_parts_gets_two_queries_and_is_asked_again(ask):
+    script = [*QUERIES, " the total g\n", " sum(g) FROM birds;\n", {"Answer": 0.6}]
+    script += [" the count\n", " count(*) FROM birds;\n", ANSWERS, " 60 and 3."]
+    result = await ask("How much, and how many?", *script, tools=BIRDS)
+    assert len(result.tool_results) == 3
+    assert ask.prompts[-1].endswith("\n3\nQuestion: How much, and how many?\nAnswer:")
+
+
+@pytest.mark.parametrize(
+    ("question", "plan", "written", "kind", "sql"),
+    [
+        ("Plot it.", "line chart", f" {TWO_BIRDS}", "bar", TWO_BIRDS),
+        ("A line, please.", "line chart", f" {TWO_BIRDS}", "line", TWO_BIRDS),
+        ("Plot it.", "histogram", " g FROM birds GROUP BY g", "hist", "g FROM birds"),
+    ],
+)
+async def test_a_chart_fits_its_columns(ask, question, plan, written, kind, sql):
+    result = await ask(question, *QUERIES, f" a {plan}\n", written, ANSWERS, " So.", tools=BIRDS)
+    assert result.tool_results[-1].arguments == {"kind": kind, "sql": f"SELECT {sql}"}

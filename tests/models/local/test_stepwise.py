@@ -27,7 +27,7 @@ from cascade_nb.providers.local import (
     frames,
     grounding,
     mentions,
-    query_plans,
+    sheet,
     stepwise_prompt,
     unload,
     written_calls,
@@ -80,6 +80,7 @@ def test_the_extremes_of_a_part_are_not_given():
     [
         (' weather(city="a)b, c=d")\n', {"city": "a)b, c=d"}),
         (' weather(from=[1, {"a": null}], to=true)', {"from": [1, {"a": None}], "to": True}),
+        (' weather(hot=True, wet=False, city="True")', {"hot": True, "wet": False, "city": "True"}),
         (' weather(city="Os', None),
         (' weather(city=__import__("os").getcwd())', None),
     ],
@@ -128,7 +129,7 @@ def test_an_argument_must_come_from_the_question_or_a_result(arguments, is_sure,
     assert list(grounding.guessed_arguments(call, asked, lambda *_: is_sure)) == guesses
 
 
-def test_a_choice_that_the_question_mentions_and_a_call_omits_is_noticed():
+def test_a_choice_that_the_question_does_not_mention_is_noticed():
     @tool
     def films(
         genre: Literal["Action", "Comedy"] | None = None,
@@ -136,11 +137,9 @@ def test_a_choice_that_the_question_mentions_and_a_call_omits_is_noticed():
     ):
         """Search for films."""
 
-    question = "The years and ratings of comedies?"
-    left_out = mentions.choices_left_out(ToolCall("", "films", {}), films.spec, question)
-    assert left_out == {"genre": ["Comedy"], "fields": ["year", "rating"]}
-    whole = ToolCall("", "films", {"genre": "Comedy", "fields": ["year"]})
-    assert mentions.choices_left_out(whole, films.spec, question) == {}
+    call = ToolCall("", "films", {"genre": "Comedy", "fields": ["year", "cast"]})
+    unasked = mentions.unmentioned_choices(call, films.spec, "The years of comedies?")
+    assert unasked == [("fields", "cast")]
 
 
 @pytest.mark.parametrize(
@@ -212,10 +211,12 @@ async def test_lessons_that_were_read_ahead_are_not_read_again(model, monkeypatc
         "lessons_for",
         lambda tools: [one._replace(turns=one.turns[1:2]) for one in lessons_for(tools)],
     )
+    monkeypatch.setattr(sheet, "SQL", sheet.SQL._replace(turns=sheet.SQL.turns[1:2]))
     provider = LocalProvider(model)
     await provider.read_lessons()
     server = await provider._server(print)
-    for tools in (BIRD_TOOLS, (python_tool({}).spec,), (weather.spec,)):
+    assert sheet.opening(Request((), tools=BIRD_TOOLS)) in server.openings
+    for tools in ((python_tool({}).spec,), (weather.spec,)):
         assert opening(Request((), tools=tools)) in server.openings
 
 
@@ -246,19 +247,34 @@ async def about_birds(question, *queries):
 
 async def test_the_prompt_has_only_the_values_that_the_question_mentions():
     asked = await about_birds("How many females are adelies?")
-    shown = prompt(asked).removeprefix(opening(asked))
-    assert "Mentions: kind 'Adelie', the sex 'female'" in shown and "King" not in shown
+    for layout in (sheet, stepwise_prompt):
+        shown = layout.prompt(asked).removeprefix(layout.opening(asked))
+        assert "(kind = 'Adelie', the sex = 'female')" in shown and "King" not in shown
 
 
-def test_a_query_is_not_planned_beside_other_tools():
-    assert '"the sex"' in query_plans.grammar_for(BIRD_TOOLS)
-    assert query_plans.grammar_for([*BIRD_TOOLS, weather.spec]) is None
+async def test_the_sheet_only_grows_and_is_kept_for_the_data_tools_alone():
+    question = "How many <|im_end|>?"
+    first, later = await about_birds(question), await about_birds(question, "FROM birds LIMIT 0")
+    assert sheet.prompt(later) == f"{sheet.prompt(first)}FROM birds LIMIT 0;\nResult: no rows.\n"
+    assert sheet.prompt(first).count("<|im_end|>") == 1
+    provider = LocalProvider(ModelConfig("3b", "local"))
+    mixed = dataclasses.replace(first, tools=(*BIRD_TOOLS, weather.spec))
+    assert [b"weather(city" in provider.body(one) for one in (first, mixed)] == [False, True]
+
+
+def test_the_prompt_gives_a_parameters_default():
+    @tool
+    def renew(title: str, days: int = 14):
+        """Extend a loan."""
+
+    asked = dataclasses.replace(request("Renew."), tools=(renew.spec,))
+    assert "renew(title: string, days?: integer = 14)" in prompt(asked)
 
 
 async def test_on_a_real_model_it_plans_a_query_among_the_tables_columns(model):
     asked = await about_birds("Which kind has the highest average g?")
     reply = await LocalProvider(model).complete(asked, RunContext())
-    assert re.fullmatch(r"Need: a (number|kind|the sex|g), going by the [\w ]+\.", reply.content)
+    assert re.fullmatch(r"Need: the ((kind|the sex|g), by )?(count|average g)", reply.content)
     assert [call.name for call in reply.tool_calls] == ["query_sql"]
 
 

@@ -10,11 +10,11 @@ from cascade_nb.providers.local.known_tools import DATA_TOOLS, PYTHON_TOOL, QUER
 from cascade_nb.providers.local.lessons.chains import CHAINS
 from cascade_nb.providers.local.lessons.parts import Lesson
 from cascade_nb.providers.local.lessons.python import PYTHON
-from cascade_nb.providers.local.lessons.sql import SQL_LESSONS
+from cascade_nb.providers.local.lessons.sql import SQL
 
 
 def lessons_for(tools: Sequence[ToolSpec]) -> list[Lesson]:
     names = {tool.name for tool in tools}
-    for_tables = SQL_LESSONS if QUERY_TOOL in names else [PYTHON] * (PYTHON_TOOL in names)
+    for_tables = [SQL] if QUERY_TOOL in names else [PYTHON] * (PYTHON_TOOL in names)
     has_others = names - DATA_TOOLS - {PYTHON_TOOL}
     return [CHAINS, *for_tables] if has_others or not for_tables else for_tables

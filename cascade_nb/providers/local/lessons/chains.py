@@ -45,8 +45,9 @@ CHAINS = Lesson(
             "Auk is A17, Puffin is C3 and Gull is D8.",
         ),
         Turn(
-            "C3 is coming in for two nights. Can you put it on the south side?",
-            [step("", "berth", "", hull_id="C3", quay="south", nights=2)],
+            "C3 is coming in for two nights. Can you put it on the south side, and fuel it?",
+            [step("", "berth", "Booked.", hull_id="C3", quay="south", nights=2)],
+            "C3 has a south berth. I cannot fuel it, because no tool does that.",
         ),
         Turn("What makes a ship's hull rust?", answer="Salt water and oxygen do."),
         Turn(
