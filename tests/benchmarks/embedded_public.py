@@ -2,7 +2,7 @@
 
 They are read from ../shared/tasks/calls.jsonl, beside the checkout. A hash of each case's id puts
 it in the half that the recipe was tuned on, or in the half that is only scored. A scored case whose
-reply has been read is no fair test, so the sample starts after those.
+reply has been read is no fair test, so raise READ_IN_EACH_GROUP before you score a change.
 """
 
 import hashlib

@@ -168,8 +168,7 @@ class CallSteps(TableSteps):
         """Whether it only reads, and each value that is new in it is one of the question's."""
         new = [v for v in call.arguments.values() if grounding.is_unused(v, earlier)]
         is_asked = new and all(grounding.is_stated(value, self.turn.question) for value in new)
-        is_alike = call.name == earlier[-1].name
-        return bool(is_alike and is_asked) and not await self.may_change_something(call)
+        return bool(is_asked) and not await self.may_change_something(call)
 
     def _is_all_asked(self, call: ToolCall) -> bool:
         """Whether the question itself gives each argument, so that no result could change it."""

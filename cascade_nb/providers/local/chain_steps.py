@@ -4,7 +4,7 @@ from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Reply
 from cascade_nb.providers.local import grounding
 from cascade_nb.providers.local.call_steps import CallSteps
-from cascade_nb.providers.local.mentions import mentions, shares_a_word, suppliers
+from cascade_nb.providers.local.mentions import shares_a_word, suppliers
 from cascade_nb.providers.local.steps import PART_ONLY
 from cascade_nb.providers.local.stepwise_prompt import HAVE, NEED
 from cascade_nb.providers.local.turns import dumps
@@ -34,7 +34,7 @@ class ChainSteps(CallSteps):
             if not isinstance(value, str) or value in results or not suppliers(name, unused):
                 continue
             takers = await self._takers_of(value, name, unused)
-            tools = takers or (suppliers(name, unused) if has_failed else [])
+            tools = takers or (_on_the_way_to(name, unused) if has_failed else [])
             remark = f"{lack_of(name)}\n{NEED}: first the {name}."
             if tools and (first := await self._look_up(remark, tools, insists=True)):
                 return first
@@ -70,12 +70,8 @@ class ChainSteps(CallSteps):
                     return await self._call_for_it(remark, call.name, **call.arguments)
         return None
 
-    async def _with_a_named_tool(self) -> Reply | None:
-        """A look-up of something from a result, by an unused tool that the question names.
-
-        The model may be sure that it can answer, and then make up what that tool would give.
-        """
-        tools = [tool for tool in self._unused_tools if mentions(self.turn.question, tool.name)]
+    async def _next_in_the_chain(self, tools: list[ToolSpec]) -> Reply | None:
+        """A look-up of something from a result, by one of these tools."""
         reply = await self._look_up(PART_ONLY, tools) if tools else None
         is_next = reply and grounding.takes_from_a_result(reply.tool_calls[0], self.turn)
         return reply if is_next else None
@@ -89,6 +85,13 @@ class ChainSteps(CallSteps):
         if not call or lacking or await self.may_change_something(call):
             return None
         return Reply(remark, (call,))
+
+
+def _on_the_way_to(parameter: str, tools: list[ToolSpec]) -> list[ToolSpec]:
+    """The tools that may give the parameter, and those that may give what these need."""
+    near = suppliers(parameter, tools)
+    far = [one for tool in near for name in _required(tool) for one in suppliers(name, tools)]
+    return [tool for tool in tools if tool in near + far]
 
 
 def _required(tool: ToolSpec) -> list[str]:

@@ -42,7 +42,8 @@ def guessed_arguments(
         if value in ([], {}):
             is_given = any(call.arguments.values())
         elif isinstance(value, str):  # It may be reworded, or be a text of the model's own.
-            is_given = len(value.split()) > 3 or bool(_pieces(value) & _pieces(given))
+            pieces = _pieces(value)
+            is_given = len(value.split()) > 3 or 0 < len(pieces) <= 2 * len(pieces & _pieces(given))
         else:
             is_given = all(source for _, _, source in tracer.trace(text))
         return not is_given and not is_sure_of(name, text)

@@ -105,9 +105,9 @@ class Querying(TableSteps):
             return call
         return await self._stand_by(draft)
 
-    async def asks_for_change(self, **settings: Any) -> bool:
+    async def chance_of_an_act(self, **settings: Any) -> float:
         """For an act that is not SQL's, such as an email, it plans a list of rows or nothing."""
-        return self._first_plan in (ROWS, "") and await super().asks_for_change(**settings)
+        return await super().chance_of_an_act(**settings) if self._first_plan in (ROWS, "") else 0
 
     @property
     def _first_plan(self) -> str:

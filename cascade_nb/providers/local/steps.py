@@ -32,6 +32,8 @@ PART_ONLY = f"{HAVE}: only part of what was asked."
 DRAWINGS: tuple[dict[str, Any], ...] = ({}, {"temperature": 0.8, "seed": 1})
 
 _UNCHANGED = f"{HAVE}: only facts. No tool did what was asked, so nothing has changed."
+#: Told of acts when none was wanted, it may drop a right answer, so the question must be clear.
+_SURE_OF_ACT = 0.9
 _LONGEST_REMARK = 50
 _MOST_FAILURES = 4
 #: Stands for the words that the recipe may start the first line with.
@@ -139,7 +141,7 @@ class Steps(Attempt):
 
     async def _report(self, have: str = "") -> Draft:
         """The answer from the results. Unless it is told what was done, it claims every act."""
-        if (calls := await self.acts_done()) is not None:
+        if (calls := await self.acts_done(_SURE_OF_ACT)) is not None:
             done = "; ".join(purpose(call, self.request.tools) or call.name for call in calls)
             only = "only one thing" if len(calls) == 1 else "only these things"
             have = f"{HAVE}: {only} done: {done}." if calls else _UNCHANGED

@@ -7,7 +7,13 @@ from cascade_nb.core.messages import Reply
 from cascade_nb.providers.local import formats, grounding, written_calls
 from cascade_nb.providers.local.chain_steps import ChainSteps, lack_of
 from cascade_nb.providers.local.known_tools import PYTHON_TOOL
-from cascade_nb.providers.local.mentions import names_the_tools, unmentioned_choices
+from cascade_nb.providers.local.mentions import (
+    mentions,
+    names_the_tools,
+    shares_a_word,
+    unmentioned_choices,
+    words,
+)
 from cascade_nb.providers.local.steps import DRAWINGS, LONGEST_CALL, PART_ONLY
 from cascade_nb.providers.local.stepwise_prompt import (
     ANSWER,
@@ -25,7 +31,7 @@ _REFUSAL_CHANCE_ON_TOPIC = 0.1
 #: calls, the model refuses too soon.
 _FIRST_CALL_SHARE, _LATER_CALL_SHARE = 0.6, 0.15
 #: The share of a further call against an answer, and the same once a chain has begun.
-_GO_ON_SHARE, _GO_ON_SHARE_IN_A_CHAIN = 0.35, 0.06
+_GO_ON_SHARE, _GO_ON_SHARE_IN_A_CHAIN = 0.2, 0.06
 _SURE_OF_CALL = 0.5
 _NOTHING_PRINTED = Printed("", None).rendered(1000).text
 _WRONG_CALL = f"{HAVE}: an error, so the tool or an argument was wrong."
@@ -41,12 +47,12 @@ class Stepwise(ChainSteps):
     async def _begin(self) -> Reply:
         if not self._has(PYTHON_TOOL):
             # If it is asked later, the server may lose the prompt that it has to put aside.
-            await self.asks_for_change()
+            await self.chance_of_an_act()
         chances = await self.peek(self.prompt)
         calling, noting = chances.get(CALL, 0), chances.get(NEED, 0)
         general, refusing = chances.get(GENERAL, 0), chances.get(IMPOSSIBLE, 0)
-        # It also starts a note when it is about to refuse, and takes many a task for a general one.
-        if calling + noting / 3 > general / 2 + refusing:
+        # The model also starts a note when it is about to refuse, so a note counts for less.
+        if calling + noting / 3 > general + refusing:
             if call := await self._look() or await self._next_calls(chances):
                 return call
             # It wanted the tools, so an answer from memory would be a guess.
@@ -108,16 +114,28 @@ class Stepwise(ChainSteps):
         wants_call = calling > share * (calling + chances.get(ANSWER, 0))
         if wants_call and (call := await self._next_calls(chances)):
             return call
-        if call := await self._with_a_named_tool():
+        # It may be sure that it can answer, and then make up what a tool that is named would give.
+        named = [tool for tool in self._unused_tools if mentions(self.turn.question, tool.name)]
+        if call := await self._next_in_the_chain(named):
             return call
         is_in_doubt = chances.get(IMPOSSIBLE, 0) > _REFUSAL_CHANCE_ON_TOPIC
         draft = await self._report(self._nearest_choices() if is_in_doubt else "")
         names_a_call = grounding.quotes_a_new_call(draft.text, self.request.tools, self.turn)
         has_begun_a_note = not draft.text or draft.completion.stop or names_a_call
         is_partial = not draft.is_shown and (has_begun_a_note or draft.is_unfounded)
-        if is_partial and not wants_call and (call := await self._call(PART_ONLY)):
+        call = await self._call(PART_ONLY) if is_partial and not wants_call else None
+        if call and (has_begun_a_note or self._follows_on(call.tool_calls[0])):
             return call
+        if names_a_call and not draft.is_shown:
+            return await self._next_in_the_chain(self._unused_tools) or await self._give_up()
         return await self._stand_by(draft)
+
+    def _follows_on(self, call: ToolCall) -> bool:
+        """Told that it has only a part, it would try any other tool on the question's values."""
+        used = {made.name for made, _ in self.turn.outcomes}
+        own_words = " ".join(words(call.name) - words(" ".join(used)))
+        is_asked = call.name in used or shares_a_word(self.turn.question, own_words)
+        return is_asked or not call.arguments or grounding.takes_from_a_result(call, self.turn)
 
     def _nearest_choices(self) -> str:
         """A line on the choices that were not asked for, or it reports them as those that were."""

@@ -24,7 +24,8 @@ NOTE_OPENINGS = (*(f"{word}:" for word in (NEED, CALL, HAVE, "Given", "Question"
 
 # The model's own template would add today's date, which no recording could match.
 _HEADER = "## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
-#: It opens each reply in the model's own template. After worked examples it only takes time.
+#: It opens each reply in the model's own template. Without it, the model misjudges which questions
+#: are for its tools.
 NO_THOUGHTS = "<think>\n\n</think>\n"
 
 _METHOD = (
@@ -43,11 +44,11 @@ def prompt(request: Request) -> str:
     if request.wrap_up:
         lines.append(("user", WRAP_UP_NOTE))
     setting = f"A new topic. {_tool_list(request.tools)}\n{request.system}".strip() + "\n"
-    return chat(_HEADER + _METHOD, [*_taught(request), ("user", setting), *lines])
+    return chat(_HEADER + _METHOD, [*_taught(request), ("user", setting), *lines], NO_THOUGHTS)
 
 
 def opening(request: Request) -> str:
-    return chat(_HEADER + _METHOD, _taught(request)).rpartition("assistant\n")[0]
+    return chat(_HEADER + _METHOD, _taught(request), NO_THOUGHTS).rpartition("assistant\n")[0]
 
 
 def _taught(request: Request) -> list[tuple[str, str]]:
@@ -105,9 +106,9 @@ def _lines(
             yield "assistant", "\n".join([round.remark, *calls]).strip()
             if not round.has_results:
                 break
-            yield from (("user", text) for text in results_of(round, tools))
+            yield from (("tool", text) for text in results_of(round, tools))
             # Without this it answers whatever the last result answers.
-            yield "user", f"Question: {cut_middle(turn.question, _LONGEST_REMINDER)}"
+            yield "tool", f"Question: {cut_middle(turn.question, _LONGEST_REMINDER)}"
         if turn.answer:
             yield "assistant", answer_line(turn) if tools else turn.answer
 

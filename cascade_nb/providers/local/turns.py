@@ -84,14 +84,18 @@ def inert(text: str) -> str:
 
 
 def chat(system: str, lines: Iterable[tuple[str, str]], reply_opening: str = "") -> str:
-    """The prompt for the assistant's next message. Each of its messages has `reply_opening`."""
-    merged = [("system", system.strip())]
-    for role, text in lines:
+    """The prompt for the assistant's next message.
+
+    A tool's lines are part of a user's message. Each reply but one to a tool has `reply_opening`.
+    """
+    merged, opening = [("system", inert(system.strip()))], reply_opening
+    for speaker, text in lines:
+        role, text = "user" if speaker == "tool" else speaker, inert(text)
         if role == merged[-1][0]:
             text = f"{merged.pop()[1]}\n{text}"
+        elif role == "assistant":
+            text = opening + text
         merged.append((role, text))
-    prompt = ""
-    for role, text in merged:
-        opening = reply_opening if role == "assistant" else ""
-        prompt += f"<|im_start|>{role}\n{opening}{inert(text)}<|im_end|>\n"
-    return f"{prompt}<|im_start|>assistant\n{reply_opening}"
+        opening = "" if speaker == "tool" else reply_opening
+    said = "".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in merged)
+    return f"{said}<|im_start|>assistant\n{opening}"

@@ -53,9 +53,10 @@ def _serve(
         params.cache_type_k = params.cache_type_v = xllamacpp.ggml_type.GGML_TYPE_Q8_0
     if not flash_attention:
         params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
-    # A lone slot puts its prompt aside when another comes, and takes up the most alike.
+    # A lone slot puts its prompt aside when another comes, and takes up the most alike. That copy
+    # is spared if the other only adds a word or two.
     params.cache_ram_mib = _PROMPTS_KEPT_MIB if slots == 1 else 0
-    params.slot_prompt_similarity = 0
+    params.slot_prompt_similarity = 0.995 if slots == 1 else 0
     with suppress(OSError):  # The cache may be read-only.
         openings_folder().mkdir(parents=True, exist_ok=True)
     params.slot_save_path = f"{openings_folder()}{os.sep}"

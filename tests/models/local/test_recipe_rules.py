@@ -131,6 +131,25 @@ async def test_a_note_in_the_answer_leads_to_its_call(ask, note):
     assert (result.content, len(result.tool_results)) == ("1840 and 2315.", 2)
 
 
+def manager(region: str):
+    """Who runs a region."""
+    return "Ada"
+
+
+async def test_a_made_up_number_leads_to_no_call_that_has_nothing_to_go_on(ask):
+    script = [*calls_for("north"), ANSWERS, " 77 shops.", "1840)", " more."]
+    script += [CALLS, ' manager(region="north")']
+    result = await ask("How big is the north?", *script, tools=[sales, manager])
+    assert [one.tool_name for one in result.tool_results] == ["sales"]
+
+
+async def test_a_call_that_was_never_made_is_not_the_answer(ask):
+    script = [*calls_for("north"), ANSWERS, ' It is manager("north").', " more.", {"General": 1}]
+    script += [' manager(region="north")', " tell."]
+    result = await ask("Who runs the north?", *script, tools=[sales, manager])
+    assert result.content == "I could not tell."
+
+
 async def test_an_answer_that_quotes_its_call_does_not_make_it_again(ask):
     answer = 'It is 1840, by sales("north").'
     result = await ask("Sales in the north?", *calls_for("north"), ANSWERS, f" {answer}")

@@ -122,6 +122,7 @@ def test_code_gains_the_customary_imports_that_it_lacks():
         ({"city": "Oslo, Norway", "share": 0.05, "all": True}, False, []),
         ({"city": "Lima", "days": [3]}, False, ["city", "days"]),
         ({"currency": "NOK"}, True, []),
+        ({"shop": "Made in Heaven"}, False, ["shop"]),
     ],
 )
 def test_an_argument_must_come_from_the_question_or_a_result(arguments, is_sure, guesses):
@@ -174,6 +175,7 @@ def test_the_prompt_only_grows_and_gives_a_results_unit():
     first, later = request("Oslo?"), request("Oslo?", "4")
     assert prompt(first).startswith(opening(first)) and prompt(later).startswith(prompt(first))
     assert "in degrees Celsius): 4" in prompt(later)
+    assert prompt(first).endswith("</think>\n") and prompt(later).endswith("assistant\n")
 
 
 def test_a_typed_answers_choices_follow_the_question():
