@@ -39,18 +39,24 @@ def read(text: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:
         return {"name": block[1], "arguments": {IN_A_BLOCK[block[1]][0]: code}}
     if not (start := _NAME.match(text)) or start[1] not in names:
         return None
-    arguments, position = {}, start.end()
+    arguments: dict[str, Any] = {}
+    position = start.end()
     while not text.startswith(")", position):
         if not (label := _PARAMETER.match(text, position)):
             return None
-        if truth := _TRUTH.match(text, label.end()):
-            arguments[label[1]], position = truth[0] == "True", truth.end()
-            continue
         try:
-            arguments[label[1]], position = json.JSONDecoder().raw_decode(text, label.end())
+            value, position = _value_at(text, label.end())
         except (ValueError, RecursionError):
             return None
+        # A name comes again when the grammar denies the model one that the tool lacks.
+        arguments.setdefault(label[1], value)
     return {"name": start[1], "arguments": arguments}
+
+
+def _value_at(text: str, position: int) -> tuple[Any, int]:
+    if truth := _TRUTH.match(text, position):
+        return truth[0] == "True", truth.end()
+    return json.JSONDecoder().raw_decode(text, position)
 
 
 def with_imports(code: str) -> str:

@@ -221,7 +221,7 @@ async def test_a_choice_that_the_grammar_forced_on_it_is_not_used(ask):
 
 async def test_in_doubt_it_is_told_that_it_took_a_choice_which_was_not_asked_for(ask):
     call = [' price(title="Emma", format="ebook', '")']
-    script = [CALLS, call, {"Answer": 0.7, "Impossible": 0.2}]
+    script = [CALLS, call, {"Answer": 0.85, "Impossible": 0.12}]
     await ask("Emma as an audiobook?", *script, " No idea.", tools=[price])
     assert ask.prompts[-1].endswith("Have: only the result for the ebook.\nAnswer:")
 

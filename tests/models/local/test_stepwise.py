@@ -81,6 +81,7 @@ def test_the_extremes_of_a_part_are_not_given():
         (' weather(city="a)b, c=d")\n', {"city": "a)b, c=d"}),
         (' weather(from=[1, {"a": null}], to=true)', {"from": [1, {"a": None}], "to": True}),
         (' weather(hot=True, wet=False, city="True")', {"hot": True, "wet": False, "city": "True"}),
+        (' weather(city="Oslo", city="today")', {"city": "Oslo"}),
         (' weather(city="Os', None),
         (' weather(city=__import__("os").getcwd())', None),
     ],
