@@ -191,19 +191,19 @@ class Attempt(ABC):
         about = f"{call.name}: {purpose(call, self.request.tools)}"
         return await self._changes(about, settings) > _MAY_CHANGE
 
-    async def acts_done(self, least: float, **settings: Any) -> list[ToolCall] | None:
-        """A call of each tool that changed something. None below the `least` chance of an act.
+    async def acts_done(self, **settings: Any) -> list[ToolCall] | None:
+        """A call of each tool that changed something. None if no change was asked for.
 
         Python can do anything, so nothing is known after it.
         """
         ran = {call.name: call for call, _ in self.turn.succeeded if call.name not in DATA_TOOLS}
-        if PYTHON_TOOL in ran or await self.chance_of_an_act(**settings) < least:
+        if PYTHON_TOOL in ran or await self.chance_of_an_act(**settings) < _ASKS_FOR_CHANGE:
             return None
         return [call for call in ran.values() if await self.may_change_something(call, **settings)]
 
     async def with_undone_act(self, draft: Draft, **settings: Any) -> Draft:
         """Add that nothing was changed, if the user asked for a change and no tool made one."""
-        if not draft.text or await self.acts_done(_ASKS_FOR_CHANGE, **settings) != []:
+        if not draft.text or await self.acts_done(**settings) != []:
             return draft
         if draft.is_shown:
             self.emit(TextDelta(f"\n\n{NOT_DONE}"))

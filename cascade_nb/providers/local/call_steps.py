@@ -26,6 +26,8 @@ _SURE_OF_VALUE = 0.5
 _WILLING = 0.25
 #: Below this chance, it wanted a choice that the tool lacks, and the grammar gave it another.
 _FORCED_CHOICE = 0.1
+#: Below this chance, it had no wish to call any of the few tools that it was held to.
+_FORCED_TOOL = 0.02
 #: From this chance of ending a text at the question's own words, what it adds to them is a guess.
 _END_OF_TEXT = 0.25
 #: From these chances of another argument and of another call, the model has hesitated.
@@ -51,6 +53,8 @@ class CallSteps(TableSteps):
         tools = {tool.name: tool for tool in self.request.tools}
         line = await self._call_line(f"{text}{CALL}:", among or self.request.tools)
         if not (item := written_calls.read(line.text, self.request.tools)):
+            return Written(None)
+        if among and line.chance_of(item["name"]) < _FORCED_TOOL:
             return Written(None)
         has_ended_the_line = line.stop or line.text.endswith("\n")
         goes_on = 1 if has_ended_the_line else line.chance_at_the_end("\n")

@@ -21,8 +21,8 @@ QUESTION, FOLLOW_UP = "Question", "Follow-up"
 BEYOND_THE_END = ("\n\nTable:", "\nSELECT ", f"\n{FOLLOW_UP}:")
 
 _START = "<|im_start|>user\nWrite SQL for each question.<|im_end|>\n<|im_start|>assistant\n"
-# These types are plain from a column's name, and the model joins them to it, as in venue_text.
-_PLAIN_TYPE = re.compile(r" (?:text|int|double)(?=[,)])")
+# These types are plain from a column's name, and the model takes them for a part of it.
+_PLAIN_TYPE = re.compile(r" (?:text|int|double|timestamp)(?=[,)])")
 
 
 def prompt(request: Request) -> str:

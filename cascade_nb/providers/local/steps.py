@@ -32,8 +32,10 @@ PART_ONLY = f"{HAVE}: only part of what was asked."
 DRAWINGS: tuple[dict[str, Any], ...] = ({}, {"temperature": 0.8, "seed": 1})
 
 _UNCHANGED = f"{HAVE}: only facts. No tool did what was asked, so nothing has changed."
-#: Told of acts when none was wanted, it may drop a right answer, so the question must be clear.
+#: Told that nothing was done, it may drop a right answer, so the question must clearly want an act.
 _SURE_OF_ACT = 0.9
+#: Left to itself, it words a failure like an empty result: "I could not find any".
+_FAILED = f"{COULD_NOT} do this, because of an error:"
 _LONGEST_REMARK = 50
 _MOST_FAILURES = 4
 #: Stands for the words that the recipe may start the first line with.
@@ -141,10 +143,13 @@ class Steps(Attempt):
 
     async def _report(self, have: str = "") -> Draft:
         """The answer from the results. Unless it is told what was done, it claims every act."""
-        if (calls := await self.acts_done(_SURE_OF_ACT)) is not None:
+        calls = await self.acts_done()
+        if calls:
             done = "; ".join(purpose(call, self.request.tools) or call.name for call in calls)
             only = "only one thing" if len(calls) == 1 else "only these things"
-            have = f"{HAVE}: {only} done: {done}." if calls else _UNCHANGED
+            have = f"{HAVE}: {only} done: {done}."
+        elif calls is not None and await self.chance_of_an_act() >= _SURE_OF_ACT:
+            have = _UNCHANGED
         return await self._answer(f"{have}\n{ANSWER}:".lstrip())
 
     async def _from_memory(self) -> Reply:
@@ -162,7 +167,9 @@ class Steps(Attempt):
         results = [result for one in self.turn.rounds[-1:] for _, result in one.outcomes]
         has_failed = results and all(one.is_error and not one.unfinished for one in results)
         if has_failed or self._has_only_looked:
-            return self.deliver(await self._answer(f"{ANSWER}:", COULD_NOT))
+            return self.deliver(
+                await self._answer(f"{ANSWER}:", _FAILED if has_failed else COULD_NOT)
+            )
         draft = await self._report()
         return await (self._give_up() if draft.is_unfounded else self._stand_by(draft))
 

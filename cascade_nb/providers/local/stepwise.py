@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Reply
 from cascade_nb.providers.local import formats, grounding, written_calls
 from cascade_nb.providers.local.chain_steps import ChainSteps, lack_of
@@ -115,8 +115,8 @@ class Stepwise(ChainSteps):
         if wants_call and (call := await self._next_calls(chances)):
             return call
         # It may be sure that it can answer, and then make up what a tool that is named would give.
-        named = [tool for tool in self._unused_tools if mentions(self.turn.question, tool.name)]
-        if call := await self._next_in_the_chain(named):
+        asked_for = self._named_in(self.turn.question)
+        if call := await self._next_in_the_chain(asked_for):
             return call
         is_in_doubt = chances.get(IMPOSSIBLE, 0) > _REFUSAL_CHANCE_ON_TOPIC
         draft = await self._report(self._nearest_choices() if is_in_doubt else "")
@@ -126,9 +126,15 @@ class Stepwise(ChainSteps):
         call = await self._call(PART_ONLY) if is_partial and not wants_call else None
         if call and (has_begun_a_note or self._follows_on(call.tool_calls[0])):
             return call
-        if names_a_call and not draft.is_shown:
+        if draft.is_shown:
+            return await self._stand_by(draft)
+        if names_a_call:
             return await self._next_in_the_chain(self._unused_tools) or await self._give_up()
-        return await self._stand_by(draft)
+        spoken_of = [tool for tool in self._named_in(draft.text) if tool not in asked_for]
+        return await self._next_in_the_chain(spoken_of) or await self._stand_by(draft)
+
+    def _named_in(self, text: str) -> list[ToolSpec]:
+        return [tool for tool in self._unused_tools if mentions(text, tool.name)]
 
     def _follows_on(self, call: ToolCall) -> bool:
         """Told that it has only a part, it would try any other tool on the question's values."""

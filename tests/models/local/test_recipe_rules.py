@@ -143,6 +143,30 @@ async def test_a_made_up_number_leads_to_no_call_that_has_nothing_to_go_on(ask):
     assert [one.tool_name for one in result.tool_results] == ["sales"]
 
 
+@pytest.mark.parametrize(("chance", "made"), [(0.5, ["best", "manager"]), (0.01, ["best"])])
+async def test_a_tool_that_the_answer_speaks_of_is_tried_if_the_model_is_willing(ask, chance, made):
+    def best():
+        """The region that won."""
+        return "north"
+
+    script = [
+        CALLS,
+        " best()",
+        ANSWERS,
+        " Its manager.",
+        [{" manager": chance}, '(region="north")'],
+    ]
+    script += [ANSWERS, " Ada."] * (len(made) - 1)
+    result = await ask("Who runs the winner?", *script, tools=[best, manager])
+    assert [one.tool_name for one in result.tool_results] == made
+
+
+async def test_a_failure_is_not_worded_like_an_empty_result(ask):
+    script = [*calls_for("Mars"), " more.", {"Impossible": 0.9}, 'region="Mars")', " no Mars."]
+    result = await ask("Sales on Mars?", *script)
+    assert result.content == "I could not do this, because of an error: no Mars."
+
+
 async def test_a_call_that_was_never_made_is_not_the_answer(ask):
     script = [*calls_for("north"), ANSWERS, ' It is manager("north").', " more.", {"General": 1}]
     script += [' manager(region="north")', " tell."]
