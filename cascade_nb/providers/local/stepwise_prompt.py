@@ -38,6 +38,9 @@ _LONGEST_REMINDER, _LONGEST_LABEL = 300, 60
 
 def prompt(request: Request) -> str:
     lines = list(_lines(turns_of(request.messages), request.tools, request.may_call_tools))
+    if len(request.tools) > 1:
+        # If its reply to a result lacks the usual opening, it stops a chain too early.
+        lines = [("user" if role == "tool" else role, text) for role, text in lines]
     if not request.tools:
         system = request.system or "You are a helpful assistant. Answer briefly."
         return chat(_HEADER + system, lines, NO_THOUGHTS)

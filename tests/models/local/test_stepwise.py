@@ -176,7 +176,12 @@ def test_the_prompt_only_grows_and_gives_a_results_unit():
     first, later = request("Oslo?"), request("Oslo?", "4")
     assert prompt(first).startswith(opening(first)) and prompt(later).startswith(prompt(first))
     assert "in degrees Celsius): 4" in prompt(later)
-    assert prompt(first).endswith("</think>\n") and prompt(later).endswith("assistant\n")
+
+
+def test_a_reply_lacks_its_usual_opening_only_after_the_result_of_a_lone_tool():
+    asked = [request("Oslo?"), request("Oslo?", "4")]
+    asked += [dataclasses.replace(one, tools=(weather.spec,)) for one in asked]
+    assert [prompt(one).endswith("</think>\n") for one in asked] == [True, True, True, False]
 
 
 def test_a_typed_answers_choices_follow_the_question():
