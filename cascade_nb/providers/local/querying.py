@@ -74,7 +74,7 @@ class Querying(TableSteps):
             written = await self.write(f"{self.prompt}{plan}\nSELECT", None, **settings | drawing)
             sql = f"SELECT{written.text}".rstrip("; \n")
             if arguments.get("kind") == "line" and self._has_no_order(written.text):
-                arguments = arguments | {"kind": "bar"}
+                plan, arguments = plan.replace("a line", "a bar"), arguments | {"kind": "bar"}
             call = self.call_of({"name": name, "arguments": arguments | {"sql": sql}})
             if not written.cut and self._is_new(call):
                 return self._calling(plan, [call], written.chance_of(written.text))

@@ -450,3 +450,4 @@ async def test_a_question_in_two_parts_gets_two_queries_and_is_asked_again(ask):
 async def test_a_chart_fits_its_columns(ask, question, plan, written, kind, sql):
     result = await ask(question, *QUERIES, f" a {plan}\n", written, ANSWERS, " So.", tools=BIRDS)
     assert result.tool_results[-1].arguments == {"kind": kind, "sql": f"SELECT {sql}"}
+    assert f"Need: a {kind}" in ask.prompts[-1].rpartition("Question:")[2]
