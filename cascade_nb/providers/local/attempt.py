@@ -15,6 +15,7 @@ from cascade_nb.models.confidence import call_confidence, confidence
 from cascade_nb.providers.local import acts, arithmetic
 from cascade_nb.providers.local.catalogue import Bundled
 from cascade_nb.providers.local.completion import Completion, generate
+from cascade_nb.providers.local.facts import NOT_DONE
 from cascade_nb.providers.local.grounding import unsupported
 from cascade_nb.providers.local.known_tools import DATA_TOOLS, PYTHON_TOOL
 from cascade_nb.providers.local.schemas import simplified
@@ -22,10 +23,8 @@ from cascade_nb.providers.local.server import Server
 from cascade_nb.providers.local.tables import purpose, shortened
 from cascade_nb.providers.local.turns import Turn, turns_of
 
-NOT_DONE = "(No tool that changes anything was run.)"
 COULD_NOT = "I could not"
 _CHARACTERS_HELD = 240
-_MOST_JUDGED = 1000
 _MOST_SUMS, _LONGEST_FORMULA = 4, 150
 # The remark that nothing was changed needs a clear request, and tools that clearly only read.
 _ASKS_FOR_CHANGE, _MAY_CHANGE = 0.7, 0.3
@@ -173,13 +172,10 @@ class Attempt(ABC):
         return right if right in (None, number) else f"{formula} = {right}"
 
     async def _changes(self, text: str, settings: dict[str, Any]) -> float:
-        prompt = acts.prompt(text)
-        if (chance := self.server.judged.get(prompt)) is None:
-            chance = acts.chance_of_change(await self.peek(prompt, **settings))
-            if len(self.server.judged) >= _MOST_JUDGED:
-                self.server.judged.clear()
-            self.server.judged[prompt] = chance
-        return chance
+        prompt, judged = acts.prompt(text), self.server.judged
+        if prompt not in judged:
+            judged[prompt] = acts.chance_of_change(await self.peek(prompt, **settings))
+        return judged[prompt]
 
     async def chance_of_an_act(self, **settings: Any) -> float:
         """The chance that the question asks for a change."""
@@ -203,11 +199,16 @@ class Attempt(ABC):
 
     async def with_undone_act(self, draft: Draft, **settings: Any) -> Draft:
         """Add that nothing was changed, if the user asked for a change and no tool made one."""
-        if not draft.text or await self.acts_done(**settings) != []:
+        is_undone = draft.text and await self.acts_done(**settings) == []
+        return self.with_fact(draft, NOT_DONE) if is_undone else draft
+
+    def with_fact(self, draft: Draft, fact: str) -> Draft:
+        """The model may have copied the line from an earlier answer."""
+        if not draft.text or self.request.output_schema or fact in draft.text:
             return draft
         if draft.is_shown:
-            self.emit(TextDelta(f"\n\n{NOT_DONE}"))
-        return draft._replace(text=f"{draft.text}\n\n{NOT_DONE}")
+            self.emit(TextDelta(f"\n\n{fact}"))
+        return draft._replace(text=f"{draft.text}\n\n{fact}")
 
     def deliver(self, draft: Draft) -> Reply:
         if draft.text and not draft.is_shown:

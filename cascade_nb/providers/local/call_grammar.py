@@ -1,6 +1,7 @@
 """A grammar for one written call, so that it names a real tool and fits that tool's schema.
 
-Bounds, lengths and patterns are left to validation.
+Bounds, lengths and patterns are left to validation. So are whole numbers, since a grammar would
+silently cut 2.5 to 2.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -12,8 +13,8 @@ from cascade_nb.providers.local.written_calls import IN_A_BLOCK, block_opening
 
 _JSON = r"""
 string ::= "\"" ([^"\\\x00-\x1f] | "\\" (["\\/bfnrt] | "u" [0-9a-fA-F]{4}))* "\""
-integer ::= "-"? ("0" | [1-9] [0-9]*)
-number ::= integer ("." [0-9]+)? ([eE] [-+]? [0-9]{1,2})?
+number ::= "-"? ("0" | [1-9] [0-9]*) ("." [0-9]+)? ([eE] [-+]? [0-9]{1,2})?
+integer ::= number
 boolean ::= "true" | "false"
 null ::= "null"
 array ::= "[" (any (", " any)*)? "]"

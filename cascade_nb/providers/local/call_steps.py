@@ -13,10 +13,14 @@ from cascade_nb.core.messages import Message, Request
 from cascade_nb.providers.local import call_grammar, grounding, written_calls
 from cascade_nb.providers.local.completion import Completion
 from cascade_nb.providers.local.known_tools import DATA_TOOLS
-from cascade_nb.providers.local.mentions import mentions_a_choice, unmentioned_choices
+from cascade_nb.providers.local.mentions import (
+    described_flags,
+    mentions_a_choice,
+    unmentioned_choices,
+)
 from cascade_nb.providers.local.schemas import by_need, simplified
 from cascade_nb.providers.local.steps import LONGEST_CALL
-from cascade_nb.providers.local.stepwise_prompt import CALL
+from cascade_nb.providers.local.stepwise_prompt import CALL, HAVE
 from cascade_nb.providers.local.table_steps import TableSteps
 
 _MOST_CALLS = 20
@@ -32,6 +36,8 @@ _FORCED_TOOL = 0.02
 _END_OF_TEXT = 0.25
 #: From these chances of another argument and of another call, the model has hesitated.
 _MORE_ARGUMENTS, _MORE_CALLS = 0.1, 0.05
+#: Asked whether an option is wanted, it leans to yes.
+_ODDS_OF_FLAG = 4
 
 
 class Written(NamedTuple):
@@ -65,6 +71,7 @@ class CallSteps(TableSteps):
             arguments = self._without_guesses(call, tool, line)
             if not lacking:
                 arguments |= await self._left_out(text, tool, arguments, line)
+                arguments |= await self._flags_left_out(text, call, tool)
             call = self.call_of(item | {"arguments": arguments})
         return Written(call, line.chance_of(line.text), goes_on, lacking)
 
@@ -148,6 +155,21 @@ class CallSteps(TableSteps):
             for name, value in item["arguments"].items()
             if grounding.is_stated(value, question) and grounding.is_unused(value, [so_far])
         }
+
+    async def _flags_left_out(self, text: str, call: ToolCall, tool: ToolSpec) -> dict[str, bool]:
+        """Without a filter that the question describes, it picks among the rows by guessing."""
+        return {
+            name: True
+            for name, about in described_flags(self.turn.question, tool).items()
+            if name not in call.arguments
+            and not await self.may_change_something(call)
+            and await self._is_asked_for(text, f"the option {name} ({about})")
+        }
+
+    async def _is_asked_for(self, text: str, option: str) -> bool:
+        chances = await self.peek(f"{text}{HAVE}: {option}. Does the question ask for it?")
+        yes, no = (chances.get(one, 0) + chances.get(one.lower(), 0) for one in (" Yes", " No"))
+        return yes > _ODDS_OF_FLAG * no
 
     async def _with_the_rest(self, text: str, last: Written) -> list[ToolCall]:
         """The calls that the model adds, up to one that would need the result of another."""

@@ -30,6 +30,9 @@ class Column(NamedTuple):
     def listing(self) -> str:
         return ", ".join(map(quoted, self.values))
 
+    def mentioned_in(self, question: str) -> list[str]:
+        return [value for value in self.values if mentions(question, value)]
+
     def in_its_case(self, value: str) -> str | None:
         alike = [one for one in self.values if one.casefold() == value.casefold()]
         return value if value in alike else alike[0] if len(alike) == 1 else None
@@ -82,8 +85,7 @@ def with_mentions(question: str, columns: Sequence[Column]) -> str:
     """The question, and a filter for each column whose values it mentions."""
     named = []
     for column in columns:
-        values = [quoted(value) for value in column.values if mentions(question, value)]
-        if values:
+        if values := [*map(quoted, column.mentioned_in(question))]:
             listed = f"IN ({', '.join(values)})" if values[1:] else f"= {values[0]}"
             named.append(f"{column.name} {listed}")
     return f"{question} ({', '.join(named)})" if named else question
@@ -91,11 +93,7 @@ def with_mentions(question: str, columns: Sequence[Column]) -> str:
 
 def compared_in(question: str, columns: Sequence[Column]) -> str | None:
     """The column of which the question mentions several values, if there is just one."""
-    names = [
-        column.name
-        for column in columns
-        if sum(mentions(question, value) for value in column.values) > 1
-    ]
+    names = [column.name for column in columns if len(column.mentioned_in(question)) > 1]
     return names[0] if len(names) == 1 else None
 
 

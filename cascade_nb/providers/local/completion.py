@@ -47,13 +47,12 @@ class Completion:
         """For each place where a token starts, the chance of a token with this mark in it."""
         chances, position = {}, 0
         for token in self.tokens:
-            marked = (one for one in token.get("top_logprobs", ()) if mark in one["token"])
-            chances[position] = sum(math.exp(one["logprob"]) for one in marked)
+            chances[position] = _chance_of_mark(mark, token)
             position += len(token["token"])
         return chances
 
     def chance_at_the_end(self, mark: str) -> float:
-        return next(reversed(self.chances_of_mark(mark).values()), 0)
+        return _chance_of_mark(mark, self.tokens[-1]) if self.tokens else 0
 
     @property
     def first_choices(self) -> dict[str, float]:
@@ -71,6 +70,11 @@ class Completion:
                 break
             items.append(item)
         return items
+
+
+def _chance_of_mark(mark: str, token: dict[str, Any]) -> float:
+    marked = (one for one in token.get("top_logprobs", ()) if mark in one["token"])
+    return sum(math.exp(one["logprob"]) for one in marked)
 
 
 async def generate(

@@ -26,3 +26,14 @@ def tables_of(tools: Sequence[ToolSpec]) -> str:
 def columns_of(tools: Sequence[ToolSpec]) -> list[tuple[str, str]]:
     """Each name and type."""
     return [(quoted or bare, kind) for quoted, bare, kind in _COLUMN.findall(tables_of(tools))]
+
+
+def with_quoted_columns(sql: str, tools: Sequence[ToolSpec]) -> str:
+    """The model forgets the quotes that a name such as Unit Price needs."""
+    names = [name for name, _ in columns_of(tools) if re.search(r"\W", name)]
+    # A name with no letter could be a number, and a longer name may hold a shorter one.
+    odd = sorted((name for name in names if any(map(str.isalpha, name))), key=len, reverse=True)
+    if not odd:
+        return sql
+    bare = rf"""'[^']*'|"[^"]*"|(?<!\w)({"|".join(map(re.escape, odd))})(?!\w)"""
+    return re.sub(bare, lambda found: f'"{found[1]}"' if found[1] else found[0], sql, flags=re.I)

@@ -2,23 +2,26 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.providers.local.known_tools import columns_of
 from cascade_nb.providers.local.schemas import Schema, simplified
 
+# A word of under three letters matches by chance.
+_WORD = re.compile(r"[^\W\d_]{3,}")
+
 
 def words(text: str) -> set[str]:
-    """Those of three letters or more, since shorter ones match by chance."""
-    return set(re.findall(r"[^\W\d_]{3,}", text.casefold()))
+    return set(_WORD.findall(text.casefold()))
 
 
 def _is_form_of(typed: str, word: str) -> bool:
     """A long word may change its ending, as "comedy" does in "comedies". "The" is no "Theo"."""
     short, long = sorted((typed, word), key=len)
-    if len(typed) == 3:
-        return typed == word
-    if len(short) <= 4:
+    if len(short) == 3:
+        return long in (short, f"{short}s")
+    if len(short) == 4:
         return long.startswith(short) and len(long) - len(short) <= 1
     return long.startswith(short[:-1]) and len(long) - len(short) <= 2
 
@@ -37,6 +40,11 @@ def shares_a_word(text: str, name: str) -> bool:
     return any(_found(name, text))
 
 
+def speaks_of(text: str, name: str) -> bool:
+    """Whether the text has a word of the name, or all of a name as short as km."""
+    return shares_a_word(text, name) or name.casefold() in re.findall(r"\w+", text.casefold())
+
+
 def names_the_tools(question: str, tools: tuple[ToolSpec, ...]) -> bool:
     """Whether the question has a word from the names of the tools, or of what they work on."""
     return shares_a_word(question, " ".join(_names(tools)))
@@ -53,6 +61,22 @@ def _names(tools: tuple[ToolSpec, ...]) -> Iterator[str]:
 
 def mentions_a_choice(question: str, schema: Schema) -> bool:
     return any(mentions(question, one) for one in _choices(schema))
+
+
+def described_flags(question: str, tool: ToolSpec) -> dict[str, str]:
+    """The text of each true-or-false parameter, if the question has two words in a row from it."""
+    asked = _pairs(question) - _pairs(tool.description)
+    return {
+        name: schema["description"]
+        for name, schema in simplified(tool.parameters).get("properties", {}).items()
+        if schema.get("type") == "boolean"
+        and not schema.get("default")
+        and asked & _pairs(schema.get("description", ""))
+    }
+
+
+def _pairs(text: str) -> set[tuple[str, str]]:
+    return set(pairwise(_WORD.findall(text.casefold())))
 
 
 def unmentioned_choices(call: ToolCall, tool: ToolSpec, question: str) -> list[tuple[str, str]]:

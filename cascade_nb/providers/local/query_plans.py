@@ -4,6 +4,7 @@ Left to go straight to SQL, it writes max() for any "most", and forgets to group
 it choose among the table's columns first. The SQL that follows is its own.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 
 from cascade_nb.core.calls import ToolSpec
@@ -52,6 +53,16 @@ def grammar_to_finish(plan: str, tools: Sequence[ToolSpec]) -> str | None:
 
 def is_for_a_figure(plan: str) -> bool:
     return plan.startswith(_START)
+
+
+def columns_in(plans: Iterable[str], tools: Sequence[ToolSpec]) -> list[str]:
+    """The columns that these plans for figures go by."""
+    wanted = "\n".join(filter(is_for_a_figure, (plan.rpartition("\n")[2] for plan in plans)))
+
+    def is_in_a_plan(spelling: str) -> bool:
+        return bool(re.search(rf"(?m) {re.escape(spelling)}s?(,| and |$)", wanted))
+
+    return [name for name in dict(columns_of(tools)) if any(map(is_in_a_plan, _spellings([name])))]
 
 
 def for_each(plan: str, column: str) -> str:

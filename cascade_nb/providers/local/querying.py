@@ -4,10 +4,17 @@ from typing import Any, ClassVar
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Reply
-from cascade_nb.providers.local import query_plans, sheet
+from cascade_nb.providers.local import facts, query_plans, sheet
+from cascade_nb.providers.local.attempt import Draft
 from cascade_nb.providers.local.categories import LOOKING, compared_in, seen_in
-from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, PLOT_TOOL, QUERY_TOOL, columns_of
-from cascade_nb.providers.local.mentions import mentions, names_the_tools
+from cascade_nb.providers.local.known_tools import (
+    DESCRIBE_TOOL,
+    PLOT_TOOL,
+    QUERY_TOOL,
+    columns_of,
+    with_quoted_columns,
+)
+from cascade_nb.providers.local.mentions import mentions, names_the_tools, speaks_of
 from cascade_nb.providers.local.query_plans import CHARTS, DESCRIPTION, ROWS
 from cascade_nb.providers.local.steps import DRAWINGS, LONGEST_CALL, PART_ONLY, Layout
 from cascade_nb.providers.local.stepwise_prompt import ANSWER, HAVE, NEED
@@ -35,8 +42,8 @@ class Querying(TableSteps):
             return await self._decline(f"{HAVE}: no way to change the data, only to read it.")
         is_on_topic = names_the_tools(self.turn.question, self.request.tools)
         least = _QUERY_CHANCE_ON_TOPIC if is_on_topic else _QUERY_CHANCE
-        if chances.get(NEED, 0) + chances.get("SELECT", 0) < least:
-            return await self._from_memory()
+        if (planning := chances.get(NEED, 0) + chances.get("SELECT", 0)) < least:
+            return await self._from_memory(planning)
         return await self._look() or await self._after_the_look()
 
     async def _would_change_the_data(self) -> bool:
@@ -56,29 +63,29 @@ class Querying(TableSteps):
         compared = compared_in(self.turn.question, seen_in(self._rounds))
         return query_plans.for_each(plan, compared) if compared else plan
 
-    async def _query(self, plan: str, like: ToolCall | None = None) -> Reply | None:
-        """A new call for this plan, or in the place of the call `like`."""
+    async def _query(self, plan: str) -> Reply | None:
+        """The call for this plan, unless it has been made."""
         wanted = plan.rpartition("\n")[2]
         if wanted == DESCRIPTION:
             call = self.call_of({"name": DESCRIBE_TOOL, "arguments": {}})
             return Reply(plan, (call,)) if self._is_new(call) else None
-        name, arguments = QUERY_TOOL, {}
-        if wanted in CHARTS:
-            name, arguments = PLOT_TOOL, {"kind": CHARTS[wanted]}
-        elif like and like.name == PLOT_TOOL:
-            name, arguments = PLOT_TOOL, like.arguments
+        return await self._select(plan, {"kind": CHARTS[wanted]} if wanted in CHARTS else {}, {})
+
+    async def _select(
+        self, plan: str, chart: dict[str, Any], drawing: dict[str, Any]
+    ) -> Reply | None:
+        """A new query, or a new chart if `chart` has the arguments of one."""
         settings: dict[str, Any] = {"n_predict": LONGEST_CALL, "stop": [";\n", *self._stops]}
-        if arguments.get("kind") == "hist":
+        if chart.get("kind") == "hist":
             settings |= {"grammar": _ONE_COLUMN, "stop": [_GROUPING, *settings["stop"]]}
-        for drawing in DRAWINGS if like else DRAWINGS[:1]:
-            written = await self.write(f"{self.prompt}{plan}\nSELECT", None, **settings | drawing)
-            sql = f"SELECT{written.text}".rstrip("; \n")
-            if arguments.get("kind") == "line" and self._has_no_order(written.text):
-                plan, arguments = plan.replace("a line", "a bar"), arguments | {"kind": "bar"}
-            call = self.call_of({"name": name, "arguments": arguments | {"sql": sql}})
-            if not written.cut and self._is_new(call):
-                return self._calling(plan, [call], written.chance_of(written.text))
-        return None
+        written = await self.write(f"{self.prompt}{plan}\nSELECT", None, **settings | drawing)
+        if chart.get("kind") == "line" and self._has_no_order(written.text):
+            plan, chart = plan.replace("a line", "a bar"), chart | {"kind": "bar"}
+        sql = with_quoted_columns(f"SELECT{written.text}".rstrip("; \n"), self.request.tools)
+        name = PLOT_TOOL if chart else QUERY_TOOL
+        call = self.call_of({"name": name, "arguments": chart | {"sql": sql}})
+        is_usable = not written.cut and self._is_new(call)
+        return self._calling(plan, [call], written.chance_of(written.text)) if is_usable else None
 
     def _has_no_order(self, selected: str) -> bool:
         """Whether x is a text column, whose values no line should join unless that is asked for."""
@@ -87,8 +94,12 @@ class Querying(TableSteps):
         return is_text and not mentions(self.turn.question, "line")
 
     async def _mend(self, failed: ToolCall, error: str) -> Reply | None:
-        cause = await self._line(f"{HAVE}: an error, because")
-        return await self._query(f"{cause}\n{NEED}: the query, corrected", failed)
+        plan = await self._to_correct("query")
+        chart = failed.arguments if failed.name == PLOT_TOOL else {}
+        for drawing in DRAWINGS:
+            if call := await self._select(plan, chart, drawing):
+                return call
+        return None
 
     async def _go_on(self) -> Reply:
         chances = await self.peek(self.prompt)
@@ -104,6 +115,15 @@ class Querying(TableSteps):
         if is_partial and not wants_more and (call := await self._another()):
             return call
         return await self._stand_by(draft)
+
+    async def _stand_by(self, draft: Draft) -> Reply:
+        """Asked for tips that the table lacks, it gives the fares, and still calls them tips."""
+        told = f"{self.turn.question} {draft.text}"
+        plans = (one.remark for one in self.turn.rounds if one.remark != LOOKING)
+        planned = query_plans.columns_in(plans, self.request.tools)
+        if unnamed := [name for name in planned if not speaks_of(told, name)]:
+            draft = self.with_fact(draft, facts.source("column", unnamed))
+        return await super()._stand_by(draft)
 
     async def chance_of_an_act(self, **settings: Any) -> float:
         """For an act that is not SQL's, such as an email, it plans a list of rows or nothing."""

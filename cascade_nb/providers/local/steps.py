@@ -15,11 +15,13 @@ from cascade_nb.core.messages import Reply, Request
 from cascade_nb.providers.local import categories, stepwise_prompt
 from cascade_nb.providers.local.attempt import COULD_NOT, Attempt, Draft
 from cascade_nb.providers.local.catalogue import Bundled
+from cascade_nb.providers.local.facts import FROM_MEMORY
 from cascade_nb.providers.local.openings import load_opening
 from cascade_nb.providers.local.stepwise_prompt import (
     ANSWER,
     HAVE,
     IMPOSSIBLE,
+    NEED,
     NOTE_OPENINGS,
     results_of,
 )
@@ -36,6 +38,8 @@ _UNCHANGED = f"{HAVE}: only facts. No tool did what was asked, so nothing has ch
 _SURE_OF_ACT = 0.9
 #: Left to itself, it words a failure like an empty result: "I could not find any".
 _FAILED = f"{COULD_NOT} do this, because of an error:"
+#: From this chance of using a tool, an answer from memory could be taken for the tool's.
+_TORN = 0.2
 _LONGEST_REMARK = 50
 _MOST_FAILURES = 4
 #: Stands for the words that the recipe may start the first line with.
@@ -125,6 +129,11 @@ class Steps(Attempt):
         written = await self.write(text, n_predict=_LONGEST_REMARK, stop=["\n"], **settings)
         return opening + written.text.rstrip()
 
+    async def _to_correct(self, what: str) -> str:
+        """The notes before a second try: its own view of the error, and what it must do."""
+        cause = await self._line(f"{HAVE}: an error, because")
+        return f"{cause}\n{NEED}: the {what}, corrected"
+
     def _calling(self, remark: str, calls: Sequence[ToolCall], sureness: float) -> Reply:
         return Reply(remark, tuple(calls), confidence=sureness if self.request.logprobs else None)
 
@@ -152,10 +161,13 @@ class Steps(Attempt):
             have = _UNCHANGED
         return await self._answer(f"{have}\n{ANSWER}:".lstrip())
 
-    async def _from_memory(self) -> Reply:
-        """Beside the tools, it would say that they do not cover the question."""
-        alone = stepwise_prompt.prompt(replace(self.request, tools=()))
-        return await self._stand_by(await self.draft(alone))
+    async def _from_memory(self, chance_of_tools: float, draft: Draft | None = None) -> Reply:
+        """It is asked without the tools, or it would say that they do not cover the question."""
+        draft = draft or await self.draft(stepwise_prompt.prompt(replace(self.request, tools=())))
+        # Later in a conversation, the answer may rest on an earlier result.
+        has_results = any(message.role == "tool" for message in self.request.messages)
+        is_torn = chance_of_tools > _TORN and not has_results
+        return await self._stand_by(self.with_fact(draft, FROM_MEMORY) if is_torn else draft)
 
     async def _stand_by(self, draft: Draft) -> Reply:
         if not draft.text and not draft.completion.cut:

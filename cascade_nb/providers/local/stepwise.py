@@ -4,13 +4,15 @@ from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Reply
-from cascade_nb.providers.local import formats, grounding, written_calls
+from cascade_nb.providers.local import facts, formats, grounding, written_calls
+from cascade_nb.providers.local.attempt import Draft
 from cascade_nb.providers.local.chain_steps import ChainSteps, lack_of
-from cascade_nb.providers.local.known_tools import PYTHON_TOOL
+from cascade_nb.providers.local.known_tools import DATA_TOOLS, PYTHON_TOOL
 from cascade_nb.providers.local.mentions import (
     mentions,
     names_the_tools,
     shares_a_word,
+    speaks_of,
     unmentioned_choices,
     words,
 )
@@ -63,9 +65,8 @@ class Stepwise(ChainSteps):
         is_on_topic = names_the_tools(self.turn.question, self.request.tools)
         if refusing > (_REFUSAL_CHANCE_ON_TOPIC if is_on_topic else general):
             return await self._decline()
-        if is_on_topic:
-            return await self._stand_by(await self._answer(f"{GENERAL}:"))
-        return await self._from_memory()
+        draft = await self._answer(f"{GENERAL}:") if is_on_topic else None
+        return await self._from_memory(calling + noting, draft)
 
     async def _after_the_look(self) -> Reply:
         return await self._call_after("") or await self._decline()
@@ -119,7 +120,8 @@ class Stepwise(ChainSteps):
         if call := await self._next_in_the_chain(asked_for):
             return call
         is_in_doubt = chances.get(IMPOSSIBLE, 0) > _REFUSAL_CHANCE_ON_TOPIC
-        draft = await self._report(self._nearest_choices() if is_in_doubt else "")
+        taken = ", ".join(self._unasked_choices) if is_in_doubt else ""
+        draft = await self._report(taken and f"{HAVE}: only the result for the {taken}.")
         names_a_call = grounding.quotes_a_new_call(draft.text, self.request.tools, self.turn)
         has_begun_a_note = not draft.text or draft.completion.stop or names_a_call
         is_partial = not draft.is_shown and (has_begun_a_note or draft.is_unfounded)
@@ -143,21 +145,29 @@ class Stepwise(ChainSteps):
         is_asked = call.name in used or shares_a_word(self.turn.question, own_words)
         return is_asked or not call.arguments or grounding.takes_from_a_result(call, self.turn)
 
-    def _nearest_choices(self) -> str:
-        """A line on the choices that were not asked for, or it reports them as those that were."""
+    async def _stand_by(self, draft: Draft) -> Reply:
+        """Whatever it is told, it may claim an act too many, or rename a choice that it took."""
+        if unnamed := [one for one in self._unasked_choices if not speaks_of(draft.text, one)]:
+            draft = self.with_fact(draft, facts.source("choice", unnamed))
+        acts = [call.name for call in await self.acts_done() or ()]
+        if acts and len(acts) < len({call.name for call, _ in self.turn.succeeded}):
+            draft = self.with_fact(draft, facts.only_acts(acts))
+        return await super()._stand_by(draft)
+
+    @property
+    def _unasked_choices(self) -> list[str]:
         taken = {
             choice: None
             for call, _ in self.turn.succeeded
             for tool in self.request.tools
-            if tool.name == call.name
+            if tool.name == call.name and tool.name not in DATA_TOOLS
             for _, choice in unmentioned_choices(call, tool, self.turn.question)
         }
-        return f"{HAVE}: only the result for the {', '.join(taken)}." if taken else ""
+        return list(taken)
 
     async def _mend(self, failed: ToolCall, error: str) -> Reply | None:
         if failed.name in written_calls.IN_A_BLOCK:
-            cause = await self._line(f"{HAVE}: an error, because")
-            return await self._more_code(f"{cause}\n{NEED}: the code, corrected.", failed.name)
+            return await self._more_code(f"{await self._to_correct('code')}.", failed.name)
         call = await self._from_another_supplier(failed)
         call = call or await self._for_a_misfit(failed, has_failed=True)
         return call or await self._call(_WRONG_CALL) or await self._reformat(failed, error)

@@ -37,10 +37,10 @@ _LONGEST_REMINDER, _LONGEST_LABEL = 300, 60
 
 
 def prompt(request: Request) -> str:
-    lines = list(_lines(turns_of(request.messages), request.tools, request.may_call_tools))
-    if len(request.tools) > 1:
-        # If its reply to a result lacks the usual opening, it stops a chain too early.
-        lines = [("user" if role == "tool" else role, text) for role, text in lines]
+    # A reply to a tool lacks the usual opening. That is quicker, but it stops a chain too early.
+    reporter = "user" if len(request.tools) > 1 else "tool"
+    turns = turns_of(request.messages)
+    lines = list(_lines(turns, request.tools, request.may_call_tools, reporter))
     if not request.tools:
         system = request.system or "You are a helpful assistant. Answer briefly."
         return chat(_HEADER + system, lines, NO_THOUGHTS)
@@ -60,7 +60,7 @@ def _taught(request: Request) -> list[tuple[str, str]]:
 
 def _lesson_lines(lesson: Lesson) -> Iterator[tuple[str, str]]:
     yield "user", _tool_list(lesson.tools)
-    yield from _lines(lesson.turns, lesson.tools, may_call=True)
+    yield from _lines(lesson.turns, lesson.tools, may_call=True, reporter="tool")
 
 
 def _tool_list(tools: Sequence[ToolSpec]) -> str:
@@ -100,7 +100,7 @@ def _type(schema: Any) -> str:
 
 
 def _lines(
-    turns: Sequence[Turn], tools: Sequence[ToolSpec], may_call: bool
+    turns: Sequence[Turn], tools: Sequence[ToolSpec], may_call: bool, reporter: str
 ) -> Iterator[tuple[str, str]]:
     for turn, question, rounds in categories.past_the_look(turns, may_call):
         yield "user", question
@@ -109,9 +109,9 @@ def _lines(
             yield "assistant", "\n".join([round.remark, *calls]).strip()
             if not round.has_results:
                 break
-            yield from (("tool", text) for text in results_of(round, tools))
+            yield from ((reporter, text) for text in results_of(round, tools))
             # Without this it answers whatever the last result answers.
-            yield "tool", f"Question: {cut_middle(turn.question, _LONGEST_REMINDER)}"
+            yield reporter, f"Question: {cut_middle(turn.question, _LONGEST_REMINDER)}"
         if turn.answer:
             yield "assistant", answer_line(turn) if tools else turn.answer
 

@@ -7,6 +7,7 @@ from functools import partial
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Message
+from cascade_nb.providers.local.facts import without_sources
 
 dumps = partial(json.dumps, ensure_ascii=False)
 
@@ -74,7 +75,7 @@ def turns_of(messages: Sequence[Message]) -> list[Turn]:
             calls = {call.id: call for call in message.tool_calls}
             turns[-1].rounds.append(Round(message.content))
         else:
-            turns[-1].answer = message.content
+            turns[-1].answer = without_sources(message.content)
     return turns
 
 

@@ -10,9 +10,10 @@ import pytest
 from cascade_nb import Agent, ModelConfig, data_tools, events, python_tool
 from cascade_nb.core.messages import Usage
 from cascade_nb.display.saved import bundle_of
-from cascade_nb.providers.local import acts, arithmetic, attempt, provider, steps
+from cascade_nb.providers.local import acts, arithmetic, attempt, facts, provider, steps
 from cascade_nb.providers.local.completion import Completion
 from cascade_nb.providers.local.mentions import mentions
+from cascade_nb.providers.local.turns import turns_of
 
 CALLS, ANSWERS = {"Call": 0.9}, {"Answer": 0.9}
 SALES = {"north": 1840, "south": 2315, "east": 990, "west": 2290}
@@ -237,6 +238,65 @@ async def test_words_that_it_half_meant_to_leave_out_are_not_added_to_a_value(as
     assert arguments_of(result) == [{"title": title}]
 
 
+def plants(only_dry: bool = False):
+    """List the house plants.
+
+    Args:
+        only_dry: Only the house plants that need water.
+    """
+
+
+@pytest.mark.parametrize(
+    ("question", "verdict", "changing", "flags"),
+    [
+        ("Which need water?", [{" Yes": 0.5, " yes": 0.3, " No": 0.1}], (), {"only_dry": True}),
+        ("Which never need water?", [{" Yes": 0.5, " No": 0.4}], (), {}),
+        ("Which need water?", [], "plants", {}),
+        ("Name the house plants.", [], (), {}),
+    ],
+)
+async def test_a_look_up_gets_the_flag_that_the_question_describes(
+    ask, question, verdict, changing, flags
+):
+    script = [CALLS, " plants()", *verdict, ANSWERS, " Ivy."]
+    result = await ask(question, *script, tools=[plants], changing=changing)
+    assert arguments_of(result) == [flags]
+
+
+@pytest.mark.parametrize(
+    ("answer", "fact"),
+    [("The audiobook is 5.", "\n\n(This comes from the choice ebook.)"), ("The ebook is 5.", "")],
+)
+async def test_an_answer_names_a_choice_that_was_not_asked_for(ask, answer, fact):
+    script = [CALLS, [' price(title="Emma", format="ebook', '")'], ANSWERS, f" {answer}"]
+    result = await ask("Emma as an audiobook?", *script, tools=[price])
+    assert result.content == answer + fact
+
+
+async def test_beside_a_look_up_the_answer_names_the_only_act(ask):
+    def order(title: str):
+        """Order a book."""
+
+    script = [
+        CALLS,
+        ' order(title="Emma")\n',
+        CALLS,
+        ' price(title="Emma")',
+        ANSWERS,
+        " Both done.",
+    ]
+    asked = "Order Emma and cut its price."
+    result = await ask(asked, *script, tools=[order, price], changing=("Order", "order"))
+    assert result.content == "Done.\n\n(No tool that changes anything was run, except order.)"
+
+
+@pytest.mark.parametrize("question", ["Which plants like shade?", "What likes shade?"])
+@pytest.mark.parametrize(("noting", "fact"), [(0.3, f"\n\n{facts.FROM_MEMORY}"), (0.1, "")])
+async def test_an_answer_from_memory_says_so_if_a_tool_was_in_question(ask, question, noting, fact):
+    result = await ask(question, {"General": 0.6, "Need": noting}, " Ferns.", tools=[plants])
+    assert result.content == f"Ferns.{fact}"
+
+
 async def test_a_choice_that_the_grammar_forced_on_it_is_not_used(ask):
     call = [' price(title="Emma", format="', {"e": 0.04, "audi": 0.96}, 'book")']
     result = await ask("Emma as an audiobook?", CALLS, call, " tell.", tools=[price])
@@ -314,7 +374,7 @@ async def test_a_call_whose_argument_stays_a_guess_is_not_made(ask):
     [
         ((), "assistant", ""),
         (("How", "sales"), "only one thing done: A region's sales, in euros.", ""),
-        ("How", "nothing has changed.", f"\n\n{attempt.NOT_DONE}"),
+        ("How", "nothing has changed.", f"\n\n{facts.NOT_DONE}"),
     ],
 )
 async def test_it_is_told_which_acts_were_done_and_its_answer_is_never_replaced(
@@ -368,6 +428,14 @@ def test_a_value_is_mentioned_in_any_of_its_forms(name, is_mentioned):
     assert mentions("Do females in the old town like comedies or drama?", name) == is_mentioned
 
 
+@pytest.mark.parametrize(
+    ("typed", "name", "is_mentioned"),
+    [("cat", "Cats", True), ("cats", "Cat", True), ("card", "Car", False)],
+)
+def test_a_short_word_has_only_its_plural(typed, name, is_mentioned):
+    assert mentions(typed, name) == is_mentioned
+
+
 async def test_python_gets_the_values_that_are_mentioned_and_the_tables_spelling(ask):
     birds = pd.DataFrame({"kind": ["Tern", "Skua", "Tern"], "sex": ["female", "male", "male"]})
     code = "print(((birds['kind'].str.lower() == 'Tern') & (birds['sex'] == 'F')).sum())"
@@ -407,7 +475,7 @@ QUERIES = [{"Need": 0.9}, {" SELECT": 0.5}]
 async def test_a_query_that_fails_is_written_again(ask):
     script = [*QUERIES, " the total g\n", " sum(mass) FROM birds;\n", " there is no mass."]
     script += [" sum(g) FROM birds;\n", ANSWERS, " It is 60."]
-    result = await ask("How much?", *script, tools=BIRDS)
+    result = await ask("How many g?", *script, tools=BIRDS)
     assert [one.state for one in result.tool_results] == ["ok", "error", "ok"]
     assert result.content == "It is 60."
 
@@ -423,6 +491,34 @@ async def test_a_query_that_fails_is_written_again(ask):
 async def test_a_plan_gets_its_figure_and_keeps_apart_what_is_compared(ask, question, plans, plan):
     await ask(question, *QUERIES, *plans, " 1;\n", ANSWERS, " One.", tools=BIRDS)
     assert f"\nNeed: {plan}\nSELECT 1;\nResult" in ask.prompts[-1]
+
+
+FARES = data_tools(rides=pd.DataFrame({"fare": [9], "fare_zone": [1], "Wait (min)": [4]}))
+
+
+@pytest.mark.parametrize(
+    ("question", "plan", "answer", "fact"),
+    [
+        ("The top tip?", "maximum fare", "It is 9.", "column fare"),
+        ("The top tip?", "maximum fare zone", "It is 9.", "column fare_zone"),
+        ("Who tips?", "fare_zone, by total wait (min)", "9.", "columns fare_zone, Wait (min)"),
+        ("The top tip?", "maximum fare", "The top fare is 9.", None),
+        ("The top of the fares?", "maximum fare", "It is 9.", None),
+        ("How many?", "count", "9.", None),
+    ],
+)
+async def test_an_answer_names_a_column_that_was_not_asked_for(ask, question, plan, answer, fact):
+    script = [*QUERIES, f" the {plan}\n", " 9;\n", ANSWERS, f" {answer}"]
+    result = await ask(question, *script, tools=FARES)
+    assert result.content == (f"{answer}\n\n(This comes from the {fact}.)" if fact else answer)
+    assert turns_of(result.messages)[-1].answer == answer
+
+
+async def test_a_column_gets_the_quotes_that_its_name_needs(ask):
+    written = """ sum(wait (min)), max("Wait (min)"), 'Wait (min)' FROM rides;\n"""
+    script = [*QUERIES, " the total Wait (min)\n", written, ANSWERS, " 4."]
+    result = await ask("How long was the wait?", *script, tools=FARES)
+    assert result.tool_results[-1].seen.endswith("\n4,4,Wait (min)")
 
 
 async def test_a_statement_that_would_change_the_data_is_declined(ask):

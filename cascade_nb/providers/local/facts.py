@@ -1,0 +1,22 @@
+"""The lines that a recipe adds under an answer, from what it knows of the run."""
+
+import re
+from collections.abc import Sequence
+
+NOT_DONE = "(No tool that changes anything was run.)"
+FROM_MEMORY = "(This comes from the model's memory. No tool was used.)"
+
+_ON_A_SOURCE = re.compile(r"\n\n\(This comes from the [^\n]*\.\)$", re.MULTILINE)
+
+
+def only_acts(tools: Sequence[str]) -> str:
+    return f"(No tool that changes anything was run, except {', '.join(tools)}.)"
+
+
+def source(kind: str, names: Sequence[str]) -> str:
+    return f"(This comes from the {kind}{'s' * (len(names) > 1)} {', '.join(names)}.)"
+
+
+def without_sources(answer: str) -> str:
+    """If the model saw these lines in an earlier answer, it would write some of its own."""
+    return _ON_A_SOURCE.sub("", answer)
