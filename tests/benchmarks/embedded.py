@@ -21,14 +21,9 @@ from tests.benchmarks.embedded_held_out import HELD_OUT
 from tests.benchmarks.embedded_memory import peak_megabytes
 from tests.benchmarks.embedded_questions import ACT, ANALYSIS
 from tests.benchmarks.embedded_speed import against_release, when_busy
-from tests.benchmarks.embedded_steps import (
-    MENDED_ANALYSES,
-    NEW_ANALYSES,
-    NEW_CHAINS,
-    TUNING_ANALYSES,
-    TUNING_CHAINS,
-)
+from tests.benchmarks.embedded_steps import TUNING_ANALYSES, TUNING_CHAINS
 from tests.benchmarks.embedded_tuning import TUNING
+from tests.benchmarks.embedded_unseen import UNSEEN_ANALYSES, UNSEEN_CHAINS, UNSEEN_TABLES
 
 #: After this much of an answer, a public case is taken to make no more calls.
 PROSE_CHARACTERS = 240
@@ -128,10 +123,11 @@ def memory(options, _):
 
 
 PARTS = {
-    "tuning": partial(written, suites=[*TUNING, *TUNING_CHAINS, TUNING_ANALYSES, MENDED_ANALYSES]),
+    "tuning": partial(written, suites=[*TUNING, *TUNING_CHAINS, *TUNING_ANALYSES]),
     "held-out": partial(written, suites=HELD_OUT),
-    "chains": partial(written, suites=NEW_CHAINS),
-    "analyses": partial(written, suites=[NEW_ANALYSES]),
+    "chains": partial(written, suites=UNSEEN_CHAINS),
+    "tables": partial(written, suites=UNSEEN_TABLES),
+    "analyses": partial(written, suites=UNSEEN_ANALYSES),
     "public-tuning": partial(public_cases, half="tuning"),
     "public": partial(public_cases, half="scored"),
     "baseline": partial(public_cases, half="scored", has_recipe=False),

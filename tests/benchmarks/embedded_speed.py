@@ -25,9 +25,22 @@ def stock(item: str) -> int:
     return 417
 
 
-def timed(size):
+def price(item: str) -> float:
+    """An item's price, in euros."""
+    return 12.5
+
+
+def opening_hours(day: str) -> str:
+    """When the shop is open on a day of the week."""
+    return "9 to 5"
+
+
+TOOLS = {"one tool": [stock], "three tools": [stock, price, opening_hours]}
+
+
+def timed(size, tools):
     """The wall and CPU seconds of warm questions, after one that is not counted."""
-    agent = Agent(model=f"local/{size}", tools=[stock])
+    agent = Agent(model=f"local/{size}", tools=TOOLS[tools])
     agent.run_sync("How many stoves are in stock?")
     [worker] = psutil.Process().children()
     print("warm", flush=True)
@@ -58,13 +71,14 @@ def _on_a_new_machine(size, checkout):
         (folder := Path(cache, "cascade-nb")).mkdir()
         (folder / weights.name).symlink_to(weights)
         environment = os.environ | {"PYTHONPATH": str(checkout), "XDG_CACHE_HOME": cache}
-        command = [sys.executable, "-P", __file__, size, "first"]
+        command = [sys.executable, "-P", __file__, size]
         return float(subprocess.check_output(command, env=environment))
 
 
-def _in_processes(size, checkout, kernels=1, busy_cores=0):
+def _in_processes(size, checkout, tools="one tool", kernels=1, busy_cores=0):
     """The times of the slowest of these kernels, which all begin once each is warm."""
-    command, spin = [sys.executable, "-P", __file__, size], [sys.executable, "-c", "while 1: pass"]
+    command = [sys.executable, "-P", __file__, size, tools]
+    spin = [sys.executable, "-c", "while 1: pass"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     environment = os.environ | {"PYTHONPATH": str(checkout)}
     askers = [subprocess.Popen(command, env=environment, **pipes) for _ in range(kernels)]
@@ -82,11 +96,14 @@ def _in_processes(size, checkout, kernels=1, busy_cores=0):
 
 def against_release(size, release):
     """`release` is a checkout of 0.2.0. CPU time is compared, so use CASCADE_THREADS=1."""
-    old, new = (_in_processes(size, path)[1] for path in (release, CHECKOUT))
-    print(f"a warm question: {new:.1f} s of CPU, against {old:.1f} s: {new / old:.2f}")
+    ratios = []
+    for tools in TOOLS:
+        old, new = (_in_processes(size, path, tools)[1] for path in (release, CHECKOUT))
+        print(f"a warm question, {tools}: {new:.1f} s of CPU, against {old:.1f} s: {new / old:.2f}")
+        ratios.append(new / old)
     before, now = (_on_a_new_machine(size, path) for path in (release, CHECKOUT))
     print(f"the first --data question: {now:.0f} s, against {before:.0f} s: {now / before:.2f}")
-    return new / old <= 2 / 3 and now / before <= 1 / 3
+    return max(ratios) <= 2 / 3 and now / before <= 1 / 3
 
 
 def when_busy(size):
@@ -99,4 +116,4 @@ def when_busy(size):
 
 
 if __name__ == "__main__":
-    print(json.dumps((first_data_question if sys.argv[2:] else timed)(sys.argv[1])))
+    print(json.dumps((timed if sys.argv[2:] else first_data_question)(*sys.argv[1:])))

@@ -1,4 +1,4 @@
-"""Model-written questions of several steps: dependent calls, and analyses in Python."""
+"""Model-written chains of calls and analyses in Python, which the recipe was tuned on."""
 
 import numpy as np
 import pandas as pd
@@ -177,8 +177,7 @@ def pass_rates() -> dict:
     return {"BIO-210": 71, "HIS-145": 88}
 
 
-#: These are only ever scored.
-NEW_CHAINS = [
+TUNING_CHAINS += [
     (
         [timetable, course_details, room_capacity, office_hours, pass_rates],
         [
@@ -217,7 +216,7 @@ def _outside_fences(values):
 
 _FEMALES = PENGUINS[PENGUINS.sex == "female"]
 _ADELIES = PENGUINS[PENGUINS.species == "Adelie"].dropna(subset=["body_mass_g"])
-TUNING_ANALYSES = _analyses(
+_ON_PENGUINS = _analyses(
     {
         "Using the IQR rule, how many outliers are there in the flipper length of Adelie "
         "penguins?": [r"\b(2|two)\b"],
@@ -253,7 +252,7 @@ def _claims():
 
 _C = _claims()
 _IS_OUTLIER = _outside_fences(_C.charges)
-_CLAIM_TOOLS, _ON_CLAIMS = _analyses(
+_ON_CLAIMS = _analyses(
     {
         "Find the outliers in charges by the 1.5 IQR rule. How many are there, and what is their "
         "mean charge?": [_IS_OUTLIER.sum(), _C.charges[_IS_OUTLIER].mean()],
@@ -282,5 +281,4 @@ _CLAIM_TOOLS, _ON_CLAIMS = _analyses(
     },
     claims=_C,
 )
-#: The recipe was mended for the first three. The others are only ever scored.
-MENDED_ANALYSES, NEW_ANALYSES = (_CLAIM_TOOLS, _ON_CLAIMS[:3]), (_CLAIM_TOOLS, _ON_CLAIMS[3:])
+TUNING_ANALYSES = [_ON_PENGUINS, _ON_CLAIMS]
