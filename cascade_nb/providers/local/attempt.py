@@ -203,7 +203,7 @@ class Attempt(ABC):
         return self.with_fact(draft, NOT_DONE) if is_undone else draft
 
     def with_fact(self, draft: Draft, fact: str) -> Draft:
-        """The model may have copied the line from an earlier answer."""
+        """Add a line under an answer in words, unless the model copied it from an earlier one."""
         if not draft.text or self.request.output_schema or fact in draft.text:
             return draft
         if draft.is_shown:

@@ -7,7 +7,7 @@ silently cut 2.5 to 2.
 from collections.abc import Callable, Iterable, Sequence
 
 from cascade_nb.core.calls import ToolSpec
-from cascade_nb.providers.local.schemas import Schema, by_need, simplified
+from cascade_nb.providers.local.schemas import Schema, by_need, is_flag, simplified
 from cascade_nb.providers.local.turns import dumps
 from cascade_nb.providers.local.written_calls import IN_A_BLOCK, block_opening
 
@@ -75,8 +75,7 @@ def grammar_for(tools: Sequence[ToolSpec], *, is_begun: bool = False) -> str:
 
     def argument(schema: Schema) -> str:
         """Denied Python's True, it may take false."""
-        kinds = [one.get("type") for one in (schema, *schema.get("anyOf", ()))]
-        return f'({value(schema)} | "True" | "False")' if "boolean" in kinds else value(schema)
+        return f'({value(schema)} | "True" | "False")' if is_flag(schema) else value(schema)
 
     def call(tool: ToolSpec) -> str:
         schema = simplified(tool.parameters)

@@ -22,6 +22,7 @@ from cascade_nb.providers.local.schemas import by_need, simplified
 from cascade_nb.providers.local.steps import LONGEST_CALL
 from cascade_nb.providers.local.stepwise_prompt import CALL, HAVE
 from cascade_nb.providers.local.table_steps import TableSteps
+from cascade_nb.providers.local.turns import inert
 
 _MOST_CALLS = 20
 #: From this chance, a value that the model was not given counts as worked out.
@@ -167,7 +168,7 @@ class CallSteps(TableSteps):
         }
 
     async def _is_asked_for(self, text: str, option: str) -> bool:
-        chances = await self.peek(f"{text}{HAVE}: {option}. Does the question ask for it?")
+        chances = await self.peek(f"{text}{HAVE}: {inert(option)}. Does the question ask for it?")
         yes, no = (chances.get(one, 0) + chances.get(one.lower(), 0) for one in (" Yes", " No"))
         return yes > _ODDS_OF_FLAG * no
 

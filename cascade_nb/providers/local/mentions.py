@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.providers.local.known_tools import columns_of
-from cascade_nb.providers.local.schemas import Schema, simplified
+from cascade_nb.providers.local.schemas import Schema, is_flag, simplified
 
 # A word of under three letters matches by chance.
 _WORD = re.compile(r"[^\W\d_]{3,}")
@@ -69,7 +69,7 @@ def described_flags(question: str, tool: ToolSpec) -> dict[str, str]:
     return {
         name: schema["description"]
         for name, schema in simplified(tool.parameters).get("properties", {}).items()
-        if schema.get("type") == "boolean"
+        if is_flag(schema)
         and not schema.get("default")
         and asked & _pairs(schema.get("description", ""))
     }

@@ -68,6 +68,10 @@ def by_need(schema: Schema) -> tuple[dict[str, Schema], dict[str, Schema]]:
     return {name: optional.pop(name) for name in required}, optional
 
 
+def is_flag(schema: Schema) -> bool:
+    return any(one.get("type") == "boolean" for one in (schema, *schema.get("anyOf", ())))
+
+
 def calls_schema(tools: Sequence[ToolSpec], most: int) -> Schema:
     """A list of calls to these tools."""
     calls = [

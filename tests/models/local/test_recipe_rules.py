@@ -238,7 +238,7 @@ async def test_words_that_it_half_meant_to_leave_out_are_not_added_to_a_value(as
     assert arguments_of(result) == [{"title": title}]
 
 
-def plants(only_dry: bool = False):
+def plants(only_dry: bool | None = None):
     """List the house plants.
 
     Args:
@@ -283,7 +283,7 @@ async def test_beside_a_look_up_the_answer_names_the_only_act(ask):
         CALLS,
         ' price(title="Emma")',
         ANSWERS,
-        " Both done.",
+        " Done.",
     ]
     asked = "Order Emma and cut its price."
     result = await ask(asked, *script, tools=[order, price], changing=("Order", "order"))
@@ -493,7 +493,9 @@ async def test_a_plan_gets_its_figure_and_keeps_apart_what_is_compared(ask, ques
     assert f"\nNeed: {plan}\nSELECT 1;\nResult" in ask.prompts[-1]
 
 
-FARES = data_tools(rides=pd.DataFrame({"fare": [9], "fare_zone": [1], "Wait (min)": [4]}))
+FARES = data_tools(
+    rides=pd.DataFrame({"fare": [9], "fare_zone": [1], "Wait (min)": [4], "toll": [2]})
+)
 
 
 @pytest.mark.parametrize(
@@ -505,10 +507,12 @@ FARES = data_tools(rides=pd.DataFrame({"fare": [9], "fare_zone": [1], "Wait (min
         ("The top tip?", "maximum fare", "The top fare is 9.", None),
         ("The top of the fares?", "maximum fare", "It is 9.", None),
         ("How many?", "count", "9.", None),
+        ("The top tip?", "maximum toll", "It is 9.", None),
     ],
 )
 async def test_an_answer_names_a_column_that_was_not_asked_for(ask, question, plan, answer, fact):
-    script = [*QUERIES, f" the {plan}\n", " 9;\n", ANSWERS, f" {answer}"]
+    sql = ' fare, fare_zone, "Wait (min)" FROM rides;\n'
+    script = [*QUERIES, f" the {plan}\n", sql, ANSWERS, f" {answer}"]
     result = await ask(question, *script, tools=FARES)
     assert result.content == (f"{answer}\n\n(This comes from the {fact}.)" if fact else answer)
     assert turns_of(result.messages)[-1].answer == answer

@@ -302,6 +302,16 @@ async def test_a_value_that_the_table_lacks_is_never_swapped_for_another(model):
     assert not reply.tool_calls and reply.content.startswith("I found no 'Emperor'.")
 
 
+async def test_a_fraction_is_not_cut_to_the_whole_number_that_a_tool_wants(model):
+    @tool
+    def renew(days: int):
+        """Extend the loan."""
+
+    asked = dataclasses.replace(request("Call renew with days=2.5"), tools=(renew.spec,))
+    [call] = (await LocalProvider(model).complete(asked, RunContext())).tool_calls
+    assert call.arguments == {"days": 2.5}
+
+
 async def test_a_value_is_written_again_in_the_format_that_the_error_names(model):
     @tool
     def wake(room: str, at: str):
