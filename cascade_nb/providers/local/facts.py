@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 NOT_DONE = "(No tool that changes anything was run.)"
 FROM_MEMORY = "(This comes from the model's memory. No tool was used.)"
+NO_VALUE = "(The tools gave nothing to base a typed answer on.)"
 
 _ON_A_SOURCE = re.compile(r"\n\n\(This comes from the [^\n]*\.\)$", re.MULTILINE)
 

@@ -110,6 +110,18 @@ def restates(call: ToolCall, earlier: ToolCall) -> bool:
     )
 
 
+def rounds(call: ToolCall, earlier: ToolCall, request: Request) -> bool:
+    """Whether it has a nearby number where the earlier call had the user's own fraction."""
+    asked = " ".join(message.content for message in request.messages if message.role == "user")
+    return call.name == earlier.name and any(
+        isinstance(new := call.arguments.get(name), int | float)
+        and 0 < abs(new - old) < 1
+        and str(old) in asked
+        for name, old in earlier.arguments.items()
+        if isinstance(old, float)
+    )
+
+
 def _pieces(value: Any) -> set[str]:
     return set(re.findall(r"[^\W\d_]+|[1-9]\d*|0(?!\d)", str(value).casefold()))
 

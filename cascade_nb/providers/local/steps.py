@@ -11,11 +11,12 @@ from functools import cached_property
 from typing import Any, ClassVar, Protocol
 
 from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.events import TextDelta
 from cascade_nb.core.messages import Reply, Request
 from cascade_nb.providers.local import categories, stepwise_prompt
 from cascade_nb.providers.local.attempt import COULD_NOT, Attempt, Draft
 from cascade_nb.providers.local.catalogue import Bundled
-from cascade_nb.providers.local.facts import FROM_MEMORY
+from cascade_nb.providers.local.facts import FROM_MEMORY, NO_VALUE
 from cascade_nb.providers.local.openings import load_opening
 from cascade_nb.providers.local.stepwise_prompt import (
     ANSWER,
@@ -137,10 +138,14 @@ class Steps(Attempt):
     def _calling(self, remark: str, calls: Sequence[ToolCall], sureness: float) -> Reply:
         return Reply(remark, tuple(calls), confidence=sureness if self.request.logprobs else None)
 
+    async def _read_the_prompt(self) -> None:
+        """So that a reply which the recipe writes has a usage like any other."""
+        if not self.usage.input_tokens:
+            await self.peek(self.prompt)
+
     async def _call_for_it(self, remark: str, name: str, /, **arguments: Any) -> Reply:
         """A call that the recipe makes in the model's place."""
-        if not self.usage.input_tokens:
-            await self.peek(self.prompt)  # So that this reply has a usage like any other.
+        await self._read_the_prompt()
         call = self.call_of({"name": name, "arguments": arguments})
         return Reply(remark, (call,))
 
@@ -161,12 +166,15 @@ class Steps(Attempt):
             have = _UNCHANGED
         return await self._answer(f"{have}\n{ANSWER}:".lstrip())
 
-    async def _from_memory(self, chance_of_tools: float, draft: Draft | None = None) -> Reply:
-        """It is asked without the tools, or it would say that they do not cover the question."""
-        draft = draft or await self.draft(stepwise_prompt.prompt(replace(self.request, tools=())))
+    async def _from_memory(self, chance_of_tools: float, opening: str = "") -> Reply:
+        """With no `opening` it is asked without the tools, or it would say that none fits."""
         # Later in a conversation, the answer may rest on an earlier result.
         has_results = any(message.role == "tool" for message in self.request.messages)
         is_torn = chance_of_tools > _TORN and not has_results
+        if is_torn and self.request.output_schema:
+            return await self._withhold()
+        alone = stepwise_prompt.prompt(replace(self.request, tools=()))
+        draft = await (self._answer(opening) if opening else self.draft(alone))
         return await self._stand_by(self.with_fact(draft, FROM_MEMORY) if is_torn else draft)
 
     async def _stand_by(self, draft: Draft) -> Reply:
@@ -179,14 +187,23 @@ class Steps(Attempt):
         results = [result for one in self.turn.rounds[-1:] for _, result in one.outcomes]
         has_failed = results and all(one.is_error and not one.unfinished for one in results)
         if has_failed or self._has_only_looked:
-            return self.deliver(
-                await self._answer(f"{ANSWER}:", _FAILED if has_failed else COULD_NOT)
-            )
+            return await self._unable(f"{ANSWER}:", _FAILED if has_failed else COULD_NOT)
         draft = await self._report()
         return await (self._give_up() if draft.is_unfounded else self._stand_by(draft))
 
     async def _give_up(self) -> Reply:
-        return self.deliver(await self._answer(f"{PART_ONLY}\n{ANSWER}:", COULD_NOT))
+        return await self._unable(f"{PART_ONLY}\n{ANSWER}:", COULD_NOT)
 
     async def _decline(self, remark: str = "") -> Reply:
-        return self.deliver(await self._answer(f"{remark}\n{IMPOSSIBLE}:".lstrip(), "I cannot"))
+        return await self._unable(f"{remark}\n{IMPOSSIBLE}:".lstrip(), "I cannot")
+
+    async def _unable(self, opening: str, start: str) -> Reply:
+        if self.request.output_schema:
+            return await self._withhold()
+        return self.deliver(await self._answer(opening, start))
+
+    async def _withhold(self) -> Reply:
+        """A type leaves it no way to say that it does not know, so it would make up a value."""
+        await self._read_the_prompt()
+        self.emit(TextDelta(NO_VALUE))
+        return Reply(NO_VALUE, finish="refusal")

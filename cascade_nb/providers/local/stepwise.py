@@ -65,8 +65,7 @@ class Stepwise(ChainSteps):
         is_on_topic = names_the_tools(self.turn.question, self.request.tools)
         if refusing > (_REFUSAL_CHANCE_ON_TOPIC if is_on_topic else general):
             return await self._decline()
-        draft = await self._answer(f"{GENERAL}:") if is_on_topic else None
-        return await self._from_memory(calling + noting, draft)
+        return await self._from_memory(calling + noting, f"{GENERAL}:" * is_on_topic)
 
     async def _after_the_look(self) -> Reply:
         return await self._call_after("") or await self._decline()
@@ -170,7 +169,9 @@ class Stepwise(ChainSteps):
             return await self._more_code(f"{await self._to_correct('code')}.", failed.name)
         call = await self._from_another_supplier(failed)
         call = call or await self._for_a_misfit(failed, has_failed=True)
-        return call or await self._call(_WRONG_CALL) or await self._reformat(failed, error)
+        call = call or await self._call(_WRONG_CALL) or await self._reformat(failed, error)
+        calls = call.tool_calls if call else ()
+        return None if any(grounding.rounds(one, failed, self.request) for one in calls) else call
 
     async def _more_code(self, remark: str, name: str = PYTHON_TOOL) -> Reply | None:
         start = written_calls.block_opening(name, self.request.tools)

@@ -65,7 +65,7 @@ class TableSteps(Steps):
                 if spelling is None:
                     have = f"{HAVE}: no match. The {name} is one of {column.listing}."
                     start = f"I found no {value!r}. The {name} is one of"
-                    return self.deliver(await self._answer(f"{have}\n{ANSWER}:", start))
+                    return await self._unable(f"{have}\n{ANSWER}:", start)
                 sql = sql.replace(f"'{value}'", categories.quoted(spelling))
         remark = f"{HAVE}: the table's spelling.\n{NEED}: the same query with it."
         return await self._call_for_it(remark, QUERY_TOOL, sql=sql) if sql != typed else None

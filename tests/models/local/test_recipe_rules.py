@@ -42,7 +42,7 @@ def ask(monkeypatch):
         top = [{"token": word, "logprob": math.log(p)} for word, p in chances.items()]
         return top[0] | {"top_logprobs": top}
 
-    async def run(question, *script, tools=(sales,), size="3b", changing=()):
+    async def run(question, *script, tools=(sales,), size="3b", changing=(), output=None):
         script = list(script)
 
         async def generate(server, prompt, on_text=None, **settings):
@@ -66,7 +66,7 @@ def ask(monkeypatch):
         monkeypatch.setattr(attempt, "generate", generate)
         seen = []
         result = await Agent(model=ModelConfig(size, "local"), tools=tools).run(
-            question, on_event=seen.append
+            question, on_event=seen.append, output=output
         )
         assert script == []
         assert "".join(e.text for e in seen if isinstance(e, events.TextDelta)) == result.content
@@ -295,6 +295,33 @@ async def test_beside_a_look_up_the_answer_names_the_only_act(ask):
 async def test_an_answer_from_memory_says_so_if_a_tool_was_in_question(ask, question, noting, fact):
     result = await ask(question, {"General": 0.6, "Need": noting}, " Ferns.", tools=[plants])
     assert result.content == f"Ferns.{fact}"
+
+
+async def test_a_fraction_that_a_tool_refuses_is_not_rounded(ask):
+    def order(bags: int):
+        """Order soil."""
+
+    script = [
+        CALLS,
+        " order(bags=2.5)",
+        " an integer.",
+        CALLS,
+        " order(bags=2)",
+        " it is not whole.",
+    ]
+    result = await ask("Order 2.5 bags.", *script, tools=[order])
+    assert arguments_of(result) == [{"bags": 2.5}] and result.content.startswith("I could not")
+
+
+@pytest.mark.parametrize("chances", [{"Impossible": 0.9}, {"General": 0.6, "Need": 0.3}])
+async def test_a_typed_answer_is_withheld_where_words_would_own_up(ask, chances):
+    result = await ask("The rent?", chances, output=float)
+    assert (result.status, result.output, result.content) == ("failed", None, facts.NO_VALUE)
+
+
+async def test_a_typed_answer_may_come_from_memory(ask):
+    result = await ask("Legs on a cat?", {"General": 0.9}, '{"value": 4}', output=int)
+    assert result.output == 4
 
 
 async def test_a_choice_that_the_grammar_forced_on_it_is_not_used(ask):
