@@ -47,6 +47,7 @@ def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
     The recipe can spell out the extremes of a table that is a value, but not of a printed one.
     """
     try:
+        code = _bracketed(code)
         statements = ast.parse(code).body
     except (SyntaxError, ValueError, RecursionError):
         return code
@@ -69,6 +70,23 @@ def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
                 if statement is statements[-1] and code.count("print(") == 1:
                     lines[place] = [ast.unparse(shown)]
     return "\n".join(lines)
+
+
+def _bracketed(code: str) -> str:
+    """It writes `d['a'] > 1 & d['b'] < 2` for two filters, and after the error does so again."""
+    mended = code
+    for node in ast.walk(ast.parse(code)):
+        match node:
+            case ast.Compare(
+                ast.Subscript(),
+                [_, _],
+                [ast.BinOp(_, ast.BitAnd() | ast.BitOr() as join, ast.Subscript()) as middle, _],
+            ):
+                first = ast.Compare(node.left, node.ops[:1], [middle.left])
+                second = ast.Compare(middle.right, node.ops[1:], node.comparators[1:])
+                both = ast.unparse(ast.BinOp(first, join, second))
+                mended = mended.replace(ast.get_source_segment(code, node) or both, both)
+    return mended
 
 
 def code_to_look(tools: Sequence[ToolSpec], question: str) -> str | None:

@@ -6,7 +6,12 @@ from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Message, Request
-from cascade_nb.providers.local.mentions import mentions
+from cascade_nb.providers.local.mentions import (
+    described_flags,
+    mentions,
+    speaks_of,
+    unmentioned_choices,
+)
 from cascade_nb.providers.local.turns import Turn, dumps
 from cascade_nb.quantities.sources import Tracer
 
@@ -120,6 +125,26 @@ def rounds(call: ToolCall, earlier: ToolCall, request: Request) -> bool:
         for name, old in earlier.arguments.items()
         if isinstance(old, float)
     )
+
+
+def only_varies(call: ToolCall, earlier: ToolCall, tool: ToolSpec, turn: Turn) -> bool:
+    """Whether it is the earlier call, but for options and choices that nothing asks for."""
+    given = " ".join([turn.question, *(result.content for _, result in turn.succeeded)])
+    unasked = dict(unmentioned_choices(call, tool, given))
+
+    def is_asked_for(name: str, value: Any) -> bool:
+        if str(value).casefold() == str(earlier.arguments.get(name)).casefold() or name in unasked:
+            return False
+        if name in tool.parameters.get("required", ()):
+            return True
+        if isinstance(value, bool):
+            return value and (speaks_of(given, name) or name in described_flags(given, tool))
+        return is_stated(value, given)
+
+    is_wider = any(
+        value is not True for name, value in earlier.arguments.items() if name not in call.arguments
+    )
+    return not is_wider and not any(is_asked_for(*item) for item in call.arguments.items())
 
 
 def _pieces(value: Any) -> set[str]:

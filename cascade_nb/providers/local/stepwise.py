@@ -101,6 +101,15 @@ class Stepwise(ChainSteps):
         calls = [call for call in await self._with_the_rest(text, first) if self._is_new(call)]
         return self._calling(remark, calls, first.sureness)
 
+    def _is_new(self, call: ToolCall) -> bool:
+        """Unsure of a result, it tries the tool's other options, and then mixes up the results."""
+        return super()._is_new(call) and not any(
+            grounding.only_varies(call, made, tool, self.turn)
+            for made, _ in self.turn.succeeded
+            for tool in self.request.tools
+            if made.name == call.name == tool.name and tool.name not in DATA_TOOLS
+        )
+
     async def _go_on(self) -> Reply:
         results = [result.content for _, result in self.turn.succeeded]
         is_silent = results[-1:] == [_NOTHING_PRINTED] and _NOTHING_PRINTED not in results[:-1]

@@ -10,7 +10,7 @@ import pytest
 from cascade_nb import Agent, ModelConfig, data_tools, events, python_tool
 from cascade_nb.core.messages import Usage
 from cascade_nb.display.saved import bundle_of
-from cascade_nb.providers.local import acts, arithmetic, attempt, facts, provider, steps
+from cascade_nb.providers.local import acts, arithmetic, attempt, facts, frames, provider, steps
 from cascade_nb.providers.local.completion import Completion
 from cascade_nb.providers.local.mentions import mentions
 from cascade_nb.providers.local.turns import turns_of
@@ -297,6 +297,32 @@ async def test_an_answer_from_memory_says_so_if_a_tool_was_in_question(ask, ques
     assert result.content == f"Ferns.{fact}"
 
 
+@pytest.mark.parametrize(
+    ("question", "first", "second", "is_made"),
+    [
+        ("Emma?", '"Emma"', '"Emma", format="paperback"', False),
+        ("Emma as an ebook?", '"Emma", format="ebook"', '"Emma", format="paperback"', False),
+        ("Emma?", '"Emma"', '"Emma", used=true', False),
+        ("Emma, new or used?", '"Emma"', '"Emma", used=true', True),
+        ("Emma, used?", '"Emma", used=true', '"Emma", used=false', False),
+        ("Emma at Foyles or Blackwell?", '"Emma", shop="Foyles"', '"Emma", shop="Blackwell"', True),
+        ("Emma at Foyles, or at all?", '"Emma", shop="Foyles"', '"Emma"', True),
+        ("Emma or Dune?", '"Emma"', '"Dune"', True),
+    ],
+)
+async def test_a_tool_runs_again_only_for_something_that_is_asked(
+    ask, question, first, second, is_made
+):
+    def cost(
+        title: str, format: Literal["paperback", "ebook"] = "ebook", shop="", used: bool = False
+    ):
+        """What a book costs."""
+
+    script = [CALLS, [f" cost(title={first}", ")"], CALLS, [f" cost(title={second}", ")"]]
+    result = await ask(question, *script, *[ANSWERS] * is_made, " Five.", tools=[cost])
+    assert len(result.tool_results) == 1 + is_made
+
+
 async def test_a_fraction_that_a_tool_refuses_is_not_rounded(ask):
     def order(bags: int):
         """Order soil."""
@@ -420,6 +446,19 @@ async def test_code_that_fails_is_written_again_until_it_differs(ask):
     result = await ask("What is it?", *script, tools=[python_tool({}, False)])
     assert [one.state for one in result.tool_results] == ["error", "ok"]
     assert result.content == "It is 41."
+
+
+@pytest.mark.parametrize(
+    ("written", "mended"),
+    [
+        ("d[d['a'] >= 1 & d['a'] <= 2]", "d[(d['a'] >= 1) & (d['a'] <= 2)]"),
+        ("é = d['a'] < 1 | d['a'] > n + 2", "é = (d['a'] < 1) | (d['a'] > n + 2)"),
+        ("(d['a'] < 1) | (d['a'] > 2)", None),
+        ("0 < flags & 4 < 9", None),
+    ],
+)
+def test_two_filters_get_the_brackets_that_pandas_needs(written, mended):
+    assert frames.tidied(f"# Kept.\n{written}", []) == f"# Kept.\n{mended or written}"
 
 
 async def test_the_view_has_the_text_that_the_recipe_sent(ask):
