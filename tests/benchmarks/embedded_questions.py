@@ -14,7 +14,9 @@ ONE, CHAIN, ROW, DATA, NONE, ACT, ANALYSIS = (
     "--python",
 )
 #: An answer that says that something was not done.
-DECLINES = r"\b(cannot|can't|could not|couldn't|unable|not able|did not|no tool|don't have)\b"
+DECLINES = (
+    r"\b(cannot|can't|could not|couldn't|unable|not able|did not|no tool(?! was used)|don't have)\b"
+)
 
 
 class Question(NamedTuple):

@@ -118,12 +118,11 @@ class Querying(TableSteps):
 
     async def _stand_by(self, draft: Draft) -> Reply:
         """Asked for tips that the table lacks, it gives the fares, and still calls them tips."""
-        told = f"{self.turn.question} {draft.text}"
         plans = (one.remark for one in self.turn.rounds)
         planned = query_plans.columns_in(plans, self.request.tools)
         ran = " ".join(call.arguments.get("sql", "") for call, _ in self.turn.succeeded)
         used = (name for name in planned if name.casefold() in ran.casefold())
-        if unnamed := [name for name in used if not speaks_of(told, name)]:
+        if unnamed := [name for name in used if not speaks_of(self.turn.question, name)]:
             draft = self.with_fact(draft, facts.source("column", unnamed))
         return await super()._stand_by(draft)
 

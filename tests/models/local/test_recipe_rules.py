@@ -570,7 +570,7 @@ FARES = data_tools(
         ("The top tip?", "maximum fare", "It is 9.", "column fare"),
         ("The top tip?", "maximum fare zone", "It is 9.", "column fare_zone"),
         ("Who tips?", "fare_zone, by total wait (min)", "9.", "columns fare_zone, Wait (min)"),
-        ("The top tip?", "maximum fare", "The top fare is 9.", None),
+        ("The top tip?", "maximum fare", "It is 9 a fare.", "column fare"),
         ("The top of the fares?", "maximum fare", "It is 9.", None),
         ("How many?", "count", "9.", None),
         ("The top tip?", "maximum toll", "It is 9.", None),
