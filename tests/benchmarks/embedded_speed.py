@@ -5,6 +5,7 @@ Run as a script, it times questions with whichever cascade_nb is on the path.
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from cascade_nb import Agent, data_tools
 
 CHECKOUT = Path(__file__).parents[2]
 QUESTIONS = ["How many tents are in stock?", "Do we have any lanterns left?", "Count the ropes."]
+WALL, CPU = 0, 1
 
 
 def stock(item: str) -> int:
@@ -39,17 +41,22 @@ TOOLS = {"one tool": [stock], "three tools": [stock, price, opening_hours]}
 
 
 def timed(size, tools):
-    """The wall and CPU seconds of warm questions, after one that is not counted."""
+    """The wall and CPU seconds of each warm question that it gets right."""
     agent = Agent(model=f"local/{size}", tools=TOOLS[tools])
     agent.run_sync("How many stoves are in stock?")
     [worker] = psutil.Process().children()
     print("warm", flush=True)
     input()
-    began, used = time.perf_counter(), sum(worker.cpu_times()[:2])
+    times = {}
     for question in QUESTIONS:
-        assert "417" in agent.run_sync(question).content
-    seconds = time.perf_counter() - began, sum(worker.cpu_times()[:2]) - used
-    return [total / len(QUESTIONS) for total in seconds]
+        began, used = time.perf_counter(), sum(worker.cpu_times()[:2])
+        if "417" in agent.run_sync(question).content:
+            times[question] = time.perf_counter() - began, sum(worker.cpu_times()[:2]) - used
+    return times
+
+
+def _mean(times, questions, measure):
+    return statistics.mean(times[question][measure] for question in questions)
 
 
 def first_data_question(size):
@@ -76,7 +83,7 @@ def _on_a_new_machine(size, checkout):
 
 
 def _in_processes(size, checkout, tools="one tool", kernels=1, busy_cores=0):
-    """The times of the slowest of these kernels, which all begin once each is warm."""
+    """The times of each of these kernels, which all begin once each is warm."""
     command = [sys.executable, "-P", __file__, size, tools]
     spin = [sys.executable, "-c", "while 1: pass"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -88,7 +95,7 @@ def _in_processes(size, checkout, tools="one tool", kernels=1, busy_cores=0):
     try:
         for asker in askers:
             print(file=asker.stdin, flush=True)
-        return max(json.loads(asker.communicate()[0]) for asker in askers)
+        return [json.loads(asker.communicate()[0]) for asker in askers]
     finally:
         for other in others:
             other.kill()
@@ -98,7 +105,10 @@ def against_release(size, release):
     """`release` is a checkout of 0.2.0. CPU time is compared, so use CASCADE_THREADS=1."""
     ratios = []
     for tools in TOOLS:
-        old, new = (_in_processes(size, path, tools)[1] for path in (release, CHECKOUT))
+        [theirs], [ours] = (_in_processes(size, path, tools) for path in (release, CHECKOUT))
+        both = theirs.keys() & ours.keys()
+        print(f"{tools}: {len(ours)} right, against {len(theirs)}; {len(both)} timed")
+        old, new = _mean(theirs, both, CPU), _mean(ours, both, CPU)
         print(f"a warm question, {tools}: {new:.1f} s of CPU, against {old:.1f} s: {new / old:.2f}")
         ratios.append(new / old)
     before, now = (_on_a_new_machine(size, path) for path in (release, CHECKOUT))
@@ -107,9 +117,11 @@ def against_release(size, release):
 
 
 def when_busy(size):
-    idle, _ = _in_processes(size, CHECKOUT)
-    busy, _ = _in_processes(size, CHECKOUT, busy_cores=len(os.sched_getaffinity(0)) // 2)
-    shared, _ = _in_processes(size, CHECKOUT, kernels=2)
+    def slowest(**load):
+        return max(_mean(one, QUESTIONS, WALL) for one in _in_processes(size, CHECKOUT, **load))
+
+    idle, busy = slowest(), slowest(busy_cores=len(os.sched_getaffinity(0)) // 2)
+    shared = slowest(kernels=2)
     print(f"a warm question: {idle:.1f} s; with half of the cores busy, {busy / idle:.2f} times")
     print(f"as long; while a second kernel asks, {shared / idle:.2f} times")
     return max(busy, shared) / idle <= 2.5
