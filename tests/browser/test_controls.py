@@ -110,7 +110,7 @@ def test_a_reload_leaves_no_wait_that_cannot_be_seen(lab, write, server, photogr
         notebook.run(2)
         expect(notebook.output(2)).to_contain_text("This run began earlier")
         photograph(notebook.page, "reloaded")
-        notebook.button("Approve").click()
+        notebook.output(2).get_by_role("button", name="Approve", exact=True).click()
         notebook.wait_until_idle()
         expect(notebook.output(2)).to_contain_text("the record of the earlier run")
         expect(notebook.output(2)).to_contain_text("Paid.")
