@@ -103,7 +103,7 @@ def _in_processes(size, checkout, tools="one tool", kernels=1, busy_cores=0):
 
 def against_release(size, release):
     """`release` is a checkout of 0.2.0. CPU time is compared, so use CASCADE_THREADS=1."""
-    ratios = []
+    ratios, is_all_right = [], True
     for tools in TOOLS:
         [theirs], [ours] = (_in_processes(size, path, tools) for path in (release, CHECKOUT))
         both = theirs.keys() & ours.keys()
@@ -111,9 +111,10 @@ def against_release(size, release):
         old, new = _mean(theirs, both, CPU), _mean(ours, both, CPU)
         print(f"a warm question, {tools}: {new:.1f} s of CPU, against {old:.1f} s: {new / old:.2f}")
         ratios.append(new / old)
+        is_all_right &= len(ours) == len(QUESTIONS)
     before, now = (_on_a_new_machine(size, path) for path in (release, CHECKOUT))
     print(f"the first --data question: {now:.0f} s, against {before:.0f} s: {now / before:.2f}")
-    return max(ratios) <= 2 / 3 and now / before <= 1 / 3
+    return is_all_right and max(ratios) <= 2 / 3 and now / before <= 1 / 3
 
 
 def when_busy(size):
