@@ -12,10 +12,9 @@ from cascade_nb.core.events import Emit, TextDelta
 from cascade_nb.core.messages import Reply, Request, Usage
 from cascade_nb.core.text import digest, json_bytes
 from cascade_nb.models.confidence import call_confidence, confidence
-from cascade_nb.providers.local import acts, arithmetic
+from cascade_nb.providers.local import acts, arithmetic, facts
 from cascade_nb.providers.local.catalogue import Bundled
 from cascade_nb.providers.local.completion import Completion, generate
-from cascade_nb.providers.local.facts import NOT_DONE
 from cascade_nb.providers.local.grounding import unsupported
 from cascade_nb.providers.local.known_tools import DATA_TOOLS, PYTHON_TOOL
 from cascade_nb.providers.local.schemas import simplified
@@ -197,10 +196,13 @@ class Attempt(ABC):
             return None
         return [call for call in ran.values() if await self.may_change_something(call, **settings)]
 
-    async def with_undone_act(self, draft: Draft, **settings: Any) -> Draft:
-        """Add that nothing was changed, if the user asked for a change and no tool made one."""
-        is_undone = draft.text and await self.acts_done(**settings) == []
-        return self.with_fact(draft, NOT_DONE) if is_undone else draft
+    async def with_acts(self, draft: Draft, **settings: Any) -> Draft:
+        """Whatever it is told, it may claim an act too many, so the true ones are named."""
+        done = await self.acts_done(**settings) if draft.text else None
+        ran = {call.name for call, _ in self.turn.succeeded}
+        if done is None or 0 < len(done) == len(ran):
+            return draft
+        return self.with_fact(draft, facts.only_acts([call.name for call in done]))
 
     def with_fact(self, draft: Draft, fact: str) -> Draft:
         """Add a line under an answer in words, unless the model copied it from an earlier one."""

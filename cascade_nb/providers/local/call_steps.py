@@ -90,7 +90,7 @@ class CallSteps(TableSteps):
     def _lacking(
         self, call: ToolCall, tool: ToolSpec, line: Completion, *, takes_names: bool
     ) -> list[str]:
-        """The required arguments that it made up, and the choices that were forced on it."""
+        """The required arguments that it made up, and the values that a type forced on it."""
         from_nowhere = grounding.guessed_arguments(
             call, self.request, lambda name, value: line.chance_of(value, name) > _SURE_OF_VALUE
         )
@@ -98,6 +98,7 @@ class CallSteps(TableSteps):
         doubtful = [*from_nowhere, *self._unasked(call, line, _WILLING), *names]
         choices = unmentioned_choices(call, tool, self.turn.question)
         forced = [name for name, one in choices if line.chance_of(one, name) < _FORCED_CHOICE]
+        forced += grounding.rounded_arguments(call, self.request)
         return [name for name in doubtful if name in tool.parameters.get("required", ())] + forced
 
     def _unasked(self, call: ToolCall, line: Completion, least: float) -> list[str]:

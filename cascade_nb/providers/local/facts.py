@@ -11,7 +11,8 @@ _ON_A_SOURCE = re.compile(r"\n\n\(This comes from the [^\n]*\.\)$", re.MULTILINE
 
 
 def only_acts(tools: Sequence[str]) -> str:
-    return f"(No tool that changes anything was run, except {', '.join(tools)}.)"
+    names = ", ".join(tools)
+    return f"(No tool that changes anything was run, except {names}.)" if tools else NOT_DONE
 
 
 def source(kind: str, names: Sequence[str]) -> str:

@@ -1,7 +1,7 @@
 """Checks that what a small model wrote comes from the question or from a result."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
@@ -16,6 +16,7 @@ from cascade_nb.providers.local.turns import Turn, dumps
 from cascade_nb.quantities.sources import Tracer
 
 _ID = re.compile(r"(?i:(^|_)ids?$)|[a-z]Ids?$")
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 def _given(request: Request) -> list[Message]:
@@ -115,22 +116,35 @@ def restates(call: ToolCall, earlier: ToolCall) -> bool:
     )
 
 
-def rounds(call: ToolCall, earlier: ToolCall, request: Request) -> bool:
-    """Whether it has a nearby number where the earlier call had the user's own fraction."""
-    asked = " ".join(message.content for message in request.messages if message.role == "user")
-    return call.name == earlier.name and any(
-        isinstance(new := call.arguments.get(name), int | float)
-        and 0 < abs(new - old) < 1
-        and str(old) in asked
-        for name, old in earlier.arguments.items()
-        if isinstance(old, float)
-    )
+def rounded_arguments(call: ToolCall, request: Request) -> list[str]:
+    """The argument that has a whole number in the place of the user's own fraction, if one does.
+
+    If the call has two numbers that are new, either may have been worked out from the fraction.
+    """
+    said = _numbers(message for message in request.messages if message.role == "user")
+    given = said | _numbers(one for one in _given(request) if one.role == "tool")
+    numbers = {name: one for name, one in call.arguments.items() if type(one) in (int, float)}
+    new = {name: number for name, number in numbers.items() if number not in given}
+    unused = {one for one in said if one % 1} - _numbers([Message("user", dumps(call.arguments))])
+    return [
+        name
+        for name, number in new.items()
+        if len(new) == 1 and number % 1 == 0 and any(abs(number - one) < 1 for one in unused)
+    ]
+
+
+def _numbers(messages: Iterable[Message]) -> set[float]:
+    return {float(one) for message in messages for one in _NUMBER.findall(message.content)}
 
 
 def only_varies(call: ToolCall, earlier: ToolCall, tool: ToolSpec, turn: Turn) -> bool:
-    """Whether it is the earlier call, but for options and choices that nothing asks for."""
+    """Whether it is the earlier call, but for options and choices that nothing asks for.
+
+    A question that implied the first choice without naming it may imply a second.
+    """
     given = " ".join([turn.question, *(result.content for _, result in turn.succeeded)])
-    unasked = dict(unmentioned_choices(call, tool, given))
+    implied = dict(unmentioned_choices(earlier, tool, turn.question))
+    unasked = dict(unmentioned_choices(call, tool, given)).keys() - implied.keys()
 
     def is_asked_for(name: str, value: Any) -> bool:
         if str(value).casefold() == str(earlier.arguments.get(name)).casefold() or name in unasked:

@@ -69,7 +69,7 @@ class OneRound(Attempt):
         # The two smallest models cannot tell a change from a look-up.
         has_failed = self.turn.outcomes and not self.turn.succeeded
         if self.model.trained_on_tools and self.request.tools and not has_failed:
-            draft = await self.with_undone_act(draft, id_slot=ANSWER_SLOT)
+            draft = await self.with_acts(draft, id_slot=ANSWER_SLOT)
         return self.deliver(draft)
 
     async def _answer(self) -> Draft:

@@ -4,12 +4,16 @@ An opening holds the recipe's lessons alone, and nothing of the user's.
 """
 
 import secrets
+from contextlib import suppress
 
 from cascade_nb.core.events import Emit, Progress
 from cascade_nb.core.keys import key_of
 from cascade_nb.providers.local.completion import connection, generate
 from cascade_nb.providers.local.server import Server
 from cascade_nb.providers.local.weights import openings_folder
+
+#: There is room for each of today's openings, so those that go are of earlier releases.
+_MOST_STATES = 12
 
 
 async def load_opening(server: Server, opening: str, emit: Emit) -> None:
@@ -24,10 +28,18 @@ async def load_opening(server: Server, opening: str, emit: Emit) -> None:
             # Another request may have taken the slot in between.
             if await _on_slot(server, "save", partial.name) == read.usage.input_tokens:
                 partial.replace(path)
+                _forget_the_oldest()
         finally:
             if partial.exists():
                 partial.unlink()
     server.openings.add(opening)
+
+
+def _forget_the_oldest() -> None:
+    with suppress(OSError):  # Another kernel may be reading or removing one.
+        states = sorted(openings_folder().glob("*.state"), key=lambda one: one.stat().st_mtime)
+        for state in states[:-_MOST_STATES]:
+            state.unlink()
 
 
 async def _on_slot(server: Server, action: str, filename: str) -> int | None:

@@ -173,14 +173,16 @@ class Steps(Attempt):
         is_torn = chance_of_tools > _TORN and not has_results
         if is_torn and self.request.output_schema:
             return await self._withhold()
-        alone = stepwise_prompt.prompt(replace(self.request, tools=()))
-        draft = await (self._answer(opening) if opening else self.draft(alone))
+        if opening:
+            draft = await self._answer(opening)
+        else:
+            draft = await self.draft(stepwise_prompt.prompt(replace(self.request, tools=())))
         return await self._stand_by(self.with_fact(draft, FROM_MEMORY) if is_torn else draft)
 
     async def _stand_by(self, draft: Draft) -> Reply:
         if not draft.text and not draft.completion.cut:
             return await self._give_up()
-        return self.deliver(await self.with_undone_act(draft))
+        return self.deliver(await self.with_acts(draft))
 
     async def _conclude(self) -> Reply:
         """The answer when no more calls are to be made."""

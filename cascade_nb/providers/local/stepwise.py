@@ -105,10 +105,15 @@ class Stepwise(ChainSteps):
         """Unsure of a result, it tries the tool's other options, and then mixes up the results."""
         return super()._is_new(call) and not any(
             grounding.only_varies(call, made, tool, self.turn)
-            for made, _ in self.turn.succeeded
-            for tool in self.request.tools
-            if made.name == call.name == tool.name and tool.name not in DATA_TOOLS
+            for made, tool in self._users_calls
+            if made.name == call.name
         )
+
+    @property
+    def _users_calls(self) -> list[tuple[ToolCall, ToolSpec]]:
+        """Each call that succeeded, with its tool, unless that is one of the data tools."""
+        tools = {tool.name: tool for tool in self.request.tools if tool.name not in DATA_TOOLS}
+        return [(call, tools[call.name]) for call, _ in self.turn.succeeded if call.name in tools]
 
     async def _go_on(self) -> Reply:
         results = [result.content for _, result in self.turn.succeeded]
@@ -154,21 +159,16 @@ class Stepwise(ChainSteps):
         return is_asked or not call.arguments or grounding.takes_from_a_result(call, self.turn)
 
     async def _stand_by(self, draft: Draft) -> Reply:
-        """Whatever it is told, it may claim an act too many, or rename a choice that it took."""
+        """Whatever it is told, it may rename a choice that it took."""
         if unnamed := [one for one in self._unasked_choices if not speaks_of(draft.text, one)]:
             draft = self.with_fact(draft, facts.source("choice", unnamed))
-        acts = [call.name for call in await self.acts_done() or ()]
-        if acts and len(acts) < len({call.name for call, _ in self.turn.succeeded}):
-            draft = self.with_fact(draft, facts.only_acts(acts))
         return await super()._stand_by(draft)
 
     @property
     def _unasked_choices(self) -> list[str]:
         taken = {
             choice: None
-            for call, _ in self.turn.succeeded
-            for tool in self.request.tools
-            if tool.name == call.name and tool.name not in DATA_TOOLS
+            for call, tool in self._users_calls
             for _, choice in unmentioned_choices(call, tool, self.turn.question)
         }
         return list(taken)
@@ -178,9 +178,7 @@ class Stepwise(ChainSteps):
             return await self._more_code(f"{await self._to_correct('code')}.", failed.name)
         call = await self._from_another_supplier(failed)
         call = call or await self._for_a_misfit(failed, has_failed=True)
-        call = call or await self._call(_WRONG_CALL) or await self._reformat(failed, error)
-        calls = call.tool_calls if call else ()
-        return None if any(grounding.rounds(one, failed, self.request) for one in calls) else call
+        return call or await self._call(_WRONG_CALL) or await self._reformat(failed, error)
 
     async def _more_code(self, remark: str, name: str = PYTHON_TOOL) -> Reply | None:
         start = written_calls.block_opening(name, self.request.tools)
@@ -204,4 +202,4 @@ class Stepwise(ChainSteps):
         call = item and self.call_of(item)
         if not call or self.turn.results_of(call) or not grounding.restates(call, failed):
             return None
-        return Reply(remark, (call,))
+        return None if grounding.rounded_arguments(call, self.request) else Reply(remark, (call,))

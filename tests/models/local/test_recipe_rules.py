@@ -323,20 +323,41 @@ async def test_a_tool_runs_again_only_for_something_that_is_asked(
     assert len(result.tool_results) == 1 + is_made
 
 
-async def test_a_fraction_that_a_tool_refuses_is_not_rounded(ask):
-    def order(bags: int):
-        """Order soil."""
+@pytest.mark.parametrize(
+    ("question", "is_made"), [("How bulky is Emma?", True), ("What is the mass of Emma?", False)]
+)
+async def test_a_question_that_implies_one_choice_may_imply_another(ask, question, is_made):
+    def measure(title: str, what: Literal["mass", "width"]):
+        """A book's mass or width."""
 
-    script = [
-        CALLS,
-        " order(bags=2.5)",
-        " an integer.",
-        CALLS,
-        " order(bags=2)",
-        " it is not whole.",
-    ]
-    result = await ask("Order 2.5 bags.", *script, tools=[order])
+    first, second = ([f' measure(title="Emma", what="{one}', '")'] for one in ("mass", "width"))
+    script = [CALLS, first, CALLS, second, *[ANSWERS] * is_made, " Its mass and width."]
+    assert len((await ask(question, *script, tools=[measure])).tool_results) == 1 + is_made
+
+
+def order(bags: int, price: float = 0):
+    """Order soil."""
+
+
+async def test_a_fraction_that_a_tool_refuses_is_not_rounded(ask):
+    script = [CALLS, " order(bags=2.5)", " an integer.", CALLS, " order(bags=2)", "bags=2)"]
+    result = await ask("Order 2.5 bags.", *script, " it is not whole.", tools=[order])
     assert arguments_of(result) == [{"bags": 2.5}] and result.content.startswith("I could not")
+
+
+@pytest.mark.parametrize(
+    ("question", "written", "is_made"),
+    [
+        ("Order 2.5 bags.", "bags=3", False),
+        ("Order 2.5 bags at 4.", "bags=2, price=4", False),
+        ("Order 2 bags of the 2.5 kg.", "bags=2", True),
+        ("Order four bags at 4.5.", "bags=4, price=4.5", True),
+        ("Order four bags at 4.5 cents.", "bags=4, price=0.045", True),
+    ],
+)
+async def test_a_first_call_may_not_round_a_fraction(ask, question, written, is_made):
+    script = [CALLS, [f" order({written}", ")"], *[ANSWERS] * is_made, " so."]
+    assert len((await ask(question, *script, tools=[order])).tool_results) == is_made
 
 
 @pytest.mark.parametrize("chances", [{"Impossible": 0.9}, {"General": 0.6, "Need": 0.3}])

@@ -1,6 +1,7 @@
 """The default model's recipe: its parts, and all of it on the real SmolLM2-360M."""
 
 import dataclasses
+import os
 import re
 from typing import Literal
 from unittest import mock
@@ -27,6 +28,7 @@ from cascade_nb.providers.local import (
     frames,
     grounding,
     mentions,
+    openings,
     sheet,
     stepwise_prompt,
     unload,
@@ -323,3 +325,20 @@ async def test_a_value_is_written_again_in_the_format_that_the_error_names(model
     request = Request((*asked, error), tools=(wake.spec,))
     [again] = (await LocalProvider(model).complete(request, RunContext())).tool_calls
     assert again.arguments == {"room": "Blue", "at": "06:45"}
+
+
+async def test_the_states_of_earlier_releases_make_way(model, monkeypatch, tmp_path):
+    server = await LocalProvider(model)._server(print)
+    for age in range(1, 15):
+        (old := tmp_path / f"{age}.state").touch()
+        os.utime(old, (0, 1000 - age))
+
+    async def save(_, action, filename):
+        (tmp_path / filename).touch() if action == "save" else None
+        return 1 if action == "save" else None
+
+    monkeypatch.setattr(openings, "openings_folder", lambda: tmp_path)
+    monkeypatch.setattr(openings, "_on_slot", save)
+    await openings.load_opening(server, "Hello", print)
+    kept = {one.stem for one in tmp_path.iterdir()}
+    assert len(kept) == 12 and kept > set(map(str, range(1, 12)))
