@@ -55,6 +55,8 @@ class Attempt(ABC):
 
     #: The prompts that the server keeps at hand.
     slots: ClassVar[int] = 1
+    #: It may have counted a small number, or read it as a word, so that one needs no source.
+    counts_for_itself: ClassVar[bool] = True
 
     @classmethod
     @abstractmethod
@@ -121,7 +123,7 @@ class Attempt(ABC):
             )
         draft, checked = await self._stream(prompt, start, **settings), 0
         for _ in range(_MOST_SUMS):
-            spans = [] if draft.is_shown else unsupported(draft.text, self.request)
+            spans = [] if draft.is_shown else self._unsupported(draft.text)
             if not (span := next((one for one in spans if one[0] >= checked), None)):
                 return draft
             before, number = draft.text[: span[0]], draft.text[slice(*span)]
@@ -133,6 +135,9 @@ class Attempt(ABC):
                 draft = draft._replace(text=draft.text or before + right)
         return draft._replace(is_unfounded=True)
 
+    def _unsupported(self, text: str) -> list[tuple[int, int]]:
+        return unsupported(text, self.request, but_for_small_ones=self.counts_for_itself)
+
     async def _stream(self, prompt: str, start: str, **settings: Any) -> Draft:
         """Beside tools, an answer is held back while it is short or has a number to check."""
         is_checked = self.request.tools and not self.request.output_schema
@@ -141,7 +146,7 @@ class Attempt(ABC):
         def may_show() -> bool:
             if is_shown or not is_checked:
                 return True
-            has_sums = self.turn.succeeded and unsupported(held, self.request)
+            has_sums = self.turn.succeeded and self._unsupported(held)
             return len(held) > _CHARACTERS_HELD and not has_sums
 
         def pass_on(text: str) -> None:

@@ -6,13 +6,19 @@ from collections.abc import Sequence
 NOT_DONE = "(No tool that changes anything was run.)"
 FROM_MEMORY = "(This comes from the model's memory. No tool was used.)"
 NO_VALUE = "(The tools gave nothing to base a typed answer on.)"
+DISPUTED = "(The code was written twice, and the results differ. Read both before you trust this.)"
+UNCONFIRMED = "(The code could not be checked by a second try. Read it before you trust this.)"
 
-_ON_A_SOURCE = re.compile(r"\n\n\(This comes from the [^\n]*\.\)$", re.MULTILINE)
+_ON_A_SOURCE = re.compile(r"\n\n\((?:This comes from the|The code) [^\n]*\.\)$", re.MULTILINE)
 
 
 def only_acts(tools: Sequence[str]) -> str:
     names = ", ".join(tools)
     return f"(No tool that changes anything was run, except {names}.)" if tools else NOT_DONE
+
+
+def also_printed(lines: Sequence[str]) -> str:
+    return f"(The code also printed {'; '.join(lines)}.)"
 
 
 def source(kind: str, names: Sequence[str]) -> str:

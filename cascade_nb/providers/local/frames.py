@@ -13,9 +13,11 @@ _FRAME = re.compile(r"(?m)^(\w+): pandas DataFrame with columns (.*)")
 _MAKER = re.compile(r"(?:pd|pandas)\.(?:DataFrame|read_\w+)|\w+\.load_dataset")
 _LITERAL = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
 _TEXT_COLUMN = re.compile(rf"({_LITERAL}) (?:text|category)\b")
+_NUMERIC_TYPE = re.compile(r"""(?<=['"]) (?:int|float)64(?=,|$)""")
 _COMPARISON = re.compile(
     r"""\[['"]([^'"]+)['"]\](\.str\.lower\(\))? *[=!]= *(['"])([^'"\\\n]*)\3"""
 )
+_JOINS = {ast.BitAnd: "&", ast.BitOr: "|"}
 # More would take longer to scan and to read than the question does.
 MOST_COLUMNS, MOST_VALUES = 10, 20
 
@@ -29,15 +31,31 @@ class Comparison(NamedTuple):
     span: slice
 
 
-def _offered(tools: Sequence[ToolSpec]) -> dict[str, str]:
+def offered(tools: Sequence[ToolSpec]) -> dict[str, str]:
     """Each frame's name, with the description of its columns."""
     about = next((tool.description for tool in tools if tool.name == PYTHON_TOOL), "")
     return dict(_FRAME.findall(about))
 
 
+def described(tools: Sequence[ToolSpec]) -> dict[str, str]:
+    """The same without the types of numbers, which are plain from their names."""
+    return {name: _NUMERIC_TYPE.sub("", columns) for name, columns in offered(tools).items()}
+
+
+def only_prints(code: str, tools: Sequence[ToolSpec]) -> bool:
+    """Whether the code prints, and has no statement for a plot, a file or a frame's change."""
+    nodes = list(ast.walk(_parsed(code)))
+    stored = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store))
+    changed = {re.split(r"\W", ast.unparse(node))[0] for node in stored}
+    acts = [ast.unparse(node) for node in nodes if isinstance(node, ast.Expr | ast.With)]
+    is_harmless = all(act.startswith("print(") or "inplace=True" in act for act in acts)
+    changed |= {re.split(r"\W", act)[0] for act in acts}
+    return "print(" in code and is_harmless and changed.isdisjoint(offered(tools))
+
+
 def first_line(tools: Sequence[ToolSpec]) -> str:
     """What the model's code is made to start with. Without it, the model invents the data."""
-    names = list(_offered(tools))[:3]
+    names = list(offered(tools))[:3]
     return f"# {', '.join(names)} {'are' if names[1:] else 'is'} already loaded.\n" if names else ""
 
 
@@ -46,13 +64,9 @@ def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
 
     The recipe can spell out the extremes of a table that is a value, but not of a printed one.
     """
-    try:
-        code = _bracketed(code)
-        statements = ast.parse(code).body
-    except (SyntaxError, ValueError, RecursionError):
-        return code
-    lines, offered = code.split("\n"), _offered(tools)
-    derived = set(offered)  # These names hold the user's data, or what was made from it.
+    statements = _parsed(code).body
+    lines, frames = code.split("\n"), offered(tools)
+    derived = set(frames)  # These names hold the user's data, or what was made from it.
     for statement in statements:
         names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
         if any(node.id in derived and isinstance(node.ctx, ast.Load) for node in names):
@@ -62,7 +76,7 @@ def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
         if sum(one.lineno == statement.lineno for one in statements) > 1:
             continue
         match statement:
-            case ast.Assign([ast.Name(name)], ast.Call(maker) as value) if name in offered:
+            case ast.Assign([ast.Name(name)], ast.Call(maker) as value) if name in frames:
                 used = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
                 if _MAKER.fullmatch(ast.unparse(maker)) and not used & derived:
                     del lines[place]
@@ -72,26 +86,43 @@ def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
     return "\n".join(lines)
 
 
-def _bracketed(code: str) -> str:
+def bracketed(code: str) -> str:
     """It writes `d['a'] > 1 & d['b'] < 2` for two filters, and after the error does so again."""
     mended = code
-    for node in ast.walk(ast.parse(code)):
-        match node:
-            case ast.Compare(
-                ast.Subscript(),
-                [_, _],
-                [ast.BinOp(_, ast.BitAnd() | ast.BitOr() as join, ast.Subscript()) as middle, _],
-            ):
-                first = ast.Compare(node.left, node.ops[:1], [middle.left])
-                second = ast.Compare(middle.right, node.ops[1:], node.comparators[1:])
-                both = ast.unparse(ast.BinOp(first, join, second))
-                mended = mended.replace(ast.get_source_segment(code, node) or both, both)
+    for node in ast.walk(_parsed(code)):
+        if isinstance(node, ast.Compare) and (filters := _filters_in(node)):
+            mended = mended.replace(ast.get_source_segment(code, node) or filters, filters)
     return mended
+
+
+def _filters_in(chain: ast.Compare) -> str:
+    """The filters that Python took for one chain of comparisons, each in brackets."""
+    left, parts = chain.left, []
+    for relation, middle in zip(chain.ops, chain.comparators[:-1], strict=False):
+        match left, middle:
+            case ast.Subscript(), ast.BinOp(value, join, ast.Subscript() as on) if (
+                type(join) in _JOINS
+            ):
+                one = ast.unparse(ast.Compare(left, [relation], [value]))
+                parts.append(f"({one}) {_JOINS[type(join)]} ")
+                left = on
+            case _:
+                return ""
+    last = ast.Compare(left, chain.ops[-1:], chain.comparators[-1:])
+    return f"{''.join(parts)}({ast.unparse(last)})" if parts else ""
+
+
+def _parsed(code: str) -> ast.Module:
+    """Code that does not parse has no statement, since none of it would run."""
+    try:
+        return ast.parse(code)
+    except (SyntaxError, ValueError, RecursionError):
+        return ast.Module([], [])
 
 
 def code_to_look(tools: Sequence[ToolSpec], question: str) -> str | None:
     """Code that gives the values of the text columns, of the frames that are named or of all."""
-    frames = {name: _TEXT_COLUMN.findall(columns) for name, columns in _offered(tools).items()}
+    frames = {name: _TEXT_COLUMN.findall(columns) for name, columns in offered(tools).items()}
     named = frames.keys() & set(re.findall(r"\w+", question)) or frames
     chosen = {name: columns for name, columns in frames.items() if columns and name in named}
     if not 0 < sum(map(len, chosen.values())) <= MOST_COLUMNS:

@@ -173,13 +173,12 @@ def _leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def unsupported(text: str, request: Request) -> list[tuple[int, int]]:
-    """The start and end of each number in the text that the model was not given.
-
-    Whole numbers up to twelve pass, since they are so often written as words or counted.
-    """
+def unsupported(
+    text: str, request: Request, *, but_for_small_ones: bool = True
+) -> list[tuple[int, int]]:
+    """The start and end of each number in the text that the model was not given."""
     return [
         (start, end)
         for start, end, source in Tracer(_given(request)).trace(text)
-        if not source and not re.fullmatch(r"\d|1[0-2]", text[start:end])
+        if not source and not (but_for_small_ones and re.fullmatch(r"\d|1[0-2]", text[start:end]))
     ]

@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 
 from cascade_nb.core.calls import ToolSpec
+from cascade_nb.values.printed import Printed
 
 QUERY_TOOL, DESCRIBE_TOOL, PLOT_TOOL = "query_sql", "describe_data", "plot_sql"
 PYTHON_TOOL = "run_python"
 DATA_TOOLS = frozenset({QUERY_TOOL, DESCRIBE_TOOL, PLOT_TOOL})
+NOTHING_PRINTED = Printed("", None).rendered(1000).text
 
 _COLUMN = re.compile(r'(?:\(|, )(?:"([^"\n]+)"|(\w+)) ([a-z]+)')
 

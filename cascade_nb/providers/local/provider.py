@@ -13,6 +13,8 @@ from cascade_nb.core.text import json_bytes
 from cascade_nb.exceptions import ProviderConfigurationError
 from cascade_nb.models.config import ModelConfig
 from cascade_nb.models.wire.openai_chat import ChatProvider
+from cascade_nb.providers.local import frames, sheet
+from cascade_nb.providers.local.analysing import Analysing
 from cascade_nb.providers.local.attempt import Attempt
 from cascade_nb.providers.local.catalogue import (
     BUNDLED,
@@ -127,6 +129,7 @@ class LocalProvider(Provider):
         for name in (QUERY_TOOL, PYTHON_TOOL, "any_other"):
             request = Request((), tools=(ToolSpec(name, "", {}),))
             await load_opening(server, _steps(request).layout.opening(request), emit)
+        await load_opening(server, sheet.FOR_PANDAS.opening(request), emit)
 
     async def complete(self, request: Request, context: RunContext) -> Reply:
         server = await self._server(context.emit)
@@ -164,6 +167,8 @@ def _recipe(model: Bundled, request: Request) -> type[Attempt]:
 
 
 def _steps(request: Request) -> type[Steps]:
+    if len(request.tools) == 1 and frames.offered(request.tools):
+        return Analysing
     return Querying if are_for_sql(request.tools) else Stepwise
 
 

@@ -33,8 +33,8 @@ _ONE_COLUMN, _GROUPING = r'root ::= " " [^,;\n]+ " FROM " [^;\n]+ ";\n"', " GROU
 
 
 class Querying(TableSteps):
-    layout: ClassVar[Layout] = sheet
-    beyond_the_end = sheet.BEYOND_THE_END
+    layout: ClassVar[Layout] = sheet.FOR_SQL
+    beyond_the_end = (*sheet.BEYOND_THE_END, "\nSELECT ")
 
     async def _begin(self) -> Reply:
         chances = await self.peek(self.prompt)

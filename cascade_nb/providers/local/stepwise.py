@@ -4,11 +4,13 @@ from dataclasses import replace
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Reply
+from cascade_nb.core.text import one_line
 from cascade_nb.providers.local import facts, formats, grounding, written_calls
 from cascade_nb.providers.local.attempt import Draft
 from cascade_nb.providers.local.chain_steps import ChainSteps, lack_of
-from cascade_nb.providers.local.known_tools import DATA_TOOLS, PYTHON_TOOL
+from cascade_nb.providers.local.known_tools import DATA_TOOLS, NOTHING_PRINTED, PYTHON_TOOL
 from cascade_nb.providers.local.mentions import (
+    described_flags,
     mentions,
     names_the_tools,
     shares_a_word,
@@ -25,7 +27,6 @@ from cascade_nb.providers.local.stepwise_prompt import (
     IMPOSSIBLE,
     NEED,
 )
-from cascade_nb.values.printed import Printed
 from cascade_nb.values.quote import SEARCH_TOOL
 
 _REFUSAL_CHANCE_ON_TOPIC = 0.1
@@ -35,7 +36,7 @@ _FIRST_CALL_SHARE, _LATER_CALL_SHARE = 0.6, 0.15
 #: The share of a further call against an answer, and the same once a chain has begun.
 _GO_ON_SHARE, _GO_ON_SHARE_IN_A_CHAIN = 0.2, 0.06
 _SURE_OF_CALL = 0.5
-_NOTHING_PRINTED = Printed("", None).rendered(1000).text
+_LONGEST_FLAG = 100
 _WRONG_CALL = f"{HAVE}: an error, so the tool or an argument was wrong."
 _SEARCHING = f"{NEED}: what the documents say."
 
@@ -117,7 +118,7 @@ class Stepwise(ChainSteps):
 
     async def _go_on(self) -> Reply:
         results = [result.content for _, result in self.turn.succeeded]
-        is_silent = results[-1:] == [_NOTHING_PRINTED] and _NOTHING_PRINTED not in results[:-1]
+        is_silent = results[-1:] == [NOTHING_PRINTED] and NOTHING_PRINTED not in results[:-1]
         if is_silent and (call := await self._more_code(f"{NEED}: to print the result.")):
             return call
         chances = await self.peek(self.prompt)
@@ -159,9 +160,17 @@ class Stepwise(ChainSteps):
         return is_asked or not call.arguments or grounding.takes_from_a_result(call, self.turn)
 
     async def _stand_by(self, draft: Draft) -> Reply:
-        """Whatever it is told, it may rename a choice that it took."""
+        """Whatever it is told, it may rename a choice that it took, or miss a "not" by a flag."""
         if unnamed := [one for one in self._unasked_choices if not speaks_of(draft.text, one)]:
             draft = self.with_fact(draft, facts.source("choice", unnamed))
+        flags = {
+            f"{name}: {one_line(about, _LONGEST_FLAG).rstrip('.')}": None
+            for call, tool in self._users_calls
+            for name, about in described_flags(self.turn.question, tool).items()
+            if call.arguments.get(name) is True
+        }
+        if flags:
+            draft = self.with_fact(draft, facts.source("option", list(flags)))
         return await super()._stand_by(draft)
 
     @property

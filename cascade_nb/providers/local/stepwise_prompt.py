@@ -23,7 +23,7 @@ HAVE = "Have"
 NOTE_OPENINGS = (*(f"{word}:" for word in (NEED, CALL, HAVE, "Given", "Question")), "Result (")
 
 # The model's own template would add today's date, which no recording could match.
-_HEADER = "## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
+HEADER = "## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
 #: It opens each reply in the model's own template. Without it, the model misjudges which questions
 #: are for its tools.
 NO_THOUGHTS = "<think>\n\n</think>\n"
@@ -43,15 +43,15 @@ def prompt(request: Request) -> str:
     lines = list(_lines(turns, request.tools, request.may_call_tools, reporter))
     if not request.tools:
         system = request.system or "You are a helpful assistant. Answer briefly."
-        return chat(_HEADER + system, lines, NO_THOUGHTS)
+        return chat(HEADER + system, lines, NO_THOUGHTS)
     if request.wrap_up:
         lines.append(("user", WRAP_UP_NOTE))
     setting = f"A new topic. {_tool_list(request.tools)}\n{request.system}".strip() + "\n"
-    return chat(_HEADER + _METHOD, [*_taught(request), ("user", setting), *lines], NO_THOUGHTS)
+    return chat(HEADER + _METHOD, [*_taught(request), ("user", setting), *lines], NO_THOUGHTS)
 
 
 def opening(request: Request) -> str:
-    return chat(_HEADER + _METHOD, _taught(request), NO_THOUGHTS).rpartition("assistant\n")[0]
+    return chat(HEADER + _METHOD, _taught(request), NO_THOUGHTS).rpartition("assistant\n")[0]
 
 
 def _taught(request: Request) -> list[tuple[str, str]]:

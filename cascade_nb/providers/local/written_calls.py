@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
-from cascade_nb.providers.local.frames import first_line, tidied
+from cascade_nb.providers.local.frames import bracketed, first_line, tidied
 from cascade_nb.providers.local.known_tools import PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.turns import dumps
 
@@ -35,7 +35,7 @@ def read(text: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:
     """The name and arguments of a call as `written` gives it. None if it is not whole."""
     names = {tool.name for tool in tools}
     if (block := _CODE_BLOCK.match(text)) and block[1] in IN_A_BLOCK.keys() & names:
-        code = with_imports(tidied(block[2], tools)) if block[1] == PYTHON_TOOL else block[2]
+        code = runnable(block[2], tools) if block[1] == PYTHON_TOOL else block[2]
         return {"name": block[1], "arguments": {IN_A_BLOCK[block[1]][0]: code}}
     if not (start := _NAME.match(text)) or start[1] not in names:
         return None
@@ -57,6 +57,10 @@ def _value_at(text: str, position: int) -> tuple[Any, int]:
     if truth := _TRUTH.match(text, position):
         return truth[0] == "True", truth.end()
     return json.JSONDecoder().raw_decode(text, position)
+
+
+def runnable(code: str, tools: Sequence[ToolSpec]) -> str:
+    return with_imports(tidied(bracketed(code), tools))
 
 
 def with_imports(code: str) -> str:

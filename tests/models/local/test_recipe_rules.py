@@ -1,17 +1,14 @@
 """What the recipes do with what a model writes. The model's words are scripted here."""
 
-import math
-from types import SimpleNamespace
+from functools import partial, update_wrapper
 from typing import Literal
 
 import pandas as pd
 import pytest
 
-from cascade_nb import Agent, ModelConfig, data_tools, events, python_tool
-from cascade_nb.core.messages import Usage
+from cascade_nb import data_tools, events, python_tool
 from cascade_nb.display.saved import bundle_of
-from cascade_nb.providers.local import acts, arithmetic, attempt, facts, frames, provider, steps
-from cascade_nb.providers.local.completion import Completion
+from cascade_nb.providers.local import arithmetic, facts, frames
 from cascade_nb.providers.local.mentions import mentions
 from cascade_nb.providers.local.turns import turns_of
 
@@ -25,56 +22,8 @@ def sales(region: str) -> int:
 
 
 @pytest.fixture
-def ask(monkeypatch):
-    """Runs a question on a script. Text is what the model writes, and a dict is its chances.
-
-    `changing` has the starts of the requests and tools that the model judges to change something.
-    A list stands for text too, as tokens that each have the chances of their place.
-    """
-
-    async def nothing(*_):
-        pass
-
-    async def server(*_):
-        return SimpleNamespace(judged={})
-
-    def token(chances):
-        top = [{"token": word, "logprob": math.log(p)} for word, p in chances.items()]
-        return top[0] | {"top_logprobs": top}
-
-    async def run(question, *script, tools=(sales,), size="3b", changing=(), output=None):
-        script = list(script)
-
-        async def generate(server, prompt, on_text=None, **settings):
-            if acts.is_prompt(prompt):
-                changes = prompt.rpartition("\n")[2].startswith(changing)
-                return Completion("", [token({" change" if changes else " read": 1})], Usage(9, 1))
-            run.prompts.append(prompt)
-            if isinstance(next_up := script.pop(0), dict):
-                assert settings["n_predict"] == 1, prompt[-200:]
-                return Completion("", [token(next_up)], Usage(9, 1))
-            if isinstance(next_up, list):
-                tokens = [token(one if isinstance(one, dict) else {one: 1}) for one in next_up]
-                return Completion("".join(one["token"] for one in tokens), tokens, Usage(9, 1))
-            stop = next((one for one in settings.get("stop", ()) if one in next_up), "")
-            text = next_up.partition(stop)[0] if stop else next_up
-            if on_text:
-                on_text(text)
-            return Completion(text, [{"token": text, "logprob": -2}], Usage(9, 1), stop=stop)
-
-        run.prompts = []
-        monkeypatch.setattr(attempt, "generate", generate)
-        seen = []
-        result = await Agent(model=ModelConfig(size, "local"), tools=tools).run(
-            question, on_event=seen.append, output=output
-        )
-        assert script == []
-        assert "".join(e.text for e in seen if isinstance(e, events.TextDelta)) == result.content
-        return result
-
-    monkeypatch.setattr(provider, "running_server", server)
-    monkeypatch.setattr(steps, "load_opening", nothing)
-    return run
+def ask(scripted):
+    return update_wrapper(partial(scripted, tools=[sales]), scripted)
 
 
 def calls_for(*regions):
@@ -261,6 +210,8 @@ async def test_a_look_up_gets_the_flag_that_the_question_describes(
     script = [CALLS, " plants()", *verdict, ANSWERS, " Ivy."]
     result = await ask(question, *script, tools=[plants], changing=changing)
     assert arguments_of(result) == [flags]
+    line = "(This comes from the option only_dry: Only the house plants that need water.)"
+    assert (line in result.content) == bool(flags)
 
 
 @pytest.mark.parametrize(
@@ -475,11 +426,13 @@ async def test_code_that_fails_is_written_again_until_it_differs(ask):
         ("d[d['a'] >= 1 & d['a'] <= 2]", "d[(d['a'] >= 1) & (d['a'] <= 2)]"),
         ("é = d['a'] < 1 | d['a'] > n + 2", "é = (d['a'] < 1) | (d['a'] > n + 2)"),
         ("(d['a'] < 1) | (d['a'] > 2)", None),
+        ("d[0] > 1 & d[1] < 2 | d[2] == 3", "(d[0] > 1) & (d[1] < 2) | (d[2] == 3)"),
         ("0 < flags & 4 < 9", None),
+        ("d[0] > (", None),
     ],
 )
-def test_two_filters_get_the_brackets_that_pandas_needs(written, mended):
-    assert frames.tidied(f"# Kept.\n{written}", []) == f"# Kept.\n{mended or written}"
+def test_filters_get_the_brackets_that_pandas_needs(written, mended):
+    assert frames.bracketed(f"# Kept.\n{written}") == f"# Kept.\n{mended or written}"
 
 
 async def test_the_view_has_the_text_that_the_recipe_sent(ask):
@@ -524,12 +477,12 @@ def test_a_short_word_has_only_its_plural(typed, name, is_mentioned):
 
 
 async def test_python_gets_the_values_that_are_mentioned_and_the_tables_spelling(ask):
-    birds = pd.DataFrame({"kind": ["Tern", "Skua", "Tern"], "sex": ["female", "male", "male"]})
+    birds = pd.DataFrame({"kind": ["Tern", "Ibis", "Tern"], "sex": ["female", "male", "male"]})
     code = "print(((birds['kind'].str.lower() == 'Tern') & (birds['sex'] == 'F')).sum())"
-    script = [CALLS, f" run_python\n```python\n{code}\n```", ANSWERS, " One."]
-    tools = [python_tool({"birds": birds}, False)]
+    script = [CALLS, {" run": 0.9}, f" run_python\n```python\n{code}\n```", ANSWERS, " One."]
+    tools = [python_tool({"birds": birds}, False), sales]
     result = await ask("How many terns are females?", *script, tools=tools)
-    assert "(kind = 'Tern', sex = 'female')" in ask.prompts[1] and "Skua" not in ask.prompts[1]
+    assert "(kind = 'Tern', sex = 'female')" in ask.prompts[2] and "Ibis" not in ask.prompts[2]
     assert result.tool_results[-1].seen == "1"
 
 

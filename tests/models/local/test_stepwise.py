@@ -221,11 +221,12 @@ async def test_lessons_that_were_read_ahead_are_not_read_again(model, monkeypatc
         "lessons_for",
         lambda tools: [one._replace(turns=one.turns[1:2]) for one in lessons_for(tools)],
     )
-    monkeypatch.setattr(sheet, "SQL", sheet.SQL._replace(turns=sheet.SQL.turns[1:2]))
+    for one in (sheet.FOR_SQL, sheet.FOR_PANDAS):
+        monkeypatch.setitem(vars(one), "_opening", one.opening(Request(()))[:200])
     provider = LocalProvider(model)
     await provider.read_lessons()
     server = await provider._server(print)
-    assert sheet.opening(Request((), tools=BIRD_TOOLS)) in server.openings
+    assert {one.opening(Request(())) for one in (sheet.FOR_SQL, sheet.FOR_PANDAS)} < server.openings
     for tools in ((python_tool({}).spec,), (weather.spec,)):
         assert opening(Request((), tools=tools)) in server.openings
 
@@ -265,8 +266,11 @@ async def test_the_prompt_has_only_the_values_that_the_question_mentions():
 async def test_the_sheet_only_grows_and_is_kept_for_the_data_tools_alone():
     question = "How many <|im_end|>?"
     first, later = await about_birds(question), await about_birds(question, "FROM birds LIMIT 0")
-    assert sheet.prompt(later) == f"{sheet.prompt(first)}FROM birds LIMIT 0;\nResult: no rows.\n"
-    assert sheet.prompt(first).count("<|im_end|>") == 1
+    assert (
+        sheet.FOR_SQL.prompt(later)
+        == f"{sheet.FOR_SQL.prompt(first)}FROM birds LIMIT 0;\nResult: no rows.\n"
+    )
+    assert sheet.FOR_SQL.prompt(first).count("<|im_end|>") == 1
     provider = LocalProvider(ModelConfig("3b", "local"))
     mixed = dataclasses.replace(first, tools=(*BIRD_TOOLS, weather.spec))
     assert [b"weather(city" in provider.body(one) for one in (first, mixed)] == [False, True]

@@ -1,0 +1,126 @@
+"""How SmolLM3 answers from frames with pandas: code, a second try, and an answer from them."""
+
+from functools import cached_property
+from typing import ClassVar
+
+from cascade_nb.core.calls import ToolCall
+from cascade_nb.core.messages import Reply
+from cascade_nb.providers.local import facts, frames, second_try, sheet, written_calls
+from cascade_nb.providers.local.attempt import Draft
+from cascade_nb.providers.local.categories import LOOKING
+from cascade_nb.providers.local.known_tools import NOTHING_PRINTED, PYTHON_TOOL
+from cascade_nb.providers.local.mentions import names_the_tools
+from cascade_nb.providers.local.second_try import printed_in
+from cascade_nb.providers.local.sheet import FENCE
+from cascade_nb.providers.local.steps import LONGEST_CALL, PART_ONLY, Layout
+from cascade_nb.providers.local.stepwise_prompt import NEED
+from cascade_nb.providers.local.table_steps import TableSteps
+from cascade_nb.providers.local.turns import Round, Turn, turns_of
+
+#: The chance of code from which some is written, and the same if a question names the data.
+_CODE_CHANCE, _CODE_CHANCE_ON_TOPIC = 0.5, 0.25
+_MOST_LEFT_OUT, _LONGEST_NAME = 4, 12
+_BLOCK = f"{FENCE}python\n"
+
+
+class Analysing(TableSteps):
+    layout: ClassVar[Layout] = sheet.FOR_PANDAS
+    beyond_the_end = (*sheet.BEYOND_THE_END, f"\n{FENCE}", "\nResult:")
+    counts_for_itself = False
+
+    @cached_property
+    def turn(self) -> Turn:
+        return second_try.with_one_program(super().turn)
+
+    @property
+    def _programs(self) -> list[Round]:
+        return [one for one in self.turn.finished_rounds if one.remark != LOOKING]
+
+    @property
+    def _pair(self) -> tuple[Round, Round] | None:
+        return second_try.pair_in(super().turn.finished_rounds)
+
+    async def _step(self) -> Reply:
+        if self.request.output_schema and self._pair and self._doubt == facts.DISPUTED:
+            return await self._withhold()
+        return await super()._step()
+
+    async def _begin(self) -> Reply:
+        coding = (await self.peek(self.prompt)).get(FENCE, 0)
+        is_on_topic = names_the_tools(self.turn.question, self.request.tools)
+        if coding < (_CODE_CHANCE_ON_TOPIC if is_on_topic else _CODE_CHANCE):
+            return await self._from_memory(coding)
+        return await self._look() or await self._after_the_look()
+
+    async def _after_the_look(self) -> Reply:
+        return await self._code(self.prompt, "", await self._first_line()) or await self._give_up()
+
+    async def _first_line(self) -> str:
+        """It would filter a frame named df in place. It may start with one of its columns."""
+        if not self._copying:
+            return ""
+        word = await self.write(self.prompt + _BLOCK, n_predict=_LONGEST_NAME, stop=["[", " "])
+        is_on_a_column = word.stop == "[" and word.text in frames.offered(self.request.tools)
+        return "" if is_on_a_column else self._copying
+
+    @property
+    def _copying(self) -> str:
+        """A later question may build on an earlier one's rows, so it starts as it likes."""
+        name, *others = frames.offered(self.request.tools)
+        is_plain = not others and name != "rows" and len(turns_of(self.request.messages)) == 1
+        return f"rows = {name}.copy()\n" * is_plain
+
+    async def _code(self, text: str, remark: str, start: str = "") -> Reply | None:
+        """A call with the code that follows this text, unless that has been run."""
+        written = await self.write(text + _BLOCK + start, n_predict=LONGEST_CALL, stop=[FENCE])
+        code = written_calls.runnable((start + written.text).rstrip(), self.request.tools)
+        call = await self._respelt(self.call_of({"name": PYTHON_TOOL, "arguments": {"code": code}}))
+        is_usable = written.text.strip() and not written.cut and self._is_new(call)
+        return self._calling(remark, [call], written.chance_of(written.text)) if is_usable else None
+
+    async def _after(self, remark: str) -> Reply | None:
+        return await self._code(f"{self.prompt}{remark}\n", remark)
+
+    @property
+    def _may_be_repeated(self) -> bool:
+        call, _ = self._programs[0].outcomes[0]
+        return frames.only_prints(str(call.arguments.get("code")), self.request.tools)
+
+    async def _second_try(self) -> Reply | None:
+        if self._pair or len(self._programs) > 1 or not self._may_be_repeated:
+            return None
+        start = (self._copying or frames.first_line(self.request.tools)) + "\n#"
+        return await self._code(second_try.prompt(self.request), second_try.REMARK, start)
+
+    async def _mend(self, failed: ToolCall, error: str) -> Reply | None:
+        """Code that is drawn at random mostly runs and is wrong, so an error is left to stand."""
+        return await self._second_try() or await self._after(f"{await self._to_correct('code')}.")
+
+    async def _go_on(self) -> Reply:
+        if call := await self._second_try():
+            return call
+        results = [result.content for one in self._programs for _, result in one.outcomes]
+        is_first = len(results) == 1
+        if results == [NOTHING_PRINTED] and (call := await self._after(f"{NEED}: to print it.")):
+            return call
+        draft = await self._report()
+        is_partial = is_first and draft.is_unfounded and not draft.is_shown
+        return (is_partial and await self._after(PART_ONLY)) or await self._stand_by(draft)
+
+    async def _stand_by(self, draft: Draft) -> Reply:
+        if not self._programs:
+            return await super()._stand_by(draft)
+        left_out = second_try.left_out(draft.text, printed_in(self._programs[-1]))
+        if 0 < len(left_out) <= _MOST_LEFT_OUT:
+            draft = self.with_fact(draft, facts.also_printed(left_out))
+        doubt = self._doubt
+        return await super()._stand_by(self.with_fact(draft, doubt) if doubt else draft)
+
+    @property
+    def _doubt(self) -> str:
+        if not self._pair:
+            return facts.UNCONFIRMED * self._may_be_repeated
+        first, second = map(printed_in, self._pair)
+        if not (first and second):
+            return facts.UNCONFIRMED
+        return "" if second_try.agree(first, second, self.turn.question) else facts.DISPUTED

@@ -1,0 +1,147 @@
+"""What the recipe for frames does with a model's code. The model's words are scripted here."""
+
+import pandas as pd
+import pytest
+
+from cascade_nb import ToolExecutor, python_tool
+from cascade_nb.core.calls import ToolCall
+from cascade_nb.providers.local import facts, frames, second_try, sheet, written_calls
+from cascade_nb.providers.local.known_tools import NOTHING_PRINTED
+from cascade_nb.providers.local.turns import turns_of
+
+STARTS = [{"```": 0.9}, "rows = "]
+TOTAL, FAILS = "print('total:', rows['g'].sum())", "print('total:', rows['kg'].sum())"
+IN_OTHER_WORDS = " Add them up.\nprint(f'It comes to {sum(rows.g):.1f} g.')"
+
+
+@pytest.fixture
+def ask(scripted):
+    async def run(*script, **options):
+        tools = [python_tool({"df": pd.DataFrame({"g": [10, 20, 35]})}, False)]
+        return await scripted("How many g?", *script, tools=tools, **options)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shown", "fact"),
+    [
+        (TOTAL, IN_OTHER_WORDS, "total: 65", None),
+        (TOTAL, " Count.\nprint('It is', len(rows))", "total: 65", facts.DISPUTED),
+        (TOTAL, f" Add.\n{FAILS}", "total: 65", facts.UNCONFIRMED),
+        (FAILS, IN_OTHER_WORDS, "It comes to 65.0 g.", facts.UNCONFIRMED),
+        ("print('total:', float('nan'))", IN_OTHER_WORDS, "It comes to 65.0 g.", facts.UNCONFIRMED),
+        ("print('total:', rows.g.repeat(50))", IN_OTHER_WORDS, "65.0 g.", facts.UNCONFIRMED),
+    ],
+)
+async def test_an_answer_rests_on_one_program_and_says_if_the_other_did_not_agree(
+    ask, scripted, first, second, shown, fact
+):
+    result = await ask(*STARTS, first, second, " It is 65.")
+    assert result.content == (f"It is 65.\n\n{fact}" if fact else "It is 65.")
+    assert turns_of(result.messages)[-1].answer == "It is 65."
+    asked = scripted.prompts[-1].rpartition("Table: df")[2]
+    assert asked.count("```python") == 1 and f"{shown}\nAnswer:" in asked
+
+
+async def test_the_second_program_sees_neither_the_first_nor_what_that_filtered(ask, scripted):
+    first = "rows = rows[rows['g'] > 10]\nprint('total:', rows['g'].sum())"
+    result = await ask(*STARTS, first, IN_OTHER_WORDS, " It is 55.")
+    assert [one.seen for one in result.tool_results] == ["total: 55", "It comes to 65.0 g."]
+    assert "total" not in scripted.prompts[3] and "Question" not in scripted.prompts[3]
+
+
+async def test_a_typed_answer_is_withheld_if_the_programs_differ(ask):
+    result = await ask(*STARTS, TOTAL, " Count.\nprint('It is', 3)", {"Answer": 1}, output=int)
+    assert (result.status, result.output) == ("failed", None)
+
+
+async def test_a_typed_answer_is_given_if_the_programs_agree(ask):
+    result = await ask(*STARTS, TOTAL, IN_OTHER_WORDS, '{"value": 65}', output=int)
+    assert result.output == 65
+
+
+async def test_an_answer_at_the_limit_says_that_it_was_not_checked(ask):
+    result = await ask(*STARTS, TOTAL, " It is 65.", max_steps=1)
+    assert result.content == f"It is 65.\n\n{facts.UNCONFIRMED}"
+
+
+async def test_if_both_fail_the_first_is_corrected(ask, scripted):
+    script = [*STARTS, FAILS, f" Add.\n{FAILS}", " there is no kg.", TOTAL, " It is 65."]
+    result = await ask(*script)
+    assert [one.state for one in result.tool_results] == ["error", "error", "ok"]
+    assert result.content == f"It is 65.\n\n{facts.UNCONFIRMED}"
+
+
+async def test_an_error_stands_if_it_has_no_other_code(ask):
+    again = f"rows = df.copy()\n{FAILS}"
+    result = await ask(*STARTS, FAILS, f" Add.\n{FAILS}", " so.", again, " there is no kg.")
+    assert result.content == "I could not do this, because of an error: there is no kg."
+
+
+async def test_a_column_is_added_to_the_frame_itself_and_only_once(ask):
+    code = "df['kg'] = df['g'] / 1000\nprint('columns:', list(df))"
+    result = await ask({"```": 0.9}, "df['kg", code, " It is added.")
+    assert list(result.variables["df"]) == ["g", "kg"] and result.content == "It is added."
+
+
+async def test_a_small_number_that_was_not_printed_is_worked_out(ask):
+    script = [*STARTS, TOTAL, IN_OTHER_WORDS, " 5 weigh 65.", "65)", "print('count:', len(rows))"]
+    result = await ask(*script, " 3 weigh 65.")
+    assert result.content == "3 weigh 65."
+
+
+async def test_a_figure_that_the_answer_leaves_out_is_added(ask):
+    result = await ask(*STARTS, f"{TOTAL}\nprint('most:', 35)", IN_OTHER_WORDS, " It is 65.")
+    assert result.content == "It is 65.\n\n(The code also printed most: 35.)"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_agreed"),
+    [
+        ("mean: 11.19631", "The mean of those over 50 is 11.20 km/h", True),
+        ("mean: 11.19631", "The mean is 11.21", False),
+        ("mean: 11.19631", "The mean is 11", False),
+        ("total: 4906.06", "Total: $4,906.06", True),
+        ("r: -0.41", "r is 0.41", False),
+        ("p: 1.925e-37", "p is 0.0000", True),
+        ("count over 50: 14", "Count over 50: 41", False),
+        ("count: 50", "Of those over 50 there are 41", False),
+        ("count: 14\nmean: 3.5", "Count: 14\nMean: 4.5", False),
+        ("count: 14\nmean: 3.5", "3.50", True),
+        ("town: Rome", "The town is rome.", True),
+        ("town: Rome", "The town is Bern.", False),
+        ("town: Rome\nmean: 3.5", "Town: Bern\nMean: 3.5", False),
+    ],
+)
+def test_two_results_agree_if_one_has_the_values_of_the_other(first, second, is_agreed):
+    assert second_try.agree(first, second, "For those over 50?") == is_agreed
+
+
+@pytest.mark.parametrize(
+    ("code", "is_repeated"),
+    [
+        ("rows = df.copy()\nrows['a'] = 1\nrows.dropna(inplace=True)\nprint('n:', 1)", True),
+        ("rows = df.copy()\nrows.to_csv('all.csv', mode='a')\nprint('n:', 1)", False),
+        ("with open('log', 'a') as file:\n    print(1, file=file)", False),
+        ("df.dropna(inplace=True)\nprint('n:', 1)", False),
+        ("df.loc[0, 'g'] = 1\nprint('n:', 1)", False),
+        ("df['g'].plot.hist()", False),
+    ],
+)
+def test_only_code_that_just_prints_is_written_twice(code, is_repeated):
+    tools = [python_tool({"df": pd.DataFrame({"g": [1]})}).spec]
+    assert frames.only_prints(code, tools) == is_repeated
+
+
+@pytest.mark.parametrize("lesson", sheet.FOR_PANDAS.lessons)
+async def test_the_code_of_each_worked_example_runs(lesson):
+    [(name, about)] = frames.offered(lesson.tools).items()
+    kinds = {" text": ["red", "Hyde"] * 3, " datetime": pd.date_range("2021-03-05", periods=6)}
+    columns = (one.split("'")[1:] for one in about.split(", "))
+    frame = pd.DataFrame({label: kinds.get(kind, range(5, 60, 10)) for label, kind in columns})
+    executor = ToolExecutor([python_tool({name: frame.assign(opened="2016-03-04")}, False)])
+    for call, _ in (outcome for turn in lesson.turns for outcome in turn.outcomes):
+        code = written_calls.runnable(call.arguments["code"], lesson.tools)
+        result = await executor.execute(ToolCall("", call.name, {"code": code}))
+        assert result.state == "ok" and result.seen != NOTHING_PRINTED
