@@ -23,7 +23,9 @@ from tests.benchmarks.embedded_questions import ACT, ANALYSIS
 from tests.benchmarks.embedded_speed import against_release, when_busy
 from tests.benchmarks.embedded_steps import TUNING_ANALYSES, TUNING_CHAINS
 from tests.benchmarks.embedded_tuning import TUNING
-from tests.benchmarks.embedded_unseen import UNSEEN_ANALYSES, UNSEEN_CHAINS, UNSEEN_TABLES
+from tests.benchmarks.embedded_tuning_analyses import ANALYSES as MORE_TUNING_ANALYSES
+from tests.benchmarks.embedded_unseen import UNSEEN_CHAINS, UNSEEN_TABLES
+from tests.benchmarks.embedded_unseen_analyses import ANALYSES as UNSEEN_ANALYSES
 
 #: After this much of an answer, a public case is taken to make no more calls.
 PROSE_CHARACTERS = 240
@@ -123,7 +125,9 @@ def memory(options, _):
 
 
 PARTS = {
-    "tuning": partial(written, suites=[*TUNING, *TUNING_CHAINS, *TUNING_ANALYSES]),
+    "tuning": partial(
+        written, suites=[*TUNING, *TUNING_CHAINS, *TUNING_ANALYSES, *MORE_TUNING_ANALYSES]
+    ),
     "held-out": partial(written, suites=HELD_OUT),
     "chains": partial(written, suites=UNSEEN_CHAINS),
     "tables": partial(written, suites=UNSEEN_TABLES),

@@ -5,7 +5,7 @@ import pandas as pd
 
 from cascade_nb import data_tools
 from tests.benchmarks.embedded_questions import about_a_table, highest, lowest, number
-from tests.benchmarks.embedded_steps import _analyses, _chain, _outside_fences
+from tests.benchmarks.embedded_steps import _chain
 
 PENS = {"Biscuit": "D4", "Pepper": "F9", "Mango": "H2"}
 CARERS = {"D4": "Rosalind", "F9": "Tariq", "H2": "Emeka"}
@@ -93,82 +93,6 @@ UNSEEN_CHAINS = [
         [_chain(*row) for row in _ORCHESTRA],
     ),
 ]
-
-
-def _runners():
-    draw = np.random.RandomState(61)
-    frame = pd.DataFrame({"club": draw.choice(["Harriers", "Striders", "Pacers", "Comets"], 320)})
-    frame["age"] = draw.randint(18, 70, 320)
-    frame["weekly_km"] = draw.gamma(5, 7, 320).round(1)
-    slowed = 0.4 * frame.age - 0.3 * frame.weekly_km + draw.lognormal(2.5, 0.6, 320)
-    frame["finish_minutes"] = (95 + slowed).round(1)
-    frame["resting_pulse"] = pd.Series(draw.randint(44, 80, 320)).mask(draw.rand(320) < 0.12)
-    return frame
-
-
-def _homes():
-    draw = np.random.RandomState(73)
-    frame = pd.DataFrame({"heating": draw.choice(["gas", "oil", "electric", "wood"], 400)})
-    frame["year_built"] = draw.randint(1920, 2021, 400)
-    frame["area_m2"] = draw.randint(40, 220, 400)
-    frame["occupants"] = draw.randint(1, 7, 400)
-    frame["annual_kwh"] = (38 * frame.area_m2 + draw.lognormal(7.8, 0.8, 400)).astype(int)
-    frame["insulation_cm"] = pd.Series(draw.randint(4, 36, 400)).mask(draw.rand(400) < 0.15)
-    return frame
-
-
-def _count(flags):
-    """How many are true, as a figure or as a word. There must be at most ten."""
-    words = "none one two three four five six seven eight nine ten"
-    return rf"({number(flags.sum())}|\b{words.split()[flags.sum()]}\b)"
-
-
-_R, _H = _runners(), _homes()
-_SLOW = _outside_fences(_R.finish_minutes)
-_CLUB_KM = _R.groupby("club").weekly_km.mean()
-_EXTREME = (_H.annual_kwh - _H.annual_kwh.mean()).abs() > 2.5 * _H.annual_kwh.std()
-_PER_M2 = (_H.annual_kwh / _H.area_m2).groupby(_H.heating).median()
-_ON_RUNNERS = {
-    "For runners aged 45 or older whose weekly_km is above 30, what are the mean and the sample "
-    "standard deviation of finish_minutes? Round to two decimals.": [
-        *_R.query("age >= 45 and weekly_km > 30").finish_minutes.agg(["mean", "std"])
-    ],
-    "Work out the mean weekly_km of each club. How large is the gap between the highest and the "
-    "lowest of these means, to two decimals?": [_CLUB_KM.max() - _CLUB_KM.min()],
-    "The race was 21.1 km long. Compute each runner's speed in km/h, and report its Pearson "
-    "correlation with weekly_km to two decimals.": [(1266 / _R.finish_minutes).corr(_R.weekly_km)],
-    "Treat finish times more than 1.5 times the IQR below Q1 or above Q3 as outliers. Report how "
-    "many there are, and the mean finish time without them, to two decimals.": [
-        _count(_SLOW),
-        _R.finish_minutes[~_SLOW].mean(),
-    ],
-    "Replace each missing resting_pulse with the mean for that runner's club. What is then the "
-    "mean resting_pulse of runners younger than 35, to two decimals?": [
-        _R.resting_pulse.fillna(_R.groupby("club").resting_pulse.transform("mean"))
-        .loc[_R.age < 35]
-        .mean()
-    ],
-}
-_ON_HOMES = {
-    "Of the homes built before 1970 that have at least 3 occupants, what percentage use more than "
-    "8000 kWh a year? Round to two decimals.": [
-        100 * (_H.query("year_built < 1970 and occupants >= 3").annual_kwh > 8000).mean()
-    ],
-    "Calculate each home's annual kWh per square metre. Name the heating type with the lowest "
-    "median, and give that median to two decimals.": [lowest(_PER_M2), _PER_M2.min()],
-    "Derive area per occupant and annual kWh per occupant. What is the Pearson correlation "
-    "between the two among gas-heated homes, to two decimals?": [
-        (_H.area_m2 / _H.occupants)[_H.heating == "gas"].corr(_H.annual_kwh / _H.occupants)
-    ],
-    "Find the homes whose annual_kwh has an absolute z-score above 2.5. How many are there, and "
-    "what is their mean area, to two decimals?": [_count(_EXTREME), _H.area_m2[_EXTREME].mean()],
-    "How many homes have no value for insulation_cm? Drop those rows, and give the mean "
-    "annual_kwh of the remaining homes built in 2000 or later, to two decimals.": [
-        _H.insulation_cm.isna().sum(),
-        _H.dropna().query("year_built >= 2000").annual_kwh.mean(),
-    ],
-}
-UNSEEN_ANALYSES = [_analyses(_ON_RUNNERS, runners=_R), _analyses(_ON_HOMES, homes=_H)]
 
 
 def _repairs():

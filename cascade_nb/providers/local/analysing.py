@@ -13,7 +13,7 @@ from cascade_nb.providers.local.mentions import names_the_tools
 from cascade_nb.providers.local.second_try import printed_in
 from cascade_nb.providers.local.sheet import FENCE
 from cascade_nb.providers.local.steps import LONGEST_CALL, PART_ONLY, Layout
-from cascade_nb.providers.local.stepwise_prompt import NEED
+from cascade_nb.providers.local.stepwise_prompt import GENERAL, IMPOSSIBLE, NEED
 from cascade_nb.providers.local.table_steps import TableSteps
 from cascade_nb.providers.local.turns import Round, Turn, turns_of
 
@@ -46,7 +46,10 @@ class Analysing(TableSteps):
         return await super()._step()
 
     async def _begin(self) -> Reply:
-        coding = (await self.peek(self.prompt)).get(FENCE, 0)
+        chances = await self.peek(self.prompt)
+        coding = chances.get(FENCE, 0)
+        if chances.get(IMPOSSIBLE, 0) > max(coding, chances.get(GENERAL, 0)):
+            return await self._decline()
         is_on_topic = names_the_tools(self.turn.question, self.request.tools)
         if coding < (_CODE_CHANCE_ON_TOPIC if is_on_topic else _CODE_CHANCE):
             return await self._from_memory(coding)
@@ -56,12 +59,12 @@ class Analysing(TableSteps):
         return await self._code(self.prompt, "", await self._first_line()) or await self._give_up()
 
     async def _first_line(self) -> str:
-        """It would filter a frame named df in place. It may start with one of its columns."""
+        """Left free, it starts with an import or with `df =`, and then strays from the examples."""
         if not self._copying:
             return ""
-        word = await self.write(self.prompt + _BLOCK, n_predict=_LONGEST_NAME, stop=["[", " "])
-        is_on_a_column = word.stop == "[" and word.text in frames.offered(self.request.tools)
-        return "" if is_on_a_column else self._copying
+        word = await self.write(self.prompt + _BLOCK, n_predict=_LONGEST_NAME, stop=[*"[( "])
+        starts = ("rows", "from", "import", *frames.offered(self.request.tools))
+        return self._copying * (word.stop == " " and word.text in starts)
 
     @property
     def _copying(self) -> str:
@@ -84,7 +87,7 @@ class Analysing(TableSteps):
     @property
     def _may_be_repeated(self) -> bool:
         call, _ = self._programs[0].outcomes[0]
-        return frames.only_prints(str(call.arguments.get("code")), self.request.tools)
+        return frames.only_reports(str(call.arguments.get("code")), self.request.tools)
 
     async def _second_try(self) -> Reply | None:
         if self._pair or len(self._programs) > 1 or not self._may_be_repeated:

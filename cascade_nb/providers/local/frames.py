@@ -42,15 +42,16 @@ def described(tools: Sequence[ToolSpec]) -> dict[str, str]:
     return {name: _NUMERIC_TYPE.sub("", columns) for name, columns in offered(tools).items()}
 
 
-def only_prints(code: str, tools: Sequence[ToolSpec]) -> bool:
-    """Whether the code prints, and has no statement for a plot, a file or a frame's change."""
+def only_reports(code: str, tools: Sequence[ToolSpec]) -> bool:
+    """Whether it prints from a frame, and has no statement for a plot, a file or a change."""
     nodes = list(ast.walk(_parsed(code)))
     stored = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store))
     changed = {re.split(r"\W", ast.unparse(node))[0] for node in stored}
     acts = [ast.unparse(node) for node in nodes if isinstance(node, ast.Expr | ast.With)]
     is_harmless = all(act.startswith("print(") or "inplace=True" in act for act in acts)
     changed |= {re.split(r"\W", act)[0] for act in acts}
-    return "print(" in code and is_harmless and changed.isdisjoint(offered(tools))
+    is_on_a_frame = not {"rows", *offered(tools)}.isdisjoint(re.findall(r"\w+", code))
+    return is_on_a_frame and "print(" in code and is_harmless and changed.isdisjoint(offered(tools))
 
 
 def first_line(tools: Sequence[ToolSpec]) -> str:

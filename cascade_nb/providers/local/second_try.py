@@ -20,7 +20,7 @@ REMARK = f"{NEED}: the same, worked out in another way."
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.(\d+))?(?:e([-+]?\d+))?")
 _LABELLED = re.compile(r"(?m)^.+: (.+)$")
 #: From a column that pandas has cut short, the model would report the first value as the figure.
-_NO_FIGURE = re.compile(r"(?m)(?:^|: )-?(?:nan|inf)$|\bLength: \d+, dtype: ")
+_NO_FIGURE = re.compile(r"(?m)\bnan\b|\binf$|\bLength: \d+, dtype: ")
 
 
 def prompt(request: Request) -> str:

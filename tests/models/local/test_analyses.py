@@ -85,6 +85,17 @@ async def test_a_column_is_added_to_the_frame_itself_and_only_once(ask):
     assert list(result.variables["df"]) == ["g", "kg"] and result.content == "It is added."
 
 
+async def test_code_that_needs_no_frame_is_not_made_to_start_from_one(ask):
+    code = "print('sum:', sum(range(12)))"
+    result = await ask({"```": 0.9}, "print('sum", code, " It is 66.")
+    assert [one.arguments["code"] for one in result.tool_results] == [code]
+
+
+async def test_a_question_about_a_column_that_is_not_there_is_declined(ask):
+    result = await ask({"Impossible": 0.5, "```": 0.4}, " tell.")
+    assert (result.content, result.tool_results) == ("I cannot tell.", [])
+
+
 async def test_a_small_number_that_was_not_printed_is_worked_out(ask):
     script = [*STARTS, TOTAL, IN_OTHER_WORDS, " 5 weigh 65.", "65)", "print('count:', len(rows))"]
     result = await ask(*script, " 3 weigh 65.")
@@ -123,15 +134,16 @@ def test_two_results_agree_if_one_has_the_values_of_the_other(first, second, is_
     [
         ("rows = df.copy()\nrows['a'] = 1\nrows.dropna(inplace=True)\nprint('n:', 1)", True),
         ("rows = df.copy()\nrows.to_csv('all.csv', mode='a')\nprint('n:', 1)", False),
-        ("with open('log', 'a') as file:\n    print(1, file=file)", False),
+        ("with open('log', 'a') as file:\n    print(df, file=file)", False),
         ("df.dropna(inplace=True)\nprint('n:', 1)", False),
         ("df.loc[0, 'g'] = 1\nprint('n:', 1)", False),
         ("df['g'].plot.hist()", False),
+        ("print('sum:', sum(range(9)))", False),
     ],
 )
 def test_only_code_that_just_prints_is_written_twice(code, is_repeated):
     tools = [python_tool({"df": pd.DataFrame({"g": [1]})}).spec]
-    assert frames.only_prints(code, tools) == is_repeated
+    assert frames.only_reports(code, tools) == is_repeated
 
 
 @pytest.mark.parametrize("lesson", sheet.FOR_PANDAS.lessons)
@@ -140,7 +152,8 @@ async def test_the_code_of_each_worked_example_runs(lesson):
     kinds = {" text": ["red", "Hyde"] * 3, " datetime": pd.date_range("2021-03-05", periods=6)}
     columns = (one.split("'")[1:] for one in about.split(", "))
     frame = pd.DataFrame({label: kinds.get(kind, range(5, 60, 10)) for label, kind in columns})
-    executor = ToolExecutor([python_tool({name: frame.assign(opened="2016-03-04")}, False)])
+    variables = {name: frame.assign(opened="2016-03-04"), "marks": [4, 7]}
+    executor = ToolExecutor([python_tool(variables, False)])
     for call, _ in (outcome for turn in lesson.turns for outcome in turn.outcomes):
         code = written_calls.runnable(call.arguments["code"], lesson.tools)
         result = await executor.execute(ToolCall("", call.name, {"code": code}))

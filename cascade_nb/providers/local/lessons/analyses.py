@@ -72,6 +72,12 @@ _TREES = _on(
         "with no height: 6\npercentage under 8: 23.5294117",
         "6 trees have no height. Then 23.53% of those in Hyde are under 8.",
     ),
+    Turn(
+        "How old is the average tree?",
+        answer="I cannot tell, because trees has no column for age.",
+        verdict="Impossible",
+    ),
+    _asked("What is the median of my list marks?", "print('median:', np.median(marks))"),
     _asked(
         "In which park is the girth most often missing, in percent?",
         """
@@ -110,6 +116,8 @@ _PARCELS = _on(
         print('std of weight:', rows['weight'].std())
         """,
     ),
+    Turn("Which river is the longest?", answer="The Nile is the longest river."),
+    _asked("Add up the cubes from 1 to 30.", "print('sum:', sum(n**3 for n in range(1, 31)))"),
     _asked(
         "Since 5 March 2021, what share of the parcels sent on Mondays or Fridays were from "
         "Bern? (depot = 'Bern')",
