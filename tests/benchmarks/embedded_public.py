@@ -15,7 +15,7 @@ from tests.benchmarks.cascade_cases import fits_object
 
 CASES = Path(__file__).resolve().parents[3] / "shared/tasks/calls.jsonl"
 GROUPS = ("irrelevance", "parallel", "simple_python", "live_simple", "multiple")
-READ_IN_EACH_GROUP = {"tuning": 0, "scored": 24}
+READ_IN_EACH_GROUP = {"tuning": 0, "scored": 32}
 
 
 def sample(half, per_group):

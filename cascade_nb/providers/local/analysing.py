@@ -13,13 +13,15 @@ from cascade_nb.providers.local.mentions import names_the_tools
 from cascade_nb.providers.local.second_try import printed_in
 from cascade_nb.providers.local.sheet import FENCE
 from cascade_nb.providers.local.steps import LONGEST_CALL, PART_ONLY, Layout
-from cascade_nb.providers.local.stepwise_prompt import GENERAL, IMPOSSIBLE, NEED
+from cascade_nb.providers.local.stepwise_prompt import GENERAL, HAVE, IMPOSSIBLE, NEED
 from cascade_nb.providers.local.table_steps import TableSteps
 from cascade_nb.providers.local.turns import Round, Turn, turns_of
 
 #: The chance of code from which some is written, and the same if a question names the data.
 _CODE_CHANCE, _CODE_CHANCE_ON_TOPIC = 0.5, 0.25
 _MOST_LEFT_OUT, _LONGEST_NAME = 4, 12
+_SILENT = f"{NEED}: to print it."
+_NO_FIGURE = f"{HAVE}: no figure.\n{NEED}: the code, corrected, with missing values dropped."
 _BLOCK = f"{FENCE}python\n"
 
 
@@ -104,8 +106,10 @@ class Analysing(TableSteps):
             return call
         results = [result.content for one in self._programs for _, result in one.outcomes]
         is_first = len(results) == 1
-        if results == [NOTHING_PRINTED] and (call := await self._after(f"{NEED}: to print it.")):
-            return call
+        if is_first and not printed_in(self._programs[0]):
+            remark = _SILENT if results == [NOTHING_PRINTED] else _NO_FIGURE
+            if call := await self._after(remark):
+                return call
         draft = await self._report()
         is_partial = is_first and draft.is_unfounded and not draft.is_shown
         return (is_partial and await self._after(PART_ONLY)) or await self._stand_by(draft)

@@ -16,6 +16,7 @@ from cascade_nb.providers.local.turns import Turn, dumps
 from cascade_nb.quantities.sources import Tracer
 
 _ID = re.compile(r"(?i:(^|_)ids?$)|[a-z]Ids?$")
+_THOUSANDS = re.compile(r"(?<=\d),(?=000\b)")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -147,7 +148,10 @@ def only_varies(call: ToolCall, earlier: ToolCall, tool: ToolSpec, turn: Turn) -
     unasked = dict(unmentioned_choices(call, tool, given)).keys() - implied.keys()
 
     def is_asked_for(name: str, value: Any) -> bool:
-        if str(value).casefold() == str(earlier.arguments.get(name)).casefold() or name in unasked:
+        before = earlier.arguments.get(name)
+        if str(value).casefold() == str(before).casefold():
+            return value != before and {value, before} <= set(re.findall(r"\w+", turn.question))
+        if name in unasked:
             return False
         if name in tool.parameters.get("required", ()):
             return True
@@ -162,7 +166,8 @@ def only_varies(call: ToolCall, earlier: ToolCall, tool: ToolSpec, turn: Turn) -
 
 
 def _pieces(value: Any) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+|[1-9]\d*|0(?!\d)", str(value).casefold()))
+    text = _THOUSANDS.sub("", str(value).casefold())
+    return set(re.findall(r"[^\W\d_]+|[1-9]\d*|0(?!\d)", text))
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -50,6 +50,11 @@ def names_the_tools(question: str, tools: tuple[ToolSpec, ...]) -> bool:
     return shares_a_word(question, " ".join(_names(tools)))
 
 
+def asks_by_name(question: str, tools: Iterable[ToolSpec]) -> bool:
+    """Whether the question has two words of one tool's name, which is seldom by chance."""
+    return any(sum(_found(tool.name, question)) > 1 for tool in tools)
+
+
 def _names(tools: tuple[ToolSpec, ...]) -> Iterator[str]:
     yield from (name for name, _ in columns_of(tools))
     for tool in tools:

@@ -10,6 +10,7 @@ from cascade_nb.providers.local.attempt import Draft
 from cascade_nb.providers.local.chain_steps import ChainSteps, lack_of
 from cascade_nb.providers.local.known_tools import DATA_TOOLS, NOTHING_PRINTED, PYTHON_TOOL
 from cascade_nb.providers.local.mentions import (
+    asks_by_name,
     described_flags,
     mentions,
     names_the_tools,
@@ -55,7 +56,10 @@ class Stepwise(ChainSteps):
         calling, noting = chances.get(CALL, 0), chances.get(NEED, 0)
         general, refusing = chances.get(GENERAL, 0), chances.get(IMPOSSIBLE, 0)
         # The model also starts a note when it is about to refuse, so a note counts for less.
-        if calling + noting / 3 > general + refusing:
+        wants_call = calling + noting / 3 > general + refusing
+        # It refuses "the current weather" by habit, but not once it has said what it needs.
+        is_named = asks_by_name(self.turn.question, self.request.tools)
+        if wants_call or (is_named and calling + noting > general):
             if call := await self._look() or await self._next_calls(chances):
                 return call
             # It wanted the tools, so an answer from memory would be a guess.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
-from cascade_nb.providers.local.frames import bracketed, first_line, tidied
+from cascade_nb.providers.local.frames import bracketed, first_line, offered, tidied
 from cascade_nb.providers.local.known_tools import PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.turns import dumps
 
@@ -60,7 +60,11 @@ def _value_at(text: str, position: int) -> tuple[Any, int]:
 
 
 def runnable(code: str, tools: Sequence[ToolSpec]) -> str:
-    return with_imports(tidied(bracketed(code), tools))
+    code = with_imports(tidied(bracketed(code), tools))
+    # The user may have a frame or a dict of that name.
+    is_scipys = any(not hasattr(dict, one) for one in re.findall(r"(?<![\w.])stats\.(\w+)\(", code))
+    is_defined = "stats" in offered(tools) or re.search(r"(import|as) stats\b|\bstats ?=", code)
+    return f"from scipy import stats\n{code}" if is_scipys and not is_defined else code
 
 
 def with_imports(code: str) -> str:

@@ -73,6 +73,26 @@ async def test_if_both_fail_the_first_is_corrected(ask, scripted):
     assert result.content == f"It is 65.\n\n{facts.UNCONFIRMED}"
 
 
+async def test_if_neither_gives_a_figure_the_first_is_corrected(ask):
+    nan = "print('total:', float('nan'), len(rows))"
+    result = await ask(*STARTS, nan, f" Add.\n{nan}", TOTAL, " It is 65.")
+    assert result.content == f"It is 65.\n\n{facts.UNCONFIRMED}"
+
+
+@pytest.mark.parametrize(
+    ("code", "frame", "is_imported"),
+    [
+        ("r = stats.skew(df.g)", "df", True),
+        ("r = stats.skew()", "stats", False),
+        ("r = stats.items()", "df", False),
+        ("stats = df.g\nr = stats.skew()", "df", False),
+    ],
+)
+def test_scipys_stats_is_imported_unless_the_name_is_taken(code, frame, is_imported):
+    tools = [python_tool({frame: pd.DataFrame({"g": [1]})}).spec]
+    assert written_calls.runnable(code, tools) == "from scipy import stats\n" * is_imported + code
+
+
 async def test_an_error_stands_if_it_has_no_other_code(ask):
     again = f"rows = df.copy()\n{FAILS}"
     result = await ask(*STARTS, FAILS, f" Add.\n{FAILS}", " so.", again, " there is no kg.")

@@ -259,6 +259,9 @@ async def test_an_answer_from_memory_says_so_if_a_tool_was_in_question(ask, ques
         ("Emma at Foyles or Blackwell?", '"Emma", shop="Foyles"', '"Emma", shop="Blackwell"', True),
         ("Emma at Foyles, or at all?", '"Emma", shop="Foyles"', '"Emma"', True),
         ("Emma or Dune?", '"Emma"', '"Dune"', True),
+        ("Emma?", '"Emma"', '"emma"', False),
+        ("Emma or EMMA?", '"Emma"', '"EMMA"', True),
+        ("Emma, for 12,000?", '"Emma"', '"Emma", shop="0"', False),
     ],
 )
 async def test_a_tool_runs_again_only_for_something_that_is_asked(
@@ -284,6 +287,27 @@ async def test_a_question_that_implies_one_choice_may_imply_another(ask, questio
     first, second = ([f' measure(title="Emma", what="{one}', '")'] for one in ("mass", "width"))
     script = [CALLS, first, CALLS, second, *[ANSWERS] * is_made, " Its mass and width."]
     assert len((await ask(question, *script, tools=[measure])).tool_results) == 1 + is_made
+
+
+@pytest.mark.parametrize(
+    ("question", "script", "calls"),
+    [
+        (
+            "The current weather in Oslo?",
+            [" it.", CALLS, ' current_weather(city="Oslo")', ANSWERS],
+            1,
+        ),
+        ("The current weather in Oslo?", [" it.", {"Impossible": 0.9}], 0),
+        ("The current time in Oslo?", [], 0),
+    ],
+)
+async def test_it_thinks_again_before_it_refuses_a_tool_that_is_named(ask, question, script, calls):
+    def current_weather(city: str):
+        """The weather in a city."""
+
+    chances = {"Impossible": 0.5, "Call": 0.2, "Need": 0.2}
+    result = await ask(question, chances, *script, " so.", tools=[current_weather])
+    assert len(result.tool_results) == calls
 
 
 def order(bags: int, price: float = 0):
