@@ -86,16 +86,17 @@ class Analysing(TableSteps):
     async def _after(self, remark: str) -> Reply | None:
         return await self._code(f"{self.prompt}{remark}\n", remark)
 
-    @property
-    def _may_be_repeated(self) -> bool:
-        call, _ = self._programs[0].outcomes[0]
+    def _only_reports(self, call: ToolCall) -> bool:
         return frames.only_reports(str(call.arguments.get("code")), self.request.tools)
 
     async def _second_try(self) -> Reply | None:
-        if self._pair or len(self._programs) > 1 or not self._may_be_repeated:
+        """Nothing may be saved, drawn or changed twice, so both programs must only print."""
+        first, *later = self._programs
+        if self._pair or later or not self._only_reports(first.outcomes[0][0]):
             return None
         start = (self._copying or frames.first_line(self.request.tools)) + "\n#"
-        return await self._code(second_try.prompt(self.request), second_try.REMARK, start)
+        reply = await self._code(second_try.prompt(self.request), second_try.REMARK, start)
+        return reply if reply and self._only_reports(reply.tool_calls[0]) else None
 
     async def _mend(self, failed: ToolCall, error: str) -> Reply | None:
         """Code that is drawn at random mostly runs and is wrong, so an error is left to stand."""
@@ -123,10 +124,16 @@ class Analysing(TableSteps):
         doubt = self._doubt
         return await super()._stand_by(self.with_fact(draft, doubt) if doubt else draft)
 
+    def _is_an_analysis(self, round: Round) -> bool:
+        call, _ = round.outcomes[0]
+        is_on_a_frame = frames.is_on_a_frame(str(call.arguments.get("code")), self.request.tools)
+        has_figures = is_on_a_frame and second_try.has_figures(round, self.turn.question)
+        return has_figures or self._only_reports(call)
+
     @property
     def _doubt(self) -> str:
         if not self._pair:
-            return facts.UNCONFIRMED * self._may_be_repeated
+            return facts.UNCONFIRMED * any(map(self._is_an_analysis, self._programs))
         first, second = map(printed_in, self._pair)
         if not (first and second):
             return facts.UNCONFIRMED

@@ -42,16 +42,20 @@ def described(tools: Sequence[ToolSpec]) -> dict[str, str]:
     return {name: _NUMERIC_TYPE.sub("", columns) for name, columns in offered(tools).items()}
 
 
+def is_on_a_frame(code: str, tools: Sequence[ToolSpec]) -> bool:
+    return not {"rows", *offered(tools)}.isdisjoint(re.findall(r"\w+", code))
+
+
 def only_reports(code: str, tools: Sequence[ToolSpec]) -> bool:
     """Whether it prints from a frame, and has no statement for a plot, a file or a change."""
     nodes = list(ast.walk(_parsed(code)))
-    stored = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store))
-    changed = {re.split(r"\W", ast.unparse(node))[0] for node in stored}
+    stored = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
     acts = [ast.unparse(node) for node in nodes if isinstance(node, ast.Expr | ast.With)]
-    is_harmless = all(act.startswith("print(") or "inplace=True" in act for act in acts)
-    changed |= {re.split(r"\W", act)[0] for act in acts}
-    is_on_a_frame = not {"rows", *offered(tools)}.isdisjoint(re.findall(r"\w+", code))
-    return is_on_a_frame and "print(" in code and is_harmless and changed.isdisjoint(offered(tools))
+    own = [f"{node.name}(" for node in nodes if isinstance(node, ast.FunctionDef)]
+    is_harmless = all(act.startswith(("print(", *own)) or "inplace=True" in act for act in acts)
+    changed = {re.split(r"\W", text)[0] for text in (*map(ast.unparse, stored), *acts)}
+    prints = "print(" in code and is_on_a_frame(code, tools)
+    return prints and is_harmless and changed.isdisjoint(offered(tools))
 
 
 def first_line(tools: Sequence[ToolSpec]) -> str:

@@ -66,6 +66,10 @@ def agree(first: str, second: str, question: str) -> bool:
     return is_within(first, second) or is_within(second, first)
 
 
+def has_figures(round: Round, question: str) -> bool:
+    return not round.failures and bool(_figures(round.outcomes[-1][1].content, question))
+
+
 def left_out(answer: str, printed: str) -> list[str]:
     """The lines with a label and one number, which the answer lacks."""
     stated = [*_NUMBER.finditer(answer)]

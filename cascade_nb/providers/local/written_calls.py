@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
@@ -13,7 +13,15 @@ from cascade_nb.providers.local.turns import dumps
 #: Inside a string, the model writes worse code. These tools' one argument, and its language.
 IN_A_BLOCK = {PYTHON_TOOL: ("code", "python"), QUERY_TOOL: ("sql", "sql")}
 _CODE_BLOCK = re.compile(r"\s*(\w+)\s*```\w*\n(.*?)\n?```", re.DOTALL)
-_CUSTOMARY_NAMES = {"np": "numpy", "pd": "pandas", "plt": "matplotlib.pyplot"}
+_IMPORTS = {
+    "np": "import numpy as np",
+    "pd": "import pandas as pd",
+    "plt": "import matplotlib.pyplot as plt",
+    "scipy": "import scipy.stats",
+    "stats": "from scipy import stats",
+}
+#: With no example in sight, it takes the coefficient for the p-value nearly every time.
+_R_AS_P = re.compile(r"\b(p(?:_?val\w*)?), _ = (?=[\w.]*(?:pearsonr|spearmanr)\()")
 _NAME = re.compile(r"\s*([\w-]+)\(")
 _TRUTH = re.compile("True|False")
 _PARAMETER = re.compile(r"(?:, )?([^=]+)=")
@@ -60,19 +68,18 @@ def _value_at(text: str, position: int) -> tuple[Any, int]:
 
 
 def runnable(code: str, tools: Sequence[ToolSpec]) -> str:
-    code = with_imports(tidied(bracketed(code), tools))
-    # The user may have a frame or a dict of that name.
-    is_scipys = any(not hasattr(dict, one) for one in re.findall(r"(?<![\w.])stats\.(\w+)\(", code))
-    is_defined = "stats" in offered(tools) or re.search(r"(import|as) stats\b|\bstats ?=", code)
-    return f"from scipy import stats\n{code}" if is_scipys and not is_defined else code
+    code = _R_AS_P.sub(r"_, \1 = ", tidied(bracketed(code), tools))
+    return with_imports(code, taken=offered(tools))
 
 
-def with_imports(code: str) -> str:
+def with_imports(code: str, taken: Collection[str] = ()) -> str:
     """The model often forgets the customary imports, and mending that would take a whole step."""
-    missing = [
-        f"import {module} as {name}\n"
-        for name, module in _CUSTOMARY_NAMES.items()
-        if re.search(rf"(?<![\w.]){name}\.\w", code)
-        and not re.search(rf"\bas {name}\b|\b{name} ?=", code)
-    ]
-    return "".join(missing) + code
+
+    def is_missing(name: str) -> bool:
+        # The user may have a frame or a dict with such a name as stats.
+        uses = re.findall(rf"(?<![\w.])(?<!from )(?<!import ){name}\.(\w+)", code)
+        is_used = any(not hasattr(dict, one) for one in uses)
+        is_defined = re.search(rf"\b(?:as|import) {name}\b(?!\.\w+ as)|\b{name} ?=", code)
+        return is_used and not is_defined and name not in taken
+
+    return "".join(f"{line}\n" for name, line in _IMPORTS.items() if is_missing(name)) + code

@@ -85,6 +85,7 @@ async def test_if_neither_gives_a_figure_the_first_is_corrected(ask):
         ("r = stats.skew(df.g)", "df", True),
         ("r = stats.skew()", "stats", False),
         ("r = stats.items()", "df", False),
+        ("import scipy.stats as stats\nr = stats.skew(1)", "df", False),
         ("stats = df.g\nr = stats.skew()", "df", False),
     ],
 )
@@ -103,6 +104,22 @@ async def test_a_column_is_added_to_the_frame_itself_and_only_once(ask):
     code = "df['kg'] = df['g'] / 1000\nprint('columns:', list(df))"
     result = await ask({"```": 0.9}, "df['kg", code, " It is added.")
     assert list(result.variables["df"]) == ["g", "kg"] and result.content == "It is added."
+
+
+async def test_figures_from_code_that_changed_the_frame_are_marked_as_unchecked(ask):
+    code = "df['g'] = 2 * df['g']\nprint('total:', df['g'].sum())"
+    result = await ask({"```": 0.9}, "df['g", code, " It is 130.")
+    assert result.content == f"It is 130.\n\n{facts.UNCONFIRMED}"
+
+
+async def test_a_second_program_that_would_change_something_is_not_run(ask):
+    result = await ask(*STARTS, TOTAL, f" Add.\ndf['g'] = 0\n{TOTAL}", " It is 65.")
+    assert len(result.tool_results) == 1 and result.content.endswith(facts.UNCONFIRMED)
+
+
+def test_the_coefficient_is_not_taken_for_the_p_value():
+    code = "p_value, _ = pearsonr(a, b)\nr, _ = pearsonr(a, b)\np, _ = other(a)"
+    assert written_calls.runnable(code, []) == code.replace("p_value, _", "_, p_value")
 
 
 async def test_code_that_needs_no_frame_is_not_made_to_start_from_one(ask):
@@ -157,6 +174,7 @@ def test_two_results_agree_if_one_has_the_values_of_the_other(first, second, is_
         ("with open('log', 'a') as file:\n    print(df, file=file)", False),
         ("df.dropna(inplace=True)\nprint('n:', 1)", False),
         ("df.loc[0, 'g'] = 1\nprint('n:', 1)", False),
+        ("def show(one):\n    print('n:', len(one))\nshow(df)", True),
         ("df['g'].plot.hist()", False),
         ("print('sum:', sum(range(9)))", False),
     ],
