@@ -78,7 +78,10 @@ class Analysing(TableSteps):
     async def _code(self, text: str, remark: str, start: str = "") -> Reply | None:
         """A call with the code that follows this text, unless that has been run."""
         written = await self.write(text + _BLOCK + start, n_predict=LONGEST_CALL, stop=[FENCE])
-        code = written_calls.runnable((start + written.text).rstrip(), self.request.tools)
+        code, tools = (start + written.text).rstrip(), self.request.tools
+        if remark == second_try.REMARK and not frames.only_reports(code, tools):
+            return None
+        code = written_calls.runnable(code, tools)
         call = await self._respelt(self.call_of({"name": PYTHON_TOOL, "arguments": {"code": code}}))
         is_usable = written.text.strip() and not written.cut and self._is_new(call)
         return self._calling(remark, [call], written.chance_of(written.text)) if is_usable else None
@@ -95,8 +98,7 @@ class Analysing(TableSteps):
         if self._pair or later or not self._only_reports(first.outcomes[0][0]):
             return None
         start = (self._copying or frames.first_line(self.request.tools)) + "\n#"
-        reply = await self._code(second_try.prompt(self.request), second_try.REMARK, start)
-        return reply if reply and self._only_reports(reply.tool_calls[0]) else None
+        return await self._code(second_try.prompt(self.request), second_try.REMARK, start)
 
     async def _mend(self, failed: ToolCall, error: str) -> Reply | None:
         """Code that is drawn at random mostly runs and is wrong, so an error is left to stand."""

@@ -1,7 +1,7 @@
 """Checks that what a small model wrote comes from the question or from a result."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
@@ -12,10 +12,11 @@ from cascade_nb.providers.local.mentions import (
     speaks_of,
     unmentioned_choices,
 )
-from cascade_nb.providers.local.turns import Turn, dumps
+from cascade_nb.providers.local.turns import Turn, dumps, turns_of
 from cascade_nb.quantities.sources import Tracer
 
 _ID = re.compile(r"(?i:(^|_)ids?$)|[a-z]Ids?$")
+#: Other commas may part the items of a list. This one would make a zero seem to be given.
 _THOUSANDS = re.compile(r"(?<=\d),(?=000\b)")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
@@ -122,11 +123,11 @@ def rounded_arguments(call: ToolCall, request: Request) -> list[str]:
 
     If the call has two numbers that are new, either may have been worked out from the fraction.
     """
-    said = _numbers(message for message in request.messages if message.role == "user")
-    given = said | _numbers(one for one in _given(request) if one.role == "tool")
+    said = _numbers(turns_of(request.messages)[-1].question)
+    given = _numbers(" ".join(one.content for one in _given(request)[1:]))
     numbers = {name: one for name, one in call.arguments.items() if type(one) in (int, float)}
     new = {name: number for name, number in numbers.items() if number not in given}
-    unused = {one for one in said if one % 1} - _numbers([Message("user", dumps(call.arguments))])
+    unused = {one for one in said if one % 1} - _numbers(dumps(call.arguments))
     return [
         name
         for name, number in new.items()
@@ -134,8 +135,8 @@ def rounded_arguments(call: ToolCall, request: Request) -> list[str]:
     ]
 
 
-def _numbers(messages: Iterable[Message]) -> set[float]:
-    return {float(one) for message in messages for one in _NUMBER.findall(message.content)}
+def _numbers(text: str) -> set[float]:
+    return set(map(float, _NUMBER.findall(text)))
 
 
 def only_varies(call: ToolCall, earlier: ToolCall, tool: ToolSpec, turn: Turn) -> bool:

@@ -60,7 +60,8 @@ def agree(first: str, second: str, question: str) -> bool:
     def is_within(one: str, other: str) -> bool:
         names = [value for value in _LABELLED.findall(one) if not re.search(r"\d", value)]
         found = [name.casefold() in other.casefold() for name in names]
-        found += [_is_among(it, _figures(other, question)) for it in _figures(one, question)]
+        others = _figures(other, question)
+        found += [_is_among(figure, others) for figure in _figures(one, question)]
         return bool(found) and all(found)
 
     return is_within(first, second) or is_within(second, first)

@@ -28,6 +28,7 @@ def ask(scripted):
     [
         (TOTAL, IN_OTHER_WORDS, "total: 65", None),
         (TOTAL, " Count.\nprint('It is', len(rows))", "total: 65", facts.DISPUTED),
+        (TOTAL, " Add.\nprint(rows.g.sum())", "total: 65", None),
         (TOTAL, f" Add.\n{FAILS}", "total: 65", facts.UNCONFIRMED),
         (FAILS, IN_OTHER_WORDS, "It comes to 65.0 g.", facts.UNCONFIRMED),
         ("print('total:', float('nan'))", IN_OTHER_WORDS, "It comes to 65.0 g.", facts.UNCONFIRMED),

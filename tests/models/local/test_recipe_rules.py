@@ -314,6 +314,13 @@ def order(bags: int, price: float = 0):
     """Order soil."""
 
 
+async def test_a_fraction_of_an_earlier_question_does_not_block_a_whole_number(ask):
+    first = await ask("Order 2.5 bags.", {"Impossible": 0.9}, " so.", tools=[order])
+    script = [CALLS, [" order(bags=3", ")"], ANSWERS, " Done."]
+    result = await ask("Make it three.", *script, tools=[order], after=first)
+    assert arguments_of(result) == [{"bags": 3}]
+
+
 async def test_a_fraction_that_a_tool_refuses_is_not_rounded(ask):
     script = [CALLS, " order(bags=2.5)", " an integer.", CALLS, " order(bags=2)", "bags=2)"]
     result = await ask("Order 2.5 bags.", *script, " it is not whole.", tools=[order])

@@ -258,7 +258,7 @@ async def about_birds(question, *queries):
 
 async def test_the_prompt_has_only_the_values_that_the_question_mentions():
     asked = await about_birds("How many females are adelies?")
-    for layout in (sheet, stepwise_prompt):
+    for layout in (sheet.FOR_SQL, stepwise_prompt):
         shown = layout.prompt(asked).removeprefix(layout.opening(asked))
         assert "(kind = 'Adelie', the sex = 'female')" in shown and "King" not in shown
 
