@@ -7,7 +7,7 @@ from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Reply
 from cascade_nb.providers.local import facts, frames, second_try, sheet, written_calls
 from cascade_nb.providers.local.attempt import Draft
-from cascade_nb.providers.local.categories import LOOKING
+from cascade_nb.providers.local.categories import LOOKING, seen_in
 from cascade_nb.providers.local.known_tools import NOTHING_PRINTED, PYTHON_TOOL
 from cascade_nb.providers.local.mentions import names_the_tools
 from cascade_nb.providers.local.second_try import printed_in
@@ -79,6 +79,8 @@ class Analysing(TableSteps):
         """A call with the code that follows this text, unless that has been run."""
         written = await self.write(text + _BLOCK + start, n_predict=LONGEST_CALL, stop=[FENCE])
         code, tools = (start + written.text).rstrip(), self.request.tools
+        if "rows[" in code and "rows =" not in code:
+            code = self._copying + code
         if remark == second_try.REMARK and not frames.only_reports(code, tools):
             return None
         code = written_calls.runnable(code, tools)
@@ -123,8 +125,21 @@ class Analysing(TableSteps):
         left_out = second_try.left_out(draft.text, printed_in(self._programs[-1]))
         if 0 < len(left_out) <= _MOST_LEFT_OUT:
             draft = self.with_fact(draft, facts.also_printed(left_out))
+        for name, value in self._unmatched:
+            draft = self.with_fact(draft, facts.not_in_the_column(name, value))
         doubt = self._doubt
         return await super()._stand_by(self.with_fact(draft, doubt) if doubt else draft)
+
+    @property
+    def _unmatched(self) -> list[tuple[str, str]]:
+        """Both programs may filter on a value that is not there, and so agree on zero."""
+        seen = {column.name: column for column in seen_in(self._rounds) if not column.has_others}
+        call, _ = self._programs[-1].outcomes[0]
+        return [
+            (name, value)
+            for name, value, *_ in frames.comparisons(str(call.arguments.get("code")))
+            if name in seen and value.casefold() not in map(str.casefold, seen[name].values)
+        ]
 
     def _is_an_analysis(self, round: Round) -> bool:
         call, _ = round.outcomes[0]

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 NOT_DONE = "(No tool that changes anything was run.)"
 FROM_MEMORY = "(This comes from the model's memory. No tool was used.)"
 NO_VALUE = "(The tools gave nothing to base a typed answer on.)"
+LOOK_DENIED = "(There is no answer, because the first call was denied.)"
+ONLY_LOOKED = "(There is no answer, because the run reached a limit after its first look.)"
 DISPUTED = "(The code was written twice, and the results differ. Read both before you trust this.)"
 UNCONFIRMED = "(The code could not be checked by a second try. Read it before you trust this.)"
 
@@ -19,6 +21,10 @@ def only_acts(tools: Sequence[str]) -> str:
 
 def also_printed(lines: Sequence[str]) -> str:
     return f"(The code also printed {'; '.join(lines)}.)"
+
+
+def not_in_the_column(name: str, value: str) -> str:
+    return f"(The code looked for {value!r}, which the column {name} does not have.)"
 
 
 def source(kind: str, names: Sequence[str]) -> str:

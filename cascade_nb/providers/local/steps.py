@@ -16,7 +16,7 @@ from cascade_nb.core.messages import Reply, Request
 from cascade_nb.providers.local import categories, stepwise_prompt
 from cascade_nb.providers.local.attempt import COULD_NOT, Attempt, Draft
 from cascade_nb.providers.local.catalogue import Bundled
-from cascade_nb.providers.local.facts import FROM_MEMORY, NO_VALUE
+from cascade_nb.providers.local.facts import FROM_MEMORY, LOOK_DENIED, NO_VALUE, ONLY_LOOKED
 from cascade_nb.providers.local.openings import load_opening
 from cascade_nb.providers.local.stepwise_prompt import (
     ANSWER,
@@ -188,8 +188,10 @@ class Steps(Attempt):
         """The answer when no more calls are to be made."""
         results = [result for one in self.turn.rounds[-1:] for _, result in one.outcomes]
         has_failed = results and all(one.is_error and not one.unfinished for one in results)
-        if has_failed or self._has_only_looked:
-            return await self._unable(f"{ANSWER}:", _FAILED if has_failed else COULD_NOT)
+        if self._has_only_looked:  # It is not shown the look, so it would make up a reason.
+            return await self._state(LOOK_DENIED if self.turn.was_denied else ONLY_LOOKED)
+        if has_failed:
+            return await self._unable(f"{ANSWER}:", _FAILED)
         draft = await self._report()
         return await (self._give_up() if draft.is_unfounded else self._stand_by(draft))
 
@@ -206,6 +208,10 @@ class Steps(Attempt):
 
     async def _withhold(self) -> Reply:
         """A type leaves it no way to say that it does not know, so it would make up a value."""
+        return await self._state(NO_VALUE)
+
+    async def _state(self, fact: str) -> Reply:
+        """A line from the recipe, in the place of an answer."""
         await self._read_the_prompt()
-        self.emit(TextDelta(NO_VALUE))
-        return Reply(NO_VALUE, finish="refusal")
+        self.emit(TextDelta(fact))
+        return Reply(fact, finish="refusal" if self.request.output_schema else "stop")

@@ -29,7 +29,7 @@ def scripted(monkeypatch):
         top = [{"token": word, "logprob": math.log(p)} for word, p in chances.items()]
         return top[0] | {"top_logprobs": top}
 
-    async def run(question, *script, tools, size="3b", changing=(), **options):
+    async def run(question, *script, tools, size="3b", changing=(), approve=None, **options):
         script = list(script)
 
         async def generate(server, prompt, on_text=None, **settings):
@@ -52,7 +52,7 @@ def scripted(monkeypatch):
         run.prompts.clear()
         monkeypatch.setattr(attempt, "generate", generate)
         seen = []
-        result = await Agent(model=ModelConfig(size, "local"), tools=tools).run(
+        result = await Agent(model=ModelConfig(size, "local"), tools=tools, approve=approve).run(
             question, on_event=seen.append, **options
         )
         assert script == []

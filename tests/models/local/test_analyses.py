@@ -123,6 +123,29 @@ def test_the_coefficient_is_not_taken_for_the_p_value():
     assert written_calls.runnable(code, []) == code.replace("p_value, _", "_, p_value")
 
 
+SHOPS = {"df": pd.DataFrame({"city": ["Oslo", "Rome"], "g": [1, 2]})}
+
+
+async def test_an_answer_names_a_value_that_the_column_lacks(scripted):
+    code = "print('count:', (rows['city'] == 'Lima').sum())"
+    script = [*STARTS, code, " none", f" Count.\n{code}", " none", " There are 0."]
+    result = await scripted("How many in Lima?", *script, tools=[python_tool(SHOPS, False)])
+    line = "(The code looked for 'Lima', which the column city does not have.)"
+    assert result.content == f"There are 0.\n\n{line}"
+
+
+async def test_a_run_that_got_no_further_than_its_look_says_why(scripted):
+    script = ["How many in Oslo?", {"```": 0.9}, {"Answer": 1}]
+    cut = await scripted(*script, tools=[python_tool(SHOPS, False)], max_steps=1)
+    denied = await scripted(*script, tools=[python_tool(SHOPS)], approve=lambda _: False)
+    assert (cut.content, denied.content) == (facts.ONLY_LOOKED, facts.LOOK_DENIED)
+
+
+async def test_rows_is_defined_if_the_model_takes_it_for_granted(ask):
+    result = await ask({"```": 0.9}, "print('total", TOTAL, IN_OTHER_WORDS, " It is 65.")
+    assert result.content == "It is 65."
+
+
 async def test_code_that_needs_no_frame_is_not_made_to_start_from_one(ask):
     code = "print('sum:', sum(range(12)))"
     result = await ask({"```": 0.9}, "print('sum", code, " It is 66.")
