@@ -1,7 +1,7 @@
 """How SmolLM3 answers from frames with pandas: code, a second try, and an answer from them."""
 
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Reply
@@ -10,7 +10,7 @@ from cascade_nb.providers.local.attempt import Draft
 from cascade_nb.providers.local.categories import LOOKING, seen_in
 from cascade_nb.providers.local.known_tools import NOTHING_PRINTED, PYTHON_TOOL
 from cascade_nb.providers.local.mentions import names_the_tools
-from cascade_nb.providers.local.second_try import printed_in
+from cascade_nb.providers.local.second_try import code_of, printed_in
 from cascade_nb.providers.local.sheet import FENCE
 from cascade_nb.providers.local.steps import LONGEST_CALL, PART_ONLY, Layout
 from cascade_nb.providers.local.stepwise_prompt import GENERAL, HAVE, IMPOSSIBLE, NEED
@@ -23,6 +23,12 @@ _MOST_LEFT_OUT, _LONGEST_NAME = 4, 12
 _SILENT = f"{NEED}: to print it."
 _NO_FIGURE = f"{HAVE}: no figure.\n{NEED}: the code, corrected, with missing values dropped."
 _BLOCK = f"{FENCE}python\n"
+
+
+class Program(NamedTuple):
+    #: Empty if the model wrote none, or did not finish it.
+    code: str = ""
+    sureness: float = 0
 
 
 class Analysing(TableSteps):
@@ -38,7 +44,7 @@ class Analysing(TableSteps):
     def _programs(self) -> list[Round]:
         return [one for one in self.turn.finished_rounds if one.remark != LOOKING]
 
-    @property
+    @cached_property
     def _pair(self) -> tuple[Round, Round] | None:
         return second_try.pair_in(super().turn.finished_rounds)
 
@@ -58,7 +64,8 @@ class Analysing(TableSteps):
         return await self._look() or await self._after_the_look()
 
     async def _after_the_look(self) -> Reply:
-        return await self._code(self.prompt, "", await self._first_line()) or await self._give_up()
+        program = await self._program(self.prompt, await self._first_line())
+        return self._running("", program) or await self._give_up()
 
     async def _first_line(self) -> str:
         """Left free, it starts with an import or with `df =`, and then strays from the examples."""
@@ -75,32 +82,39 @@ class Analysing(TableSteps):
         is_plain = not others and name != "rows" and len(turns_of(self.request.messages)) == 1
         return f"rows = {name}.copy()\n" * is_plain
 
-    async def _code(self, text: str, remark: str, start: str = "") -> Reply | None:
-        """A call with the code that follows this text, unless that has been run."""
+    async def _program(self, text: str, start: str = "") -> Program:
         written = await self.write(text + _BLOCK + start, n_predict=LONGEST_CALL, stop=[FENCE])
-        code, tools = (start + written.text).rstrip(), self.request.tools
-        if "rows[" in code and "rows =" not in code:
+        if written.cut or not written.text.strip():
+            return Program()
+        code = (start + written.text).rstrip()
+        # Code that ran may have filtered the rows for what follows, so they are not set afresh.
+        has_rows = "rows =" in code or any(not one.failures for one in self._programs)
+        if "rows[" in code and not has_rows:
             code = self._copying + code
-        if remark == second_try.REMARK and not frames.only_reports(code, tools):
-            return None
-        code = written_calls.runnable(code, tools)
-        call = await self._respelt(self.call_of({"name": PYTHON_TOOL, "arguments": {"code": code}}))
-        is_usable = written.text.strip() and not written.cut and self._is_new(call)
-        return self._calling(remark, [call], written.chance_of(written.text)) if is_usable else None
+        return Program(await self._respelt(code), written.chance_of(written.text))
+
+    def _running(self, remark: str, program: Program) -> Reply | None:
+        """A call with this code, unless that has been run."""
+        code = written_calls.runnable(program.code, self.request.tools)
+        call = self.call_of({"name": PYTHON_TOOL, "arguments": {"code": code}})
+        is_usable = code and self._is_new(call)
+        return self._calling(remark, [call], program.sureness) if is_usable else None
 
     async def _after(self, remark: str) -> Reply | None:
-        return await self._code(f"{self.prompt}{remark}\n", remark)
-
-    def _only_reports(self, call: ToolCall) -> bool:
-        return frames.only_reports(str(call.arguments.get("code")), self.request.tools)
+        return self._running(remark, await self._program(f"{self.prompt}{remark}\n"))
 
     async def _second_try(self) -> Reply | None:
         """Nothing may be saved, drawn or changed twice, so both programs must only print."""
-        first, *later = self._programs
-        if self._pair or later or not self._only_reports(first.outcomes[0][0]):
+        (first, *later), tools = self._programs, self.request.tools
+        if self._pair or later or not frames.only_reports(code_of(first), tools):
             return None
-        start = (self._copying or frames.first_line(self.request.tools)) + "\n#"
-        return await self._code(second_try.prompt(self.request), second_try.REMARK, start)
+        start = (self._copying or frames.first_line(tools)) + "\n#"
+        second = await self._program(second_try.prompt(self.request), start)
+        if not frames.only_reports(second.code, tools):
+            return None
+        if printed_in(first):
+            second = second._replace(code=second_try.kept_apart(second.code))
+        return self._running(second_try.REMARK, second)
 
     async def _mend(self, failed: ToolCall, error: str) -> Reply | None:
         """Code that is drawn at random mostly runs and is wrong, so an error is left to stand."""
@@ -134,18 +148,18 @@ class Analysing(TableSteps):
     def _unmatched(self) -> list[tuple[str, str]]:
         """Both programs may filter on a value that is not there, and so agree on zero."""
         seen = {column.name: column for column in seen_in(self._rounds) if not column.has_others}
-        call, _ = self._programs[-1].outcomes[0]
         return [
             (name, value)
-            for name, value, *_ in frames.comparisons(str(call.arguments.get("code")))
+            for name, value, *_ in frames.comparisons(code_of(self._programs[-1]))
             if name in seen and value.casefold() not in map(str.casefold, seen[name].values)
         ]
 
     def _is_an_analysis(self, round: Round) -> bool:
-        call, _ = round.outcomes[0]
-        is_on_a_frame = frames.is_on_a_frame(str(call.arguments.get("code")), self.request.tools)
-        has_figures = is_on_a_frame and second_try.has_figures(round, self.turn.question)
-        return has_figures or self._only_reports(call)
+        code, tools = code_of(round), self.request.tools
+        has_figures = second_try.has_figures(round, self.turn.question)
+        return (has_figures and frames.is_on_a_frame(code, tools)) or frames.only_reports(
+            code, tools
+        )
 
     @property
     def _doubt(self) -> str:
@@ -154,4 +168,6 @@ class Analysing(TableSteps):
         first, second = map(printed_in, self._pair)
         if not (first and second):
             return facts.UNCONFIRMED
-        return "" if second_try.agree(first, second, self.turn.question) else facts.DISPUTED
+        if not second_try.agree(first, second, self.turn.question):
+            return facts.DISPUTED
+        return facts.UNCONFIRMED * (len(self._programs) > 1)

@@ -7,6 +7,7 @@ sight, so the two seldom make the same mistake.
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from textwrap import indent
 
 from cascade_nb.core.messages import Request
 from cascade_nb.providers.local import categories, frames
@@ -32,6 +33,15 @@ def prompt(request: Request) -> str:
         lines += [("user", question), *[("assistant", turn.answer)] * bool(turn.answer)]
     lines.append(("user", "Write short code that prints the answer."))
     return chat(f"{HEADER}You are a data analyst.\n{request.system}", lines, NO_THOUGHTS)
+
+
+def kept_apart(code: str) -> str:
+    """The code in a function, since later code builds on the names of the first program."""
+    return f"def second_try():\n{indent(code, '    ')}\n\nsecond_try()"
+
+
+def code_of(round: Round) -> str:
+    return str(round.outcomes[0][0].arguments.get("code"))
 
 
 def printed_in(round: Round) -> str:

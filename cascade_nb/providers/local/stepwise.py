@@ -45,8 +45,14 @@ _SEARCHING = f"{NEED}: what the documents say."
 class Stepwise(ChainSteps):
     async def _step(self) -> Reply:
         reply = await super()._step()
-        calls = [await self._respelt(call) for call in reply.tool_calls]
+        calls = [await self._in_the_tables_words(call) for call in reply.tool_calls]
         return replace(reply, tool_calls=tuple(calls))
+
+    async def _in_the_tables_words(self, call: ToolCall) -> ToolCall:
+        code = call.arguments.get("code")
+        if call.name != PYTHON_TOOL or not isinstance(code, str):
+            return call
+        return self.call_of({"name": call.name, "arguments": {"code": await self._respelt(code)}})
 
     async def _begin(self) -> Reply:
         if not self._has(PYTHON_TOOL):

@@ -2,7 +2,6 @@
 
 import re
 
-from cascade_nb.core.calls import ToolCall
 from cascade_nb.core.messages import Reply
 from cascade_nb.providers.local import categories, frames
 from cascade_nb.providers.local.call_grammar import one_of
@@ -35,18 +34,15 @@ class TableSteps(Steps):
         chances = await self.peek(f"{self.prompt}{CALL}:")
         return max(chances, key=chances.__getitem__, default="") == " run"
 
-    async def _respelt(self, call: ToolCall) -> ToolCall:
+    async def _respelt(self, code: str) -> str:
         """Python whose filters use the table's own spelling, as 'female' in the place of 'F'."""
-        code = call.arguments.get("code")
-        if call.name != PYTHON_TOOL or not isinstance(code, str):
-            return call
         seen = {column.name: column for column in categories.seen_in(self._rounds)}
         for name, value, is_lowered, span in frames.comparisons(code):
             column = seen.get(name)
             spelling = column and (column.in_its_case(value) or await self._meant_by(value, column))
             if spelling and (meant := spelling.lower() if is_lowered else spelling) != value:
                 code = code[: span.start] + repr(meant) + code[span.stop :]
-        return self.call_of({"name": call.name, "arguments": {"code": code}})
+        return code
 
     async def _check_spelling(self) -> Reply | None:
         """The model cannot know whether a table has 'F' or 'female', so a miss is looked into."""

@@ -160,7 +160,16 @@ async def test_a_question_about_a_column_that_is_not_there_is_declined(ask):
 async def test_a_small_number_that_was_not_printed_is_worked_out(ask):
     script = [*STARTS, TOTAL, IN_OTHER_WORDS, " 5 weigh 65.", "65)", "print('count:', len(rows))"]
     result = await ask(*script, " 3 weigh 65.")
-    assert result.content == "3 weigh 65."
+    assert result.content == f"3 weigh 65.\n\n{facts.UNCONFIRMED}"
+
+
+@pytest.mark.parametrize("counting", ["len(rows)", "rows['g'].count()"])
+async def test_more_code_goes_on_from_the_program_that_the_model_is_shown(ask, counting):
+    first = f"rows = rows[rows['g'] > 10]\n{TOTAL}"
+    second = " Add.\nprint('It is', rows[rows.g > 10].g.sum())"
+    more = f"print('count:', {counting})"
+    result = await ask(*STARTS, first, second, " 5 weigh 55.", "55)", more, " 2 weigh 55.")
+    assert [one.seen for one in result.tool_results] == ["total: 55", "It is 55", "count: 2"]
 
 
 async def test_a_figure_that_the_answer_leaves_out_is_added(ask):
