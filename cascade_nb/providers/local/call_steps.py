@@ -18,10 +18,10 @@ from cascade_nb.providers.local.mentions import (
     mentions_a_choice,
     unmentioned_choices,
 )
+from cascade_nb.providers.local.program_steps import ProgramSteps
 from cascade_nb.providers.local.schemas import by_need, simplified
 from cascade_nb.providers.local.steps import LONGEST_CALL
 from cascade_nb.providers.local.stepwise_prompt import CALL, HAVE
-from cascade_nb.providers.local.table_steps import TableSteps
 from cascade_nb.providers.local.turns import inert
 
 _MOST_CALLS = 20
@@ -53,7 +53,7 @@ class Written(NamedTuple):
     lacking: Sequence[str] = ()
 
 
-class CallSteps(TableSteps):
+class CallSteps(ProgramSteps):
     async def _written_call(
         self, text: str, among: Sequence[ToolSpec] = (), *, insists: bool = False
     ) -> Written:

@@ -12,6 +12,7 @@ from cascade_nb.providers.local.known_tools import PYTHON_TOOL
 _FRAME = re.compile(r"(?m)^(\w+): pandas DataFrame with columns (.*)")
 _MAKER = re.compile(r"(?:pd|pandas)\.(?:DataFrame|read_\w+)|\w+\.load_dataset")
 _LITERAL = r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\""""
+_LABEL = re.compile(rf"(?:^|, )({_LITERAL}|0|[1-9]\d*) ")
 _TEXT_COLUMN = re.compile(rf"({_LITERAL}) (?:text|category)\b")
 _NUMERIC_TYPE = re.compile(r"""(?<=['"]) (?:int|float)64(?=,|$)""")
 _COMPARISON = re.compile(
@@ -42,20 +43,32 @@ def described(tools: Sequence[ToolSpec]) -> dict[str, str]:
     return {name: _NUMERIC_TYPE.sub("", columns) for name, columns in offered(tools).items()}
 
 
+def labels(tools: Sequence[ToolSpec]) -> dict[str, list[str | int]]:
+    """Each frame's columns, but for those whose label is neither a text nor a whole number."""
+    return {
+        name: [*map(ast.literal_eval, _LABEL.findall(columns))]
+        for name, columns in offered(tools).items()
+    }
+
+
+def named_in(code: str, tools: Sequence[ToolSpec]) -> list[str]:
+    return [name for name in offered(tools) if name in re.findall(r"\w+", code)]
+
+
 def is_on_a_frame(code: str, tools: Sequence[ToolSpec]) -> bool:
-    return not {"rows", *offered(tools)}.isdisjoint(re.findall(r"\w+", code))
+    return bool(named_in(code, tools) or re.search(r"\brows\b", code))
 
 
-def only_reports(code: str, tools: Sequence[ToolSpec]) -> bool:
-    """Whether it prints from a frame, and has no statement for a plot, a file or a change."""
-    nodes = list(ast.walk(_parsed(code)))
-    stored = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]
-    acts = [ast.unparse(node) for node in nodes if isinstance(node, ast.Expr | ast.With)]
-    own = [f"{node.name}(" for node in nodes if isinstance(node, ast.FunctionDef)]
-    is_harmless = all(act.startswith(("print(", *own)) or "inplace=True" in act for act in acts)
-    changed = {re.split(r"\W", text)[0] for text in (*map(ast.unparse, stored), *acts)}
-    prints = "print(" in code and is_on_a_frame(code, tools)
-    return prints and is_harmless and changed.isdisjoint(offered(tools))
+def with_real_labels(code: str, tools: Sequence[ToolSpec]) -> str:
+    """The model writes 'age' for the column ' age', and '2010' for 2010, also after the error."""
+    known = [label for some in labels(tools).values() for label in some]
+    meant = {str(label).strip(): label for label in known if str(label).strip() not in known}
+
+    def real(found: re.Match[str]) -> str:
+        comparison, text = found[1], found[2][1:-1]
+        return repr(meant[text]) if text in meant and not comparison else found[0]
+
+    return re.sub(rf"([=!]= *|[<>]=? *)?({_LITERAL})", real, code)
 
 
 def first_line(tools: Sequence[ToolSpec]) -> str:
@@ -69,7 +82,7 @@ def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
 
     The recipe can spell out the extremes of a table that is a value, but not of a printed one.
     """
-    statements = _parsed(code).body
+    statements = parsed(code).body
     lines, frames = code.split("\n"), offered(tools)
     derived = set(frames)  # These names hold the user's data, or what was made from it.
     for statement in statements:
@@ -94,7 +107,7 @@ def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
 def bracketed(code: str) -> str:
     """It writes `d['a'] > 1 & d['b'] < 2` for two filters, and after the error does so again."""
     mended = code
-    for node in ast.walk(_parsed(code)):
+    for node in ast.walk(parsed(code)):
         if isinstance(node, ast.Compare) and (filters := _filters_in(node)):
             mended = mended.replace(ast.get_source_segment(code, node) or filters, filters)
     return mended
@@ -117,7 +130,7 @@ def _filters_in(chain: ast.Compare) -> str:
     return f"{''.join(parts)}({ast.unparse(last)})" if parts else ""
 
 
-def _parsed(code: str) -> ast.Module:
+def parsed(code: str) -> ast.Module:
     """Code that does not parse has no statement, since none of it would run."""
     try:
         return ast.parse(code)

@@ -33,7 +33,7 @@ from cascade_nb.providers.local.steps import Steps
 from cascade_nb.providers.local.stepwise import Stepwise
 
 #: Part of the replay key. Raise it with any change that can alter a bundled model's reply.
-RECIPE_VERSION = 6
+RECIPE_VERSION = 7
 #: The recipe of release 0.1, and what "default" meant there.
 RELEASED_RECIPE, RELEASED_DEFAULT = 1, "1.7b"
 

@@ -5,18 +5,17 @@ sight, so the two seldom make the same mistake.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from textwrap import indent
 
 from cascade_nb.core.messages import Request
 from cascade_nb.providers.local import categories, frames
 from cascade_nb.providers.local.known_tools import NOTHING_PRINTED
-from cascade_nb.providers.local.stepwise_prompt import HEADER, NEED, NO_THOUGHTS
-from cascade_nb.providers.local.turns import Round, Turn, chat, turns_of
+from cascade_nb.providers.local.turns import HEADER, NO_THOUGHTS, Round, Turn, chat, turns_of
 
 #: What the model is made to say above it.
-REMARK = f"{NEED}: the same, worked out in another way."
+REMARK = "Need: the same, worked out in another way."
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.(\d+))?(?:e([-+]?\d+))?")
 _LABELLED = re.compile(r"(?m)^.+: (.+)$")
@@ -35,9 +34,17 @@ def prompt(request: Request) -> str:
     return chat(f"{HEADER}You are a data analyst.\n{request.system}", lines, NO_THOUGHTS)
 
 
-def kept_apart(code: str) -> str:
-    """The code in a function, since later code builds on the names of the first program."""
-    return f"def second_try():\n{indent(code, '    ')}\n\nsecond_try()"
+def kept_apart(code: str, names: Sequence[str], added: Mapping[str, list[str]]) -> str:
+    """The code in a function, on copies of these frames without the columns that the first added.
+
+    Later code builds on the first program, so the second may neither read nor change what it made.
+    """
+    copies = [
+        f"{name}.drop(columns={added[name]!r})" if name in added else f"{name}.copy()"
+        for name in names
+    ]
+    body = indent(code, "    ")
+    return f"def second_try({', '.join(names)}):\n{body}\n\nsecond_try({', '.join(copies)})"
 
 
 def code_of(round: Round) -> str:

@@ -17,8 +17,8 @@ from cascade_nb.providers.local.lessons.analyses import ANALYSES
 from cascade_nb.providers.local.lessons.parts import Lesson
 from cascade_nb.providers.local.lessons.sql import SQL
 from cascade_nb.providers.local.second_try import with_one_program
-from cascade_nb.providers.local.stepwise_prompt import HAVE, NO_THOUGHTS, answer_line, results_of
-from cascade_nb.providers.local.turns import Turn, inert, turns_of
+from cascade_nb.providers.local.stepwise_prompt import HAVE, answer_line, results_of
+from cascade_nb.providers.local.turns import NO_THOUGHTS, Turn, inert, turns_of
 
 #: Unlike an example, a later question of a conversation may build on those before it.
 QUESTION, FOLLOW_UP = "Question", "Follow-up"

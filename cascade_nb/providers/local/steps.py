@@ -83,7 +83,7 @@ class Steps(Attempt):
     async def _step(self) -> Reply:
         if not self.request.tools:
             return self.deliver(await self.draft(self.prompt))
-        await load_opening(self.server, self.layout.opening(self.request), self.emit)
+        await self._load(self.layout)
         if not self.request.may_call_tools or self.turn.was_denied:
             return await self._conclude()
         if not self.turn.finished_rounds:
@@ -95,6 +95,9 @@ class Steps(Attempt):
         failed, error = failures[-1]
         may_try = sum(bool(one.failures) for one in self.turn.rounds) < _MOST_FAILURES
         return (may_try and await self._mend(failed, error.content)) or await self._conclude()
+
+    async def _load(self, layout: Layout) -> None:
+        await load_opening(self.server, layout.opening(self.request), self.emit)
 
     @abstractmethod
     async def _begin(self) -> Reply: ...

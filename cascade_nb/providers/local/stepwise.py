@@ -99,6 +99,8 @@ class Stepwise(ChainSteps):
 
     async def _call_after(self, remark: str, *, is_retry: bool = False) -> Reply | None:
         """A model that lacks an argument is asked, once, to get that first. It never guesses."""
+        if self._is_on_the_sheet and not self._programs and await self._wants_python():
+            return await self._first_program()
         text = self.prompt + (remark and f"{remark}\n")
         first = await self._written_call(text, insists=is_retry)
         if first.lacking:
@@ -127,6 +129,8 @@ class Stepwise(ChainSteps):
         return [(call, tools[call.name]) for call, _ in self.turn.succeeded if call.name in tools]
 
     async def _go_on(self) -> Reply:
+        if self._is_on_the_sheet and (call := await self._after_a_result()):
+            return call
         results = [result.content for _, result in self.turn.succeeded]
         is_silent = results[-1:] == [NOTHING_PRINTED] and NOTHING_PRINTED not in results[:-1]
         if is_silent and (call := await self._more_code(f"{NEED}: to print the result.")):
@@ -193,6 +197,8 @@ class Stepwise(ChainSteps):
         return list(taken)
 
     async def _mend(self, failed: ToolCall, error: str) -> Reply | None:
+        if self._is_on_the_sheet:
+            return await self._after_an_error()
         if failed.name in written_calls.IN_A_BLOCK:
             return await self._more_code(f"{await self._to_correct('code')}.", failed.name)
         call = await self._from_another_supplier(failed)

@@ -11,8 +11,9 @@ from cascade_nb.providers.local.known_tools import DESCRIBE_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.lessons import lessons_for
 from cascade_nb.providers.local.lessons.parts import Lesson
 from cascade_nb.providers.local.schemas import Schema, by_need, simplified
+from cascade_nb.providers.local.second_try import with_one_program
 from cascade_nb.providers.local.tables import explained, purpose
-from cascade_nb.providers.local.turns import Round, Turn, chat, dumps, turns_of
+from cascade_nb.providers.local.turns import HEADER, NO_THOUGHTS, Round, Turn, chat, dumps, turns_of
 from cascade_nb.providers.local.written_calls import written
 
 #: The word that each message of the model starts with.
@@ -21,12 +22,6 @@ NEED, CALL, ANSWER, GENERAL, IMPOSSIBLE = "Need", "Call", "Answer", "General", "
 HAVE = "Have"
 #: What the lines that are no part of an answer start with. Stored replies may have "Given".
 NOTE_OPENINGS = (*(f"{word}:" for word in (NEED, CALL, HAVE, "Given", "Question")), "Result (")
-
-# The model's own template would add today's date, which no recording could match.
-HEADER = "## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
-#: It opens each reply in the model's own template. Without it, the model misjudges which questions
-#: are for its tools.
-NO_THOUGHTS = "<think>\n\n</think>\n"
 
 _METHOD = (
     f"Start each reply with {CALL}, {NEED}, {ANSWER}, {GENERAL} or {IMPOSSIBLE}. "
@@ -39,7 +34,7 @@ _LONGEST_REMINDER, _LONGEST_LABEL = 300, 60
 def prompt(request: Request) -> str:
     # A reply to a tool lacks the usual opening. That is quicker, but it stops a chain too early.
     reporter = "user" if len(request.tools) > 1 else "tool"
-    turns = turns_of(request.messages)
+    turns = [*map(with_one_program, turns_of(request.messages))]
     lines = list(_lines(turns, request.tools, request.may_call_tools, reporter))
     if not request.tools:
         system = request.system or "You are a helpful assistant. Answer briefly."

@@ -31,8 +31,9 @@ class TableSteps(Steps):
     async def _wants_python(self) -> bool:
         if len(self.request.tools) == 1:
             return True
-        chances = await self.peek(f"{self.prompt}{CALL}:")
-        return max(chances, key=chances.__getitem__, default="") == " run"
+        starts = (f" {tool.name}(" for tool in self.request.tools if tool.name != PYTHON_TOOL)
+        grammar = f"root ::= {one_of([*starts, f' {PYTHON_TOOL}'])}"
+        return (await self._line(f"{CALL}:", grammar=grammar)).endswith(PYTHON_TOOL)
 
     async def _respelt(self, code: str) -> str:
         """Python whose filters use the table's own spelling, as 'female' in the place of 'F'."""

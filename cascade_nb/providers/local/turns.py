@@ -11,6 +11,12 @@ from cascade_nb.providers.local.facts import without_sources
 
 dumps = partial(json.dumps, ensure_ascii=False)
 
+# SmolLM3's own template would add today's date, which no recording could match.
+HEADER = "## Metadata\n\nReasoning Mode: /no_think\n\n## Custom Instructions\n\n"
+#: It opens each reply in that template. Without it, the model misjudges which questions are for
+#: its tools.
+NO_THOUGHTS = "<think>\n\n</think>\n"
+
 Outcome = tuple[ToolCall, Message]
 
 

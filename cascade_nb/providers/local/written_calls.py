@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from cascade_nb.core.calls import ToolCall, ToolSpec
-from cascade_nb.providers.local.frames import bracketed, first_line, offered, tidied
+from cascade_nb.providers.local import frames
 from cascade_nb.providers.local.known_tools import PYTHON_TOOL, QUERY_TOOL
 from cascade_nb.providers.local.turns import dumps
 
@@ -36,7 +36,7 @@ def written(call: ToolCall) -> str:
 
 def block_opening(name: str, tools: Sequence[ToolSpec]) -> str:
     """What a call to one of the tools in `IN_A_BLOCK` starts with, up to the model's own code."""
-    return f"{name}\n```{IN_A_BLOCK[name][1]}\n{first_line(tools) * (name == PYTHON_TOOL)}"
+    return f"{name}\n```{IN_A_BLOCK[name][1]}\n{frames.first_line(tools) * (name == PYTHON_TOOL)}"
 
 
 def read(text: str, tools: Sequence[ToolSpec]) -> dict[str, Any] | None:
@@ -68,8 +68,8 @@ def _value_at(text: str, position: int) -> tuple[Any, int]:
 
 
 def runnable(code: str, tools: Sequence[ToolSpec]) -> str:
-    code = _R_AS_P.sub(r"_, \1 = ", tidied(bracketed(code), tools))
-    return with_imports(code, taken=offered(tools))
+    code = frames.tidied(frames.bracketed(frames.with_real_labels(code, tools)), tools)
+    return with_imports(_R_AS_P.sub(r"_, \1 = ", code), taken=frames.offered(tools))
 
 
 def with_imports(code: str, taken: Collection[str] = ()) -> str:

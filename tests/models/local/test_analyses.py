@@ -3,9 +3,9 @@
 import pandas as pd
 import pytest
 
-from cascade_nb import ToolExecutor, python_tool
+from cascade_nb import ToolExecutor, python_tool, tool
 from cascade_nb.core.calls import ToolCall
-from cascade_nb.providers.local import facts, frames, second_try, sheet, written_calls
+from cascade_nb.providers.local import effects, facts, frames, second_try, sheet, written_calls
 from cascade_nb.providers.local.known_tools import NOTHING_PRINTED
 from cascade_nb.providers.local.turns import turns_of
 
@@ -113,9 +113,49 @@ async def test_figures_from_code_that_changed_the_frame_are_marked_as_unchecked(
     assert result.content == f"It is 130.\n\n{facts.UNCONFIRMED}"
 
 
-async def test_a_second_program_that_would_change_something_is_not_run(ask):
-    result = await ask(*STARTS, TOTAL, f" Add.\ndf['g'] = 0\n{TOTAL}", " It is 65.")
-    assert len(result.tool_results) == 1 and result.content.endswith(facts.UNCONFIRMED)
+@pytest.mark.parametrize(
+    ("first", "act"), [(TOTAL, "df.to_csv('all.csv')"), (FAILS, "df['g'] = 0")]
+)
+async def test_a_second_program_that_would_change_something_is_not_run(ask, first, act):
+    rest = [" It is 65."] if first == TOTAL else [" there is no kg.", TOTAL, " It is 65."]
+    result = await ask(*STARTS, first, f" Add.\n{act}\n{TOTAL}", *rest)
+    assert act not in result.code and result.content.endswith(facts.UNCONFIRMED)
+
+
+async def test_a_second_program_works_on_a_copy_without_what_the_first_added(ask):
+    first = "df['twice'] = 2 * df['g']\nprint('total:', df['twice'].sum())"
+    second = " Add.\ndf['g'] *= 2\nprint('It is', df.sum().sum())"
+    result = await ask({"```": 0.9}, "df['twice", first, second, " It is 130.")
+    assert result.content == "It is 130."
+    assert result.variables["df"].to_dict("list") == {"g": [10, 20, 35], "twice": [20, 40, 70]}
+
+
+async def test_beside_other_tools_an_analysis_is_written_twice_and_may_lead_to_one(scripted):
+    @tool
+    def run_scale(grams: int) -> str:
+        """Set the scale."""
+        return "Set."
+
+    tools = [run_scale, python_tool({"df": pd.DataFrame({"g": [10, 20, 35]})}, False)]
+    script = [{"Call": 0.9}, " run_python", "rows = ", TOTAL, " Count.\nprint('It is', len(rows))"]
+    script += [{"Call": 0.9}, " run_scale(grams=65)", {"Answer": 1}, " It is set to 65."]
+    result = await scripted("Set it to the total g.", *script, tools=tools)
+    assert [one.seen for one in result.tool_results] == ["total: 65", "It is 3", "Set."]
+    assert result.content == f"It is set to 65.\n\n{facts.DISPUTED}"
+    assert "Table: df" in scripted.prompts[3] and "It is 3" not in scripted.prompts[-1]
+
+
+@pytest.mark.parametrize(
+    ("code", "real"),
+    [
+        ("x = df['age'].corr(df[\"2010\"])", "x = df[' age'].corr(df[2010])"),
+        ("x = df.dropna(subset=['age', 'pay'])", "x = df.dropna(subset=[' age', 'pay'])"),
+        ("x = df['pay'] == '2010'", "x = df['pay'] == '2010'"),
+    ],
+)
+def test_a_column_gets_the_label_that_the_frame_has(code, real):
+    frame = pd.DataFrame(columns=[" age", 2010, "pay", "pay "])
+    assert written_calls.runnable(code, [python_tool({"df": frame}).spec]) == real
 
 
 def test_the_coefficient_is_not_taken_for_the_p_value():
@@ -206,6 +246,9 @@ def test_two_results_agree_if_one_has_the_values_of_the_other(first, second, is_
         ("rows = df.copy()\nrows.to_csv('all.csv', mode='a')\nprint('n:', 1)", False),
         ("with open('log', 'a') as file:\n    print(df, file=file)", False),
         ("df.dropna(inplace=True)\nprint('n:', 1)", False),
+        ("df['kg'] = 1\nprint('n:', 1)", True),
+        ("df['g'] = 1\nprint('n:', 1)", False),
+        ("del df['g']\nprint('n:', 1)", False),
         ("df.loc[0, 'g'] = 1\nprint('n:', 1)", False),
         ("def show(one):\n    print('n:', len(one))\nshow(df)", True),
         ("df['g'].plot.hist()", False),
@@ -214,16 +257,17 @@ def test_two_results_agree_if_one_has_the_values_of_the_other(first, second, is_
 )
 def test_only_code_that_just_prints_is_written_twice(code, is_repeated):
     tools = [python_tool({"df": pd.DataFrame({"g": [1]})}).spec]
-    assert frames.only_reports(code, tools) == is_repeated
+    assert (effects.columns_added(code, tools) is not None) == is_repeated
 
 
 @pytest.mark.parametrize("lesson", sheet.FOR_PANDAS.lessons)
 async def test_the_code_of_each_worked_example_runs(lesson):
-    [(name, about)] = frames.offered(lesson.tools).items()
     kinds = {" text": ["red", "Hyde"] * 3, " datetime": pd.date_range("2021-03-05", periods=6)}
-    columns = (one.split("'")[1:] for one in about.split(", "))
-    frame = pd.DataFrame({label: kinds.get(kind, range(5, 60, 10)) for label, kind in columns})
-    variables = {name: frame.assign(opened="2016-03-04"), "marks": [4, 7]}
+    variables = {"marks": [4, 7]}
+    for name, about in frames.offered(lesson.tools).items():
+        columns = (one.split("'")[1:] for one in about.split(", "))
+        frame = pd.DataFrame({label: kinds.get(kind, range(5, 60, 10)) for label, kind in columns})
+        variables[name] = frame.assign(opened="2016-03-04")
     executor = ToolExecutor([python_tool(variables, False)])
     for call, _ in (outcome for turn in lesson.turns for outcome in turn.outcomes):
         code = written_calls.runnable(call.arguments["code"], lesson.tools)

@@ -510,10 +510,10 @@ def test_a_short_word_has_only_its_plural(typed, name, is_mentioned):
 async def test_python_gets_the_values_that_are_mentioned_and_the_tables_spelling(ask):
     birds = pd.DataFrame({"kind": ["Tern", "Ibis", "Tern"], "sex": ["female", "male", "male"]})
     code = "print(((birds['kind'].str.lower() == 'Tern') & (birds['sex'] == 'F')).sum())"
-    script = [CALLS, {" run": 0.9}, f" run_python\n```python\n{code}\n```", ANSWERS, " One."]
+    script = [CALLS, " run_python", " run_python", "print(", code, "", ANSWERS, " One."]
     tools = [python_tool({"birds": birds}, False), sales]
     result = await ask("How many terns are females?", *script, tools=tools)
-    assert "(kind = 'Tern', sex = 'female')" in ask.prompts[2] and "Ibis" not in ask.prompts[2]
+    assert "(kind = 'Tern', sex = 'female')" in ask.prompts[4] and "Ibis" not in ask.prompts[4]
     assert result.tool_results[-1].seen == "1"
 
 

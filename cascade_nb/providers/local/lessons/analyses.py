@@ -39,9 +39,9 @@ _STAFF = _on(
         "staff['pay'].plot.hist(title='Pay')",
     ),
     _asked(
-        "Add a column for pay plus bonus. Someone with no bonus counts as zero.",
+        "Add a column for pay plus bonus.",
         """
-        staff['income'] = staff['pay'] + staff['bonus'].fillna(0)
+        staff['income'] = staff['pay'] + staff['bonus']
         print('columns:', list(staff.columns))
         """,
     ),
@@ -171,6 +171,27 @@ _PUPILS = _on(
         """,
     ),
 )
+_LOANS = Lesson(
+    [
+        tool(
+            PYTHON_TOOL,
+            "loans: pandas DataFrame with columns 'book_id', 'days'\n"
+            "books: pandas DataFrame with columns 'id', 'title' text, 'genre' text",
+            "code",
+        )
+    ],
+    [
+        _asked(
+            "Which crime books were out for over 90 days in all? (genre = 'crime')",
+            """
+            rows = loans.merge(books, left_on='book_id', right_on='id')
+            rows = rows[rows['genre'] == 'crime']
+            totals = rows.groupby('title')['days'].sum()
+            print('titles:', totals[totals > 90].index.tolist())
+            """,
+        )
+    ],
+)
 _WINES = _on(
     "wines",
     "'colour' text, 'Alcohol', 'Sugar', 'price'",
@@ -193,4 +214,4 @@ _WINES = _on(
         "Yes, there is a significant negative correlation: r is -0.41, with a p-value of 0.00031.",
     ),
 )
-ANALYSES = [_STAFF, _TREES, _PARCELS, _POOLS, _PUPILS, _WINES]
+ANALYSES = [_STAFF, _TREES, _PARCELS, _LOANS, _POOLS, _PUPILS, _WINES]
