@@ -7,138 +7,204 @@ import pandas as pd
 from tests.benchmarks.embedded_steps import _analyses
 
 
-def _make_orders(rows=540):
-    random = np.random.default_rng(7753)
-    items = random.integers(1, 8, rows)
-    subtotal = items * random.lognormal(2.2, 0.35, rows)
-    delivery_minutes = random.normal(28, 6, rows) + 1.5 * items
-    delivery_minutes[random.choice(rows, 16, replace=False)] += random.uniform(40, 90, 16)
-    orders = pd.DataFrame(
+def _make_harvests(rows=470):
+    random = np.random.default_rng(4186)
+    area = random.uniform(2, 30, rows)
+    rainfall = random.normal(520, 110, rows)
+    fertilizer_rate = random.uniform(60, 220, rows)
+    crop_yield = 1.2 + rainfall / 190 + fertilizer_rate / 80 + random.normal(0, 0.7, rows)
+    soil_ph = random.normal(6.5, 0.45, rows)
+    soil_ph[random.choice(rows, 14, replace=False)] += random.choice([-2.0, 2.0], 14)
+    sown = pd.Timestamp("2022-03-01") + pd.to_timedelta(random.integers(0, 92, rows), "D")
+    harvests = pd.DataFrame(
         {
-            "order_date": pd.Timestamp("2023-01-01")
-            + pd.to_timedelta(random.integers(0, 365, rows), "D"),
-            "cuisine": random.choice(["Thai", "Italian", "Mexican", "Indian", "Greek"], rows),
-            "payment": random.choice(["card", "cash", "voucher"], rows, p=[0.55, 0.3, 0.15]),
-            "item_count": items,
-            "subtotal": subtotal.round(2),
-            "tip": (subtotal * random.uniform(0.03, 0.22, rows)).round(2),
-            "delivery_minutes": delivery_minutes.round(1),
-            "rating": (6 - delivery_minutes / 16 + random.normal(0, 0.8, rows)).round().clip(1, 5),
+            "crop": random.choice(["wheat", "barley", "maize", "oats", "sorghum"], rows),
+            "soil": random.choice(["clay", "loam", "sand", "silt"], rows),
+            "irrigated": random.random(rows) < 0.4,
+            "sown_on": sown,
+            "harvested_on": sown + pd.to_timedelta(random.integers(95, 165, rows), "D"),
+            "area_ha": area.round(1),
+            "rainfall_mm": rainfall.round(),
+            "soil_ph": soil_ph.round(2),
+            "fertilizer_kg": (area * fertilizer_rate).round(),
+            "harvest_tonnes": (area * crop_yield).round(1),
         }
     )
-    orders.loc[random.choice(rows, 70, replace=False), "tip"] = np.nan
-    orders.loc[random.choice(rows, 60, replace=False), "rating"] = np.nan
-    return orders
+    harvests.loc[random.choice(rows, 52, replace=False), "rainfall_mm"] = np.nan
+    harvests.loc[random.choice(rows, 38, replace=False), "fertilizer_kg"] = np.nan
+    return harvests
 
 
-def _make_cars(rows=410):
-    random = np.random.default_rng(6038)
-    age = random.integers(1, 16, rows)
-    mileage = age * random.uniform(6000, 21000, rows)
-    price = 32000 * np.exp(-0.07 * age - mileage / 400000) * random.lognormal(0, 0.22, rows)
-    price[random.choice(rows, 9, replace=False)] *= 4
-    cars = pd.DataFrame(
+def _make_calls(rows=620):
+    random = np.random.default_rng(9274)
+    wait = random.gamma(2.5, 48, rows)
+    talk = random.lognormal(5.7, 0.45, rows)
+    calls = pd.DataFrame(
         {
-            "brand": random.choice(["Toyota", "Honda", "Volvo", "Skoda", "Renault", "Mazda"], rows),
-            "fuel": random.choice(["petrol", "diesel", "hybrid"], rows, p=[0.5, 0.3, 0.2]),
-            "gearbox": random.choice(["manual", "automatic"], rows),
-            "age_years": age,
-            "mileage_km": mileage.round(),
-            "horsepower": random.normal(135, 32, rows).clip(60).round(),
-            "price": price.round().astype(int),
+            "started_at": pd.Timestamp("2024-01-01")
+            + pd.to_timedelta(random.integers(0, 182, rows), "D")
+            + pd.to_timedelta(random.integers(8 * 60, 20 * 60, rows), "min"),
+            "agent": random.choice(["Amara", "Bruno", "Chloe", "Dmitri", "Esther", "Farid"], rows),
+            "topic": random.choice(["billing", "outage", "upgrade", "cancellation"], rows),
+            "resolved": random.choice(["yes", "no"], rows, p=[0.72, 0.28]),
+            "transfers": random.poisson(0.8, rows),
+            "wait_seconds": wait.round().astype(int),
+            "talk_seconds": talk.round().astype(int),
+            "hold_seconds": (talk * random.uniform(0.05, 0.4, rows)).round(),
+            "survey_score": (9 - wait / 60 + random.normal(0, 1.4, rows)).round().clip(1, 10),
         }
     )
-    cars.loc[random.choice(rows, 35, replace=False), "mileage_km"] = np.nan
-    cars.loc[random.choice(rows, 48, replace=False), "horsepower"] = np.nan
-    return cars
+    calls.loc[random.choice(rows, 85, replace=False), "hold_seconds"] = np.nan
+    calls.loc[random.choice(rows, 130, replace=False), "survey_score"] = np.nan
+    return calls
 
 
-ORDERS = _make_orders()
-CARS = _make_cars()
+def _make_books_and_loans(book_rows=90, loan_rows=560):
+    random = np.random.default_rng(3529)
+    books = pd.DataFrame(
+        {
+            "book_id": np.arange(1001, 1001 + book_rows),
+            "genre": random.choice(
+                ["mystery", "fantasy", "biography", "history", "romance"], book_rows
+            ),
+            "pages": random.integers(120, 780, book_rows),
+            "published_year": random.integers(1975, 2024, book_rows),
+        }
+    )
+    loans = pd.DataFrame(
+        {
+            "loan_id": np.arange(1, 1 + loan_rows),
+            "book_id": random.choice(books["book_id"], loan_rows),
+            "branch": random.choice(["Central", "Harbour", "Hillside"], loan_rows),
+            "borrowed_on": pd.Timestamp("2023-01-01")
+            + pd.to_timedelta(random.integers(0, 365, loan_rows), "D"),
+            "days_kept": random.gamma(4, 4.5, loan_rows).round().clip(1).astype(int),
+        }
+    )
+    return books, loans
 
 
-def _order_answers(orders):
-    tip_percent = 100 * orders["tip"].fillna(0) / orders["subtotal"]
-    tip_by_cuisine = tip_percent.groupby(orders["cuisine"]).mean()
-    minutes = orders["delivery_minutes"]
-    lower_quartile, upper_quartile = minutes.quantile([0.25, 0.75])
-    slow = orders[minutes > upper_quartile + 1.5 * (upper_quartile - lower_quartile)]
-    card = orders[orders["payment"] == "card"]
-    monthly_card_sales = card.groupby(card["order_date"].dt.month)["subtotal"].sum()
-    rated_in_an_hour = orders[minutes < 60].dropna(subset="rating")
-    per_item = orders["subtotal"] / orders["item_count"]
-    rated = orders.dropna(subset="rating")
-    happy_percent = 100 * (rated["rating"] >= 4).groupby(rated["cuisine"]).mean()
-    last_quarter = orders[orders["order_date"].dt.quarter == 4]
+HARVESTS = _make_harvests()
+CALLS = _make_calls()
+BOOKS, LOANS = _make_books_and_loans()
+
+
+def _harvest_answers(harvests):
+    tonnes_per_hectare = harvests["harvest_tonnes"] / harvests["area_ha"]
+    irrigated_yield = (
+        tonnes_per_hectare[harvests["irrigated"]].groupby(harvests["crop"]).mean().dropna()
+    )
+    growing_days = (harvests["harvested_on"] - harvests["sown_on"]).dt.days
+    sown_in_april = harvests["sown_on"].dt.month == 4
+    soil_ph = harvests["soil_ph"]
+    lower_quartile, upper_quartile = soil_ph.quantile([0.25, 0.75])
+    fence_width = 1.5 * (upper_quartile - lower_quartile)
+    unusual_ph = harvests[
+        ~soil_ph.between(lower_quartile - fence_width, upper_quartile + fence_width)
+    ]
+    filled_rainfall = harvests["rainfall_mm"].fillna(harvests["rainfall_mm"].median())
+    fertilized = harvests.dropna(subset="fertilizer_kg")
+    fertilizer_rate = fertilized["fertilizer_kg"] / fertilized["area_ha"]
+    september = harvests[harvests["harvested_on"].dt.month == 9]
+    september_tonnes = september.groupby("soil")["harvest_tonnes"].sum()
+    large_fields = harvests[harvests["area_ha"] > harvests["area_ha"].mean()]
     return {
-        "Treat missing tips as 0 and work out each order's tip as a percentage of its subtotal. "
-        "Which cuisine has the highest mean tip percentage, and what is it?": [
-            tip_by_cuisine.idxmax(),
-            tip_by_cuisine.max(),
+        "Looking at irrigated fields only, calculate each field's yield in tonnes per hectare. "
+        "Which crop has the best average yield, and what is that average?": [
+            irrigated_yield.idxmax(),
+            irrigated_yield.max(),
         ],
-        "How many deliveries were unusually slow (above Q3 + 1.5*IQR), and what was the mean "
-        "subtotal of those orders?": [len(slow), slow["subtotal"].mean()],
-        "Sum the subtotals of card orders by month. What was the total in the best month?": [
-            monthly_card_sales.max()
+        "On average, how many days passed between sowing and harvest for barley sown in April?": [
+            growing_days[sown_in_april & (harvests["crop"] == "barley")].mean()
         ],
-        "Using only rated orders delivered in under 60 minutes, what's the Pearson correlation "
-        "between the number of items and the delivery time?": [
-            rated_in_an_hour["item_count"].corr(rated_in_an_hour["delivery_minutes"])
+        "Flag the fields whose soil pH lies more than 1.5 IQRs below the first quartile or above "
+        "the third. Report the number of flagged fields and their combined area.": [
+            len(unusual_ph),
+            round(unusual_ph["area_ha"].sum(), 1),
         ],
-        "median subtotal per item for Thai orders with at least 3 items": [
-            per_item[(orders["cuisine"] == "Thai") & (orders["item_count"] >= 3)].median()
+        "Some rainfall readings are blank. Please replace them with the median of the whole "
+        "column and then give me the mean rainfall of the fields on clay soil.": [
+            filled_rainfall[harvests["soil"] == "clay"].mean()
         ],
-        "Ignoring unrated orders, which cuisine has the smallest share of ratings of 4 or "
-        "higher? Give the share as a percentage too.": [
-            happy_percent.idxmin(),
-            happy_percent.min(),
+        "For my thesis I need the Pearson correlation between fertilizer per hectare and tonnes "
+        "harvested per hectare, leaving out fields with no fertilizer figure.": [
+            fertilizer_rate.corr(tonnes_per_hectare)
         ],
-        "I need the 90th percentile of delivery time for orders placed from October through "
-        "December.": [last_quarter["delivery_minutes"].quantile(0.9)],
+        "which soil type produced the most tonnes in total from fields harvested in September, "
+        "and how many tonnes was it?": [
+            september_tonnes.idxmax(),
+            round(september_tonnes.max(), 1),
+        ],
+        "Among the fields that are larger than the mean field area, what percentage are "
+        "irrigated?": [100 * large_fields["irrigated"].mean()],
     }
 
 
-def _car_answers(cars):
-    price = cars["price"]
-    typical = cars[((price - price.mean()) / price.std()).abs() <= 3]
-    known_mileage = cars.dropna(subset="mileage_km")
-    yearly_km = known_mileage["mileage_km"] / known_mileage["age_years"]
-    heavily_used = known_mileage[yearly_km > 15000]
-    newer_automatics = cars[(cars["gearbox"] == "automatic") & (cars["age_years"] <= 8)]
-    brand_medians = newer_automatics.groupby("brand")["price"].median()
-    filled_power = cars["horsepower"].fillna(cars.groupby("brand")["horsepower"].transform("mean"))
-    diesel = known_mileage[known_mileage["fuel"] == "diesel"]
-    complete = cars.dropna()
-    power_spread = complete.groupby("fuel")["horsepower"].std()
-    cheapest_per_brand = cars.sort_values("price").groupby("brand").head(5)
+def _call_answers(calls):
+    handling_minutes = (calls["talk_seconds"] + calls["hold_seconds"].fillna(0)) / 60
+    handling_by_agent = handling_minutes.groupby(calls["agent"]).mean()
+    weekend = calls[calls["started_at"].dt.dayofweek >= 5]
+    transferred = calls[calls["transfers"] >= 1]
+    resolved_percent = 100 * (transferred["resolved"] == "yes").groupby(transferred["topic"]).mean()
+    talk = calls["talk_seconds"]
+    long_calls = calls[talk > talk.mean() + 2 * talk.std()]
+    surveyed = calls.dropna(subset="survey_score")
+    short_wait = surveyed["wait_seconds"] <= 120
+    resolved_billing = calls[(calls["topic"] == "billing") & (calls["resolved"] == "yes")]
+    known_hold = resolved_billing.dropna(subset="hold_seconds")
+    unresolved = calls[calls["resolved"] == "no"]
+    wait_by_month = unresolved.groupby(unresolved["started_at"].dt.month_name())["wait_seconds"]
     return {
-        "Drop the cars whose price has a z-score beyond 3 in either direction, then tell me the "
-        "mean age of the remaining cars and their highest price.": [
-            typical["age_years"].mean(),
-            int(typical["price"].max()),
+        "We define handling time as talk time plus hold time, with a missing hold time counting "
+        "as zero. Who has the longest average handling time, and what is it in minutes?": [
+            handling_by_agent.idxmax(),
+            handling_by_agent.max(),
         ],
-        "Of the cars with a known mileage, how many were driven more than 15,000 km per year of "
-        "age, and what is their median price?": [len(heavily_used), heavily_used["price"].median()],
-        "I'm after an automatic that's at most 8 years old. Which brand has the lowest median "
-        "price for those, and what is that price?": [brand_medians.idxmin(), brand_medians.min()],
-        "Impute missing horsepower with the brand's mean. After that, what is the average price "
-        "per horsepower (each car's price divided by its horsepower)?": [
-            (price / filled_power).mean()
+        "How many outage calls came in on a Saturday or Sunday, and what was their median wait "
+        "in seconds?": [
+            int((weekend["topic"] == "outage").sum()),
+            weekend.loc[weekend["topic"] == "outage", "wait_seconds"].median(),
         ],
-        "For diesel cars with a recorded mileage, how strongly do age and mileage correlate "
-        "(Pearson r)?": [diesel["age_years"].corr(diesel["mileage_km"])],
-        "After dropping every row with any missing value, which fuel type has the largest sample "
-        "standard deviation in horsepower, and how large is it?": [
-            power_spread.idxmax(),
-            power_spread.max(),
+        "For calls that were transferred at least once, find the percentage resolved per topic. "
+        "Name the worst topic and its percentage.": [
+            resolved_percent.idxmin(),
+            resolved_percent.min(),
         ],
-        "Take the 5 cheapest cars of each brand. What's the average age across all of them?": [
-            cheapest_per_brand["age_years"].mean()
+        "Count the calls with a talk time more than two standard deviations above the mean. "
+        "What's the average wait_seconds for them?": [
+            len(long_calls),
+            long_calls["wait_seconds"].mean(),
+        ],
+        "Do people who wait longer score us lower? Skip calls without a survey score and give "
+        "the mean score for waits of up to 120 seconds and the mean score for longer waits.": [
+            surveyed.loc[short_wait, "survey_score"].mean(),
+            surveyed.loc[~short_wait, "survey_score"].mean(),
+        ],
+        "pearson r of talk time vs hold time, resolved billing calls only (drop rows where hold "
+        "time is missing)": [known_hold["talk_seconds"].corr(known_hold["hold_seconds"])],
+        "In which month did unresolved calls have the highest mean wait? Give the month's name "
+        "and that mean in seconds.": [wait_by_month.mean().idxmax(), wait_by_month.mean().max()],
+    }
+
+
+def _library_answers(books, loans):
+    borrowed = loans.merge(books, on="book_id")
+    central_days = borrowed[borrowed["branch"] == "Central"].groupby("genre")["days_kept"].mean()
+    recent = borrowed[borrowed["published_year"] >= 2010]
+    overdue = recent[recent["days_kept"] > 21]
+    return {
+        "At the Central branch, which genre is kept the longest per loan on average, and for how "
+        "many days?": [central_days.idxmax(), central_days.max()],
+        "A loan is overdue if the book was kept more than 21 days. How many overdue loans were of "
+        "books published in 2010 or later, and what is the mean page count over those loans?": [
+            len(overdue),
+            overdue["pages"].mean(),
         ],
     }
 
 
 ANALYSES = [
-    _analyses(_order_answers(ORDERS), orders=ORDERS),
-    _analyses(_car_answers(CARS), cars=CARS),
+    _analyses(_harvest_answers(HARVESTS), harvests=HARVESTS),
+    _analyses(_call_answers(CALLS), calls=CALLS),
+    _analyses(_library_answers(BOOKS, LOANS), books=BOOKS, loans=LOANS),
 ]

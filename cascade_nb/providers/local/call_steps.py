@@ -61,7 +61,8 @@ class CallSteps(ProgramSteps):
         line = await self._call_line(f"{text}{CALL}:", among or self.request.tools)
         if not (item := written_calls.read(line.text, self.request.tools)):
             return Written(None)
-        if among and line.chance_of(item["name"]) < _FORCED_TOOL:
+        # After Python it would write more of that, which says nothing against another tool.
+        if among and not self._programs and line.chance_of(item["name"]) < _FORCED_TOOL:
             return Written(None)
         has_ended_the_line = line.stop or line.text.endswith("\n")
         goes_on = 1 if has_ended_the_line else line.chance_at_the_end("\n")
@@ -92,12 +93,16 @@ class CallSteps(ProgramSteps):
     ) -> list[str]:
         """The required arguments that it made up, and the values that a type forced on it."""
         from_nowhere = grounding.guessed_arguments(
-            call, self.request, lambda name, value: line.chance_of(value, name) > _SURE_OF_VALUE
+            call,
+            self.request,
+            lambda name, value: line.chance_in_any_spelling(value, name) > _SURE_OF_VALUE,
         )
         names = [] if takes_names else grounding.names_as_ids(call, self.request)
         doubtful = [*from_nowhere, *self._unasked(call, line, _WILLING), *names]
         choices = unmentioned_choices(call, tool, self.turn.question)
         forced = [name for name, one in choices if line.chance_of(one, name) < _FORCED_CHOICE]
+        # Short of the choice that it wants for a list, it comes round to one that it has taken.
+        forced += [name for name, one in choices if call.arguments[name].count(one) > 1]
         forced += grounding.rounded_arguments(call, self.request)
         return [name for name in doubtful if name in tool.parameters.get("required", ())] + forced
 
@@ -106,7 +111,7 @@ class CallSteps(ProgramSteps):
 
         def is_sure_of(name: str, value: str) -> bool:
             adding = line.chance_of(f", {name}=") if f", {name}=" in line.text else 1
-            return adding * line.chance_of(value, f"{name}=") > least
+            return adding * line.chance_in_any_spelling(value, f"{name}=") > least
 
         conversation = replace(self.request, tools=())
         return list(grounding.guessed_arguments(call, conversation, is_sure_of))

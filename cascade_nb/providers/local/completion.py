@@ -35,13 +35,21 @@ class Completion:
 
     def chance_of(self, part: str, after: str = "") -> float:
         """The chance that the model gave to the tokens which spell this part of the text."""
+        return self._chance(part, after, lambda token: math.exp(token["logprob"]))
+
+    def chance_in_any_spelling(self, part: str, after: str) -> float:
+        """The same, where the chance of "California" counts for "CA" too."""
+        return self._chance(part, after, _chance_in_any_spelling)
+
+    def _chance(self, part: str, after: str, chance_of: Callable[[dict[str, Any]], float]) -> float:
         if (start := self.text.find(part, self.text.find(after) + len(after))) < 0:
             return 0
-        total, position = 0.0, 0
-        for token, logprob in self.scored_tokens:
-            total += logprob * (position < start + len(part) and position + len(token) > start)
-            position += len(token)
-        return math.exp(total)
+        total, position = 1.0, 0
+        for token in self.tokens:
+            if position < start + len(part) and position + len(token["token"]) > start:
+                total *= chance_of(token)
+            position += len(token["token"])
+        return total
 
     def chances_of_mark(self, mark: str) -> dict[int, float]:
         """For each place where a token starts, the chance of a token with this mark in it."""
@@ -70,6 +78,15 @@ class Completion:
                 break
             items.append(item)
         return items
+
+
+def _chance_in_any_spelling(token: dict[str, Any]) -> float:
+    def is_alike(other: str) -> bool:
+        short, long = sorted((token["token"].casefold(), other.casefold()), key=len)
+        return other != token["token"] and short[1:].isalpha() and long.startswith(short)
+
+    others = [one for one in token.get("top_logprobs", ()) if is_alike(one["token"])]
+    return sum(math.exp(one["logprob"]) for one in (token, *others))
 
 
 def _chance_of_mark(mark: str, token: dict[str, Any]) -> float:

@@ -18,6 +18,9 @@ _NUMERIC_TYPE = re.compile(r"""(?<=['"]) (?:int|float)64(?=,|$)""")
 _COMPARISON = re.compile(
     r"""\[['"]([^'"]+)['"]\](\.str\.lower\(\))? *[=!]= *(['"])([^'"\\\n]*)\3"""
 )
+_PRINTED_RATIO = re.compile(
+    r"(?m)^(print\(.*, )((\w+\[[^][]+\]) [-+*/] (?!\3)\w+\[[^][]+\])(\.(?:mean|median|sum)\(\)\))$"
+)
 _JOINS = {ast.BitAnd: "&", ast.BitOr: "|"}
 # More would take longer to scan and to read than the question does.
 MOST_COLUMNS, MOST_VALUES = 10, 20
@@ -105,8 +108,8 @@ def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
 
 
 def bracketed(code: str) -> str:
-    """It writes `d['a'] > 1 & d['b'] < 2` for two filters, and after the error does so again."""
-    mended = code
+    """It forgets the brackets of `(d['a'] > 1) & (d['b'] < 2)` and `(d['a'] / d['b']).mean()`."""
+    mended = _PRINTED_RATIO.sub(r"\1(\2)\4", code)
     for node in ast.walk(parsed(code)):
         if isinstance(node, ast.Compare) and (filters := _filters_in(node)):
             mended = mended.replace(ast.get_source_segment(code, node) or filters, filters)

@@ -19,6 +19,8 @@ REMARK = "Need: the same, worked out in another way."
 
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.(\d+))?(?:e([-+]?\d+))?")
 _LABELLED = re.compile(r"(?m)^.+: (.+)$")
+#: The line under a column that pandas prints has neither a label nor a value of the analysis.
+_FOOTER = re.compile(r"(?m)^(?:Name: .*, )?dtype: \w+$")
 #: From a column that pandas has cut short, the model would report the first value as the figure.
 _NO_FIGURE = re.compile(r"(?m)\bnan\b|\binf$|\bLength: \d+, dtype: ")
 
@@ -81,6 +83,7 @@ def agree(first: str, second: str, question: str) -> bool:
         found += [_is_among(figure, others) for figure in _figures(one, question)]
         return bool(found) and all(found)
 
+    first, second = _FOOTER.sub("", first), _FOOTER.sub("", second)
     return is_within(first, second) or is_within(second, first)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from cascade_nb.core.calls import ToolCall, ToolSpec
 from cascade_nb.core.messages import Reply
 from cascade_nb.core.text import one_line
-from cascade_nb.providers.local import facts, formats, grounding, written_calls
+from cascade_nb.providers.local import facts, formats, grounding, second_opinion, written_calls
 from cascade_nb.providers.local.attempt import Draft
 from cascade_nb.providers.local.chain_steps import ChainSteps, lack_of
 from cascade_nb.providers.local.known_tools import DATA_TOOLS, NOTHING_PRINTED, PYTHON_TOOL
@@ -37,6 +37,10 @@ _FIRST_CALL_SHARE, _LATER_CALL_SHARE = 0.6, 0.15
 #: The share of a further call against an answer, and the same once a chain has begun.
 _GO_ON_SHARE, _GO_ON_SHARE_IN_A_CHAIN = 0.2, 0.06
 _SURE_OF_CALL = 0.5
+#: From this chance of a call or a note, a second opinion is worth its time.
+_LEAST_DOUBT = 0.3
+#: The second opinion leans to a call.
+_WOULD_CALL = 0.6
 _LONGEST_FLAG = 100
 _WRONG_CALL = f"{HAVE}: an error, so the tool or an argument was wrong."
 _SEARCHING = f"{NEED}: what the documents say."
@@ -65,10 +69,10 @@ class Stepwise(ChainSteps):
         wants_call = calling + noting / 3 > general + refusing
         # It refuses "the current weather" by habit, but not once it has said what it needs.
         is_named = asks_by_name(self.turn.question, self.request.tools)
-        if wants_call or (is_named and calling + noting > general):
-            if call := await self._look() or await self._next_calls(chances):
-                return call
-            # It wanted the tools, so an answer from memory would be a guess.
+        wants_call = wants_call or (is_named and calling + noting > general)
+        if call := await self._first_calls(chances, wants_call):
+            return call
+        if wants_call:  # An answer from memory would then be a guess.
             refusing += calling + noting
         if self._has(SEARCH_TOOL):
             # It cannot know what the documents cover, and would answer from memory.
@@ -77,6 +81,26 @@ class Stepwise(ChainSteps):
         if refusing > (_REFUSAL_CHANCE_ON_TOPIC if is_on_topic else general):
             return await self._decline()
         return await self._from_memory(calling + noting, f"{GENERAL}:" * is_on_topic)
+
+    async def _first_calls(self, chances: dict[str, float], wants_call: bool) -> Reply | None:
+        """A second opinion settles a doubt. It cannot plan a chain, so it only bars a lone tool."""
+        calling = chances.get(CALL, 0)
+        is_in_doubt = calling <= _SURE_OF_CALL and calling + chances.get(NEED, 0) > _LEAST_DOUBT
+        asking = second_opinion.prompt(self.request) if is_in_doubt else None
+        is_alone = len(self.request.tools) == 1
+        if asking and is_alone and not await self._would_call(asking):
+            return None
+        if wants_call and (reply := await self._look() or await self._next_calls(chances)):
+            return reply
+        if not asking or not (is_alone or await self._would_call(asking)):
+            return None
+        # The calls that it is talked into are often wrong, so none may change anything.
+        reply = await self._call_after(await self._line(f"{NEED}:"))
+        acts = [await self.may_change_something(call) for call in reply.tool_calls] if reply else []
+        return None if any(acts) else reply
+
+    async def _would_call(self, prompt: str) -> bool:
+        return (await self.peek(prompt)).get(second_opinion.CALLING, 0) > _WOULD_CALL
 
     async def _after_the_look(self) -> Reply:
         return await self._call_after("") or await self._decline()
@@ -107,12 +131,14 @@ class Stepwise(ChainSteps):
             have = lack_of(first.lacking[0])
             may_get_it = not is_retry and len(self.request.tools) > 1
             return await self._call(have, is_retry=True) if may_get_it else None
-        if not first.call or not self._is_new(first.call):
+        if not first.call:
             return None
-        if not is_retry and (other := await self._for_a_misfit(first.call)):
+        may_misfit = self._is_new(first.call) and not is_retry
+        if may_misfit and (other := await self._for_a_misfit(first.call)):
             return other
+        # It may list a call that it has made, and then those that it had left out.
         calls = [call for call in await self._with_the_rest(text, first) if self._is_new(call)]
-        return self._calling(remark, calls, first.sureness)
+        return self._calling(remark, calls, first.sureness) if calls else None
 
     def _is_new(self, call: ToolCall) -> bool:
         """Unsure of a result, it tries the tool's other options, and then mixes up the results."""

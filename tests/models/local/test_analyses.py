@@ -145,6 +145,20 @@ async def test_beside_other_tools_an_analysis_is_written_twice_and_may_lead_to_o
     assert "Table: df" in scripted.prompts[3] and "It is 3" not in scripted.prompts[-1]
 
 
+async def test_a_tool_that_the_question_names_gets_what_the_code_found(scripted):
+    def capital(country: str) -> str:
+        """A country's capital."""
+        return "Lima"
+
+    tools = [capital, python_tool({"df": pd.DataFrame({"g": [1]})}, False)]
+    code = "print('capital:', 'Peru')"
+    script = [{"Call": 0.9}, " run_python", "rows = ", code, f" So.\n{code}", {"Answer": 1}]
+    unwilling = [{" capital": 0.01}, '(country="Peru")']
+    script += [unwilling, {"Answer": 1}, " It is Lima."]
+    result = await scripted("The capital of the top country?", *script, tools=tools)
+    assert result.content == "It is Lima."
+
+
 @pytest.mark.parametrize(
     ("code", "real"),
     [
@@ -156,6 +170,19 @@ async def test_beside_other_tools_an_analysis_is_written_twice_and_may_lead_to_o
 def test_a_column_gets_the_label_that_the_frame_has(code, real):
     frame = pd.DataFrame(columns=[" age", 2010, "pay", "pay "])
     assert written_calls.runnable(code, [python_tool({"df": frame}).spec]) == real
+
+
+@pytest.mark.parametrize(
+    ("code", "mended"),
+    [
+        ("print('each:', d['a'] / d['b'].mean())", "print('each:', (d['a'] / d['b']).mean())"),
+        ("print('shares:', d['a'] / d['a'].sum())", None),
+        ("print('each:', d['a'].sum() / d['b'].sum())", None),
+        ("d['c'] = d['a'] / d['b'].mean()", None),
+    ],
+)
+def test_a_figure_of_two_columns_gets_its_brackets(code, mended):
+    assert frames.bracketed(code) == (mended or code)
 
 
 def test_the_coefficient_is_not_taken_for_the_p_value():
@@ -231,6 +258,7 @@ async def test_a_figure_that_the_answer_leaves_out_is_added(ask):
         ("count: 14\nmean: 3.5", "Count: 14\nMean: 4.5", False),
         ("count: 14\nmean: 3.5", "3.50", True),
         ("town: Rome", "The town is rome.", True),
+        ("town: Rome\nmean: 3.5", "town    Rome\nmean    3.5\nName: 2, dtype: object", True),
         ("town: Rome", "The town is Bern.", False),
         ("town: Rome\nmean: 3.5", "Town: Bern\nMean: 3.5", False),
     ],

@@ -116,6 +116,23 @@ _PARCELS = _on(
         print('std of weight:', rows['weight'].std())
         """,
     ),
+    _asked(
+        "Add up the fees by month. How much came in during the worst month?",
+        """
+        rows = parcels.copy()
+        totals = rows.groupby(rows['sent'].dt.to_period('M'))['fee'].sum()
+        print('lowest total:', totals.min())
+        """,
+    ),
+    _asked(
+        "mean fee per unit of weight for the 3 heaviest parcels of each depot",
+        """
+        rows = parcels.copy()
+        rows['fee_per_weight'] = rows['fee'] / rows['weight']
+        rows = rows.sort_values('weight', ascending=False).groupby('depot').head(3)
+        print('mean fee per weight:', rows['fee_per_weight'].mean())
+        """,
+    ),
     Turn("Which river is the longest?", answer="The Nile is the longest river."),
     _asked("Add up the cubes from 1 to 30.", "print('sum:', sum(n**3 for n in range(1, 31)))"),
     _asked(
