@@ -80,11 +80,8 @@ def first_line(tools: Sequence[ToolSpec]) -> str:
     return f"# {', '.join(names)} {'are' if names[1:] else 'is'} already loaded.\n" if names else ""
 
 
-def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
-    """The code without a stand-in for one of the user's frames, and with its result as a value.
-
-    The recipe can spell out the extremes of a table that is a value, but not of a printed one.
-    """
+def without_stand_ins(code: str, tools: Sequence[ToolSpec]) -> str:
+    """The code without made-up data, or a file, in the place of one of the user's frames."""
     statements = parsed(code).body
     lines, frames = code.split("\n"), offered(tools)
     derived = set(frames)  # These names hold the user's data, or what was made from it.
@@ -93,17 +90,24 @@ def tidied(code: str, tools: Sequence[ToolSpec]) -> str:
         if any(node.id in derived and isinstance(node.ctx, ast.Load) for node in names):
             derived |= {node.id for node in names if isinstance(node.ctx, ast.Store)}
     for statement in reversed(statements):
-        place = slice(statement.lineno - 1, statement.end_lineno)
-        if sum(one.lineno == statement.lineno for one in statements) > 1:
-            continue
         match statement:
             case ast.Assign([ast.Name(name)], ast.Call(maker) as value) if name in frames:
                 used = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
-                if _MAKER.fullmatch(ast.unparse(maker)) and not used & derived:
-                    del lines[place]
-            case ast.Expr(ast.Call(ast.Name("print"), [ast.Call() | ast.Name() as shown], [])):
-                if statement is statements[-1] and code.count("print(") == 1:
-                    lines[place] = [ast.unparse(shown)]
+                is_alone = sum(one.lineno == statement.lineno for one in statements) == 1
+                if _MAKER.fullmatch(ast.unparse(maker)) and not used & derived and is_alone:
+                    del lines[statement.lineno - 1 : statement.end_lineno]
+    return "\n".join(lines)
+
+
+def ending_in_a_value(code: str) -> str:
+    """The recipe can spell out the extremes of a table that is a value, but not a printed one's."""
+    lines = code.split("\n")
+    match parsed(code).body:
+        case [
+            *others,
+            ast.Expr(ast.Call(ast.Name("print"), [ast.Call() | ast.Name() as shown], [])) as last,
+        ] if code.count("print(") == 1 and all(one.lineno != last.lineno for one in others):
+            lines[last.lineno - 1 : last.end_lineno] = [ast.unparse(shown)]
     return "\n".join(lines)
 
 

@@ -125,7 +125,8 @@ class ProgramSteps(TableSteps):
             return self._running(second_try.REMARK, second) if is_safe else None
         if not effects.only_prints(second.code, tools):
             return None
-        apart = second_try.kept_apart(second.code, frames.named_in(second.code, tools), added)
+        code = frames.without_stand_ins(second.code, tools)
+        apart = second_try.kept_apart(code, frames.named_in(code, tools), added)
         return self._running(second_try.REMARK, second._replace(code=apart))
 
     async def _stand_by(self, draft: Draft) -> Reply:

@@ -68,7 +68,8 @@ def _value_at(text: str, position: int) -> tuple[Any, int]:
 
 
 def runnable(code: str, tools: Sequence[ToolSpec]) -> str:
-    code = frames.tidied(frames.bracketed(frames.with_real_labels(code, tools)), tools)
+    code = frames.bracketed(frames.with_real_labels(code, tools))
+    code = frames.ending_in_a_value(frames.without_stand_ins(code, tools))
     return with_imports(_R_AS_P.sub(r"_, \1 = ", code), taken=frames.offered(tools))
 
 

@@ -130,6 +130,11 @@ async def test_a_second_program_works_on_a_copy_without_what_the_first_added(ask
     assert result.variables["df"].to_dict("list") == {"g": [10, 20, 35], "twice": [20, 40, 70]}
 
 
+async def test_a_second_program_cannot_make_up_its_own_frame(ask):
+    second = " Add.\ndf = pd.DataFrame({'g': [1]})\nprint('It is', df.g.sum())"
+    assert (await ask(*STARTS, TOTAL, second, " It is 65.")).content == "It is 65."
+
+
 async def test_beside_other_tools_an_analysis_is_written_twice_and_may_lead_to_one(scripted):
     @tool
     def run_scale(grams: int) -> str:

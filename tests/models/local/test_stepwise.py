@@ -109,7 +109,7 @@ def test_code_is_written_as_a_block_and_read_back():
 )
 def test_code_cannot_put_made_up_data_in_the_place_of_a_frame(code, expected):
     tools = [python_tool({"birds": pd.DataFrame({"g": [3]})}).spec]
-    assert frames.tidied(code, tools) == (expected or code)
+    assert frames.ending_in_a_value(frames.without_stand_ins(code, tools)) == (expected or code)
 
 
 def test_code_gains_the_customary_imports_that_it_lacks():
