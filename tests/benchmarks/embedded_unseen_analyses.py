@@ -3,208 +3,187 @@
 import numpy as np
 import pandas as pd
 
-# isort: split
+from tests.benchmarks.embedded_questions import highest
 from tests.benchmarks.embedded_steps import _analyses
 
 
-def _make_harvests(rows=470):
-    random = np.random.default_rng(4186)
-    area = random.uniform(2, 30, rows)
-    rainfall = random.normal(520, 110, rows)
-    fertilizer_rate = random.uniform(60, 220, rows)
-    crop_yield = 1.2 + rainfall / 190 + fertilizer_rate / 80 + random.normal(0, 0.7, rows)
-    soil_ph = random.normal(6.5, 0.45, rows)
-    soil_ph[random.choice(rows, 14, replace=False)] += random.choice([-2.0, 2.0], 14)
-    sown = pd.Timestamp("2022-03-01") + pd.to_timedelta(random.integers(0, 92, rows), "D")
-    harvests = pd.DataFrame(
+def _days_after(start, days):
+    return pd.Timestamp(start) + pd.to_timedelta(days, unit="D")
+
+
+def _bookings(size=420):
+    rng = np.random.default_rng(4107)
+    room = rng.choice(["single", "double", "family", "suite"], size, p=[0.3, 0.4, 0.2, 0.1])
+    usual_rate = pd.Series(room).map({"single": 72, "double": 108, "family": 151, "suite": 236})
+    check_in = _days_after("2024-01-01", rng.integers(0, 366, size))
+    lead_days = rng.gamma(1.6, 26, size).astype(int)
+    return pd.DataFrame(
         {
-            "crop": random.choice(["wheat", "barley", "maize", "oats", "sorghum"], rows),
-            "soil": random.choice(["clay", "loam", "sand", "silt"], rows),
-            "irrigated": random.random(rows) < 0.4,
-            "sown_on": sown,
-            "harvested_on": sown + pd.to_timedelta(random.integers(95, 165, rows), "D"),
-            "area_ha": area.round(1),
-            "rainfall_mm": rainfall.round(),
-            "soil_ph": soil_ph.round(2),
-            "fertilizer_kg": (area * fertilizer_rate).round(),
-            "harvest_tonnes": (area * crop_yield).round(1),
+            "booking_id": np.arange(5001, 5001 + size),
+            "booked_on": check_in - pd.to_timedelta(lead_days, unit="D"),
+            "check_in": check_in,
+            "nights": rng.integers(1, 10, size),
+            "room_type": room,
+            "channel": rng.choice(["website", "agency", "phone"], size, p=[0.55, 0.3, 0.15]),
+            "nightly_rate": (usual_rate * rng.lognormal(0, 0.2, size)).round(2),
+            "cancelled": rng.random(size) < 0.08 + lead_days / 300,
         }
     )
-    harvests.loc[random.choice(rows, 52, replace=False), "rainfall_mm"] = np.nan
-    harvests.loc[random.choice(rows, 38, replace=False), "fertilizer_kg"] = np.nan
-    return harvests
 
 
-def _make_calls(rows=620):
-    random = np.random.default_rng(9274)
-    wait = random.gamma(2.5, 48, rows)
-    talk = random.lognormal(5.7, 0.45, rows)
-    calls = pd.DataFrame(
+def _cars(size=260):
+    rng = np.random.default_rng(882)
+    year = rng.integers(2010, 2024, size)
+    fuel = rng.choice(["petrol", "diesel", "hybrid"], size, p=[0.5, 0.3, 0.2])
+    yearly_km = pd.Series(fuel).map({"petrol": 10500, "diesel": 19000, "hybrid": 13500})
+    mileage = ((2025 - year) * yearly_km * rng.lognormal(0, 0.35, size)).round()
+    price = 31000 * 0.91 ** (2025 - year) * rng.lognormal(0, 0.22, size)
+    return pd.DataFrame(
         {
-            "started_at": pd.Timestamp("2024-01-01")
-            + pd.to_timedelta(random.integers(0, 182, rows), "D")
-            + pd.to_timedelta(random.integers(8 * 60, 20 * 60, rows), "min"),
-            "agent": random.choice(["Amara", "Bruno", "Chloe", "Dmitri", "Esther", "Farid"], rows),
-            "topic": random.choice(["billing", "outage", "upgrade", "cancellation"], rows),
-            "resolved": random.choice(["yes", "no"], rows, p=[0.72, 0.28]),
-            "transfers": random.poisson(0.8, rows),
-            "wait_seconds": wait.round().astype(int),
-            "talk_seconds": talk.round().astype(int),
-            "hold_seconds": (talk * random.uniform(0.05, 0.4, rows)).round(),
-            "survey_score": (9 - wait / 60 + random.normal(0, 1.4, rows)).round().clip(1, 10),
+            "car_id": np.arange(1001, 1001 + size),
+            "make": rng.choice(["Toyota", "Skoda", "Renault", "Mazda", "Volvo"], size),
+            "fuel": fuel,
+            "model_year": year,
+            "mileage_km": mileage.mask(rng.random(size) < 0.13),
+            "price": price.round(-1).astype(int),
         }
     )
-    calls.loc[random.choice(rows, 85, replace=False), "hold_seconds"] = np.nan
-    calls.loc[random.choice(rows, 130, replace=False), "survey_score"] = np.nan
-    return calls
 
 
-def _make_books_and_loans(book_rows=90, loan_rows=560):
-    random = np.random.default_rng(3529)
-    books = pd.DataFrame(
+def _repairs(cars, size=480):
+    rng = np.random.default_rng(6530)
+    job = rng.choice(["brakes", "tyres", "clutch", "exhaust"], size, p=[0.35, 0.35, 0.1, 0.2])
+    usual_hours = pd.Series(job).map({"brakes": 2.2, "tyres": 1.1, "clutch": 5.5, "exhaust": 1.8})
+    hours = (usual_hours * rng.lognormal(0, 0.3, size)).round(1)
+    parts_cost = (hours * 85 * rng.lognormal(0, 0.45, size)).round(2)
+    return pd.DataFrame(
         {
-            "book_id": np.arange(1001, 1001 + book_rows),
-            "genre": random.choice(
-                ["mystery", "fantasy", "biography", "history", "romance"], book_rows
-            ),
-            "pages": random.integers(120, 780, book_rows),
-            "published_year": random.integers(1975, 2024, book_rows),
+            "repair_id": np.arange(7001, 7001 + size),
+            "car_id": rng.choice(cars.car_id, size),
+            "date": _days_after("2023-01-01", rng.integers(0, 731, size)),
+            "job": job,
+            "labour_hours": hours,
+            "parts_cost": parts_cost.mask(rng.random(size) < 0.1),
         }
     )
-    loans = pd.DataFrame(
-        {
-            "loan_id": np.arange(1, 1 + loan_rows),
-            "book_id": random.choice(books["book_id"], loan_rows),
-            "branch": random.choice(["Central", "Harbour", "Hillside"], loan_rows),
-            "borrowed_on": pd.Timestamp("2023-01-01")
-            + pd.to_timedelta(random.integers(0, 365, loan_rows), "D"),
-            "days_kept": random.gamma(4, 4.5, loan_rows).round().clip(1).astype(int),
-        }
-    )
-    return books, loans
 
 
-HARVESTS = _make_harvests()
-CALLS = _make_calls()
-BOOKS, LOANS = _make_books_and_loans()
-
-
-def _harvest_answers(harvests):
-    tonnes_per_hectare = harvests["harvest_tonnes"] / harvests["area_ha"]
-    irrigated_yield = (
-        tonnes_per_hectare[harvests["irrigated"]].groupby(harvests["crop"]).mean().dropna()
-    )
-    growing_days = (harvests["harvested_on"] - harvests["sown_on"]).dt.days
-    sown_in_april = harvests["sown_on"].dt.month == 4
-    soil_ph = harvests["soil_ph"]
-    lower_quartile, upper_quartile = soil_ph.quantile([0.25, 0.75])
-    fence_width = 1.5 * (upper_quartile - lower_quartile)
-    unusual_ph = harvests[
-        ~soil_ph.between(lower_quartile - fence_width, upper_quartile + fence_width)
-    ]
-    filled_rainfall = harvests["rainfall_mm"].fillna(harvests["rainfall_mm"].median())
-    fertilized = harvests.dropna(subset="fertilizer_kg")
-    fertilizer_rate = fertilized["fertilizer_kg"] / fertilized["area_ha"]
-    september = harvests[harvests["harvested_on"].dt.month == 9]
-    september_tonnes = september.groupby("soil")["harvest_tonnes"].sum()
-    large_fields = harvests[harvests["area_ha"] > harvests["area_ha"].mean()]
-    return {
-        "Looking at irrigated fields only, calculate each field's yield in tonnes per hectare. "
-        "Which crop has the best average yield, and what is that average?": [
-            irrigated_yield.idxmax(),
-            irrigated_yield.max(),
+def _about_bookings(bookings):
+    stays = bookings[~bookings.cancelled]
+    revenue = (stays.nights * stays.nightly_rate).groupby(stays.check_in.dt.month_name()).sum()
+    booked_early = (bookings.check_in - bookings.booked_on).dt.days > 60
+    cancelled_percent = bookings.cancelled.groupby(booked_early).mean() * 100
+    single_rates = bookings.nightly_rate[bookings.room_type == "single"]
+    far_from_mean = (single_rates - single_rates.mean()).abs() > 2 * single_rates.std()
+    weekend = stays[stays.check_in.dt.day_name().isin(["Friday", "Saturday"])]
+    agency = bookings[bookings.channel == "agency"]
+    check_out = stays.check_in + pd.to_timedelta(stays.nights, unit="D")
+    answers = {
+        "Revenue is nights times the nightly rate. Leaving out cancelled bookings, which "
+        "check-in month brought in the most revenue? Give the month's name and its total.": [
+            highest(revenue),
+            revenue.max(),
         ],
-        "On average, how many days passed between sowing and harvest for barley sown in April?": [
-            growing_days[sown_in_april & (harvests["crop"] == "barley")].mean()
+        "I suspect early bookers cancel more. What percentage of the bookings made more than 60 "
+        "days before check-in were cancelled, and what percentage of all the others?": [
+            cancelled_percent[True],
+            cancelled_percent[False],
         ],
-        "Flag the fields whose soil pH lies more than 1.5 IQRs below the first quartile or above "
-        "the third. Report the number of flagged fields and their combined area.": [
-            len(unusual_ph),
-            round(unusual_ph["area_ha"].sum(), 1),
+        "Take all bookings of single rooms and drop those whose nightly rate is more than 2 "
+        "standard deviations from the single-room mean. How many bookings remain, and what is "
+        "their mean rate?": [(~far_from_mean).sum(), single_rates[~far_from_mean].mean()],
+        "median nightly rate for friday or saturday check-ins, not counting cancellations?": [
+            weekend.nightly_rate.median()
         ],
-        "Some rainfall readings are blank. Please replace them with the median of the whole "
-        "column and then give me the mean rainfall of the fields on clay soil.": [
-            filled_rainfall[harvests["soil"] == "clay"].mean()
+        "Could you work out the average nightly rate of all agency bookings, cancelled or not, "
+        "weighted by the number of nights? Two decimals, please.": [
+            np.average(agency.nightly_rate, weights=agency.nights)
         ],
-        "For my thesis I need the Pearson correlation between fertilizer per hectare and tonnes "
-        "harvested per hectare, leaving out fields with no fertilizer figure.": [
-            fertilizer_rate.corr(tonnes_per_hectare)
-        ],
-        "which soil type produced the most tonnes in total from fields harvested in September, "
-        "and how many tonnes was it?": [
-            september_tonnes.idxmax(),
-            round(september_tonnes.max(), 1),
-        ],
-        "Among the fields that are larger than the mean field area, what percentage are "
-        "irrigated?": [100 * large_fields["irrigated"].mean()],
-    }
-
-
-def _call_answers(calls):
-    handling_minutes = (calls["talk_seconds"] + calls["hold_seconds"].fillna(0)) / 60
-    handling_by_agent = handling_minutes.groupby(calls["agent"]).mean()
-    weekend = calls[calls["started_at"].dt.dayofweek >= 5]
-    transferred = calls[calls["transfers"] >= 1]
-    resolved_percent = 100 * (transferred["resolved"] == "yes").groupby(transferred["topic"]).mean()
-    talk = calls["talk_seconds"]
-    long_calls = calls[talk > talk.mean() + 2 * talk.std()]
-    surveyed = calls.dropna(subset="survey_score")
-    short_wait = surveyed["wait_seconds"] <= 120
-    resolved_billing = calls[(calls["topic"] == "billing") & (calls["resolved"] == "yes")]
-    known_hold = resolved_billing.dropna(subset="hold_seconds")
-    unresolved = calls[calls["resolved"] == "no"]
-    wait_by_month = unresolved.groupby(unresolved["started_at"].dt.month_name())["wait_seconds"]
-    return {
-        "We define handling time as talk time plus hold time, with a missing hold time counting "
-        "as zero. Who has the longest average handling time, and what is it in minutes?": [
-            handling_by_agent.idxmax(),
-            handling_by_agent.max(),
-        ],
-        "How many outage calls came in on a Saturday or Sunday, and what was their median wait "
-        "in seconds?": [
-            int((weekend["topic"] == "outage").sum()),
-            weekend.loc[weekend["topic"] == "outage", "wait_seconds"].median(),
-        ],
-        "For calls that were transferred at least once, find the percentage resolved per topic. "
-        "Name the worst topic and its percentage.": [
-            resolved_percent.idxmin(),
-            resolved_percent.min(),
-        ],
-        "Count the calls with a talk time more than two standard deviations above the mean. "
-        "What's the average wait_seconds for them?": [
-            len(long_calls),
-            long_calls["wait_seconds"].mean(),
-        ],
-        "Do people who wait longer score us lower? Skip calls without a survey score and give "
-        "the mean score for waits of up to 120 seconds and the mean score for longer waits.": [
-            surveyed.loc[short_wait, "survey_score"].mean(),
-            surveyed.loc[~short_wait, "survey_score"].mean(),
-        ],
-        "pearson r of talk time vs hold time, resolved billing calls only (drop rows where hold "
-        "time is missing)": [known_hold["talk_seconds"].corr(known_hold["hold_seconds"])],
-        "In which month did unresolved calls have the highest mean wait? Give the month's name "
-        "and that mean in seconds.": [wait_by_month.mean().idxmax(), wait_by_month.mean().max()],
-    }
-
-
-def _library_answers(books, loans):
-    borrowed = loans.merge(books, on="book_id")
-    central_days = borrowed[borrowed["branch"] == "Central"].groupby("genre")["days_kept"].mean()
-    recent = borrowed[borrowed["published_year"] >= 2010]
-    overdue = recent[recent["days_kept"] > 21]
-    return {
-        "At the Central branch, which genre is kept the longest per loan on average, and for how "
-        "many days?": [central_days.idxmax(), central_days.max()],
-        "A loan is overdue if the book was kept more than 21 days. How many overdue loans were of "
-        "books published in 2010 or later, and what is the mean page count over those loans?": [
-            len(overdue),
-            overdue["pages"].mean(),
+        "Guests check out on their check-in date plus the number of nights. Of the bookings that "
+        "weren't cancelled, how many check out in a different month than they checked in?": [
+            (check_out.dt.month != stays.check_in.dt.month).sum()
         ],
     }
+    return _analyses(answers, bookings=bookings)
 
 
+def _about_cars(cars):
+    filled = cars.mileage_km.fillna(cars.groupby("fuel").mileage_km.transform("median"))
+    known = cars.dropna(subset="mileage_km")
+    yearly_km = (known.mileage_km / (2025 - known.model_year)).groupby(known.make).median()
+    recent = cars[cars.model_year >= 2018]
+    above_usual = cars.price > 1.2 * cars.groupby("model_year").price.transform("median")
+    answers = {
+        "Some mileages are missing. Fill each gap with the median mileage of the cars with the "
+        "same fuel, then tell me how many cars have done more than 120000 km.": [
+            (filled > 120000).sum()
+        ],
+        "Define a car's age as 2025 minus its model year. Excluding cars of unknown mileage, "
+        "which make has the highest median km per year of age, and what is that median (to two "
+        "decimals)?": [highest(yearly_km), yearly_km.max()],
+        "For my stats class: using only cars from model year 2018 onwards, what's the Pearson "
+        "correlation between model year and price, and how many cars is it based on?": [
+            recent.model_year.corr(recent.price),
+            len(recent),
+        ],
+        "I call a car overpriced if it costs over 20% more than the median price of its own model "
+        "year. How many are overpriced, and what's their average price to two decimals?": [
+            above_usual.sum(),
+            cars.price[above_usual].mean(),
+        ],
+    }
+    return _analyses(answers, cars=cars)
+
+
+def _about_repairs(repairs):
+    tyre_costs = repairs.parts_cost[repairs.job == "tyres"].dropna()
+    lower, upper = tyre_costs.quantile([0.25, 0.75])
+    outliers = tyre_costs[tyre_costs > upper + 1.5 * (upper - lower)]
+    bills = repairs.labour_hours * 65 + repairs.parts_cost.fillna(0)
+    brakes = repairs[repairs.job == "brakes"]
+    brake_hours = brakes.groupby(brakes.date.dt.year).labour_hours.sum()
+    gaps = repairs.sort_values("date").groupby("car_id").date.diff().dt.days
+    answers = {
+        "Among tyres jobs with a recorded parts cost, flag the high outliers (above Q3 + 1.5 * "
+        "IQR of those jobs). Report the number flagged and their mean parts cost.": [
+            len(outliers),
+            outliers.mean(),
+        ],
+        "We bill 65 per labour hour plus parts, and a blank parts cost means no parts were used. "
+        "What was the average bill in 2024?": [bills[repairs.date.dt.year == 2024].mean()],
+        "total labour hours on brakes jobs, 2023 vs 2024 - need both totals pls": [
+            brake_hours[2023],
+            brake_hours[2024],
+        ],
+        "For cars that came back, look at the days between each repair and that same car's "
+        "previous one. What is the mean of all these gaps, to two decimals?": [gaps.mean()],
+    }
+    return _analyses(answers, repairs=repairs)
+
+
+def _about_both(cars, repairs):
+    joined = repairs.merge(cars, on="car_id")
+    older_hours = joined[joined.model_year < 2016].groupby("make").labour_hours.sum()
+    diesels = cars[cars.fuel == "diesel"]
+    repaired_ids = repairs.car_id[repairs.date.dt.year == 2024]
+    unrepaired = diesels[~diesels.car_id.isin(repaired_ids)]
+    answers = {
+        "Looking at repairs on cars with a model year before 2016, which make took the most "
+        "labour hours in total, and how many hours was that?": [
+            highest(older_hours),
+            older_hours.max(),
+        ],
+        "How many of our diesel cars had no repair at all during 2024? I'd also like the median "
+        "price of those cars.": [len(unrepaired), unrepaired.price.median()],
+    }
+    return _analyses(answers, cars=cars, repairs=repairs)
+
+
+_CARS = _cars()
+_REPAIRS = _repairs(_CARS)
 ANALYSES = [
-    _analyses(_harvest_answers(HARVESTS), harvests=HARVESTS),
-    _analyses(_call_answers(CALLS), calls=CALLS),
-    _analyses(_library_answers(BOOKS, LOANS), books=BOOKS, loans=LOANS),
+    _about_bookings(_bookings()),
+    _about_cars(_CARS),
+    _about_repairs(_REPAIRS),
+    _about_both(_CARS, _REPAIRS),
 ]

@@ -132,13 +132,20 @@ class ProgramSteps(TableSteps):
     async def _stand_by(self, draft: Draft) -> Reply:
         if not self._programs or not frames.offered(self.request.tools):
             return await super()._stand_by(draft)
-        left_out = second_try.left_out(draft.text, printed_in(self._past_the_look[-1]))
-        if self._past_the_look[-1] in self._programs and 0 < len(left_out) <= _MOST_LEFT_OUT:
+        if left_out := self._figures_left_out(draft.text):
             draft = self.with_fact(draft, facts.also_printed(left_out))
         for name, value in self._unmatched:
             draft = self.with_fact(draft, facts.not_in_the_column(name, value))
         doubt = self._doubt
         return await super()._stand_by(self.with_fact(draft, doubt) if doubt else draft)
+
+    def _figures_left_out(self, answer: str) -> list[str]:
+        """Of two programs that agree, one may have a part of the question that the other forgot."""
+        if self._past_the_look[-1] not in self._programs:
+            return []
+        programs = self._pair if self._pair and not self._doubt else self._programs[-1:]
+        lists = (second_try.left_out(answer, printed_in(one)) for one in programs)
+        return max((one for one in lists if len(one) <= _MOST_LEFT_OUT), key=len, default=[])
 
     @property
     def _unmatched(self) -> list[tuple[str, str]]:

@@ -244,6 +244,14 @@ async def test_more_code_goes_on_from_the_program_that_the_model_is_shown(ask, c
     assert [one.seen for one in result.tool_results] == ["total: 55", "It is 55", "count: 2"]
 
 
+@pytest.mark.parametrize(
+    ("total", "fact"), [(65, facts.also_printed(["Count: 3"])), (66, facts.DISPUTED)]
+)
+async def test_a_figure_that_only_the_second_program_gave_is_added_if_they_agree(ask, total, fact):
+    second = f" Both.\nprint('Count:', len(rows))\nprint('Sum:', {total})"
+    assert (await ask(*STARTS, TOTAL, second, " It is 65.")).content == f"It is 65.\n\n{fact}"
+
+
 async def test_a_figure_that_the_answer_leaves_out_is_added(ask):
     result = await ask(*STARTS, f"{TOTAL}\nprint('most:', 35)", IN_OTHER_WORDS, " It is 65.")
     assert result.content == "It is 65.\n\n(The code also printed most: 35.)"

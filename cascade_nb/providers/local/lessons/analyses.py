@@ -193,7 +193,7 @@ _LOANS = Lesson(
         tool(
             PYTHON_TOOL,
             "loans: pandas DataFrame with columns 'book_id', 'days'\n"
-            "books: pandas DataFrame with columns 'id', 'title' text, 'genre' text",
+            "books: pandas DataFrame with columns 'book_id', 'title' text, 'genre' text",
             "code",
         )
     ],
@@ -201,7 +201,7 @@ _LOANS = Lesson(
         _asked(
             "Which crime books were out for over 90 days in all? (genre = 'crime')",
             """
-            rows = loans.merge(books, left_on='book_id', right_on='id')
+            rows = loans.merge(books, on='book_id')
             rows = rows[rows['genre'] == 'crime']
             totals = rows.groupby('title')['days'].sum()
             print('titles:', totals[totals > 90].index.tolist())
