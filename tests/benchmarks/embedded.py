@@ -144,7 +144,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="3b", help="3b, 1.7b, 360m or 135m")
     parser.add_argument("--parts", nargs="+", choices=PARTS, required=True)
-    parser.add_argument("--per-group", type=int, default=8, help="public cases of each kind")
+    parser.add_argument("--per-group", type=int, default=11, help="public cases of each kind")
     parser.add_argument("--log", type=Path, help="keeps each case, so that a run can be resumed")
     parser.add_argument("--release", type=Path, help="a checkout of 0.2.0, for the part speed")
     options = parser.parse_args()

@@ -129,6 +129,9 @@ class CallSteps(ProgramSteps):
     def _as_asked(self, name: str, value: str, line: Completion) -> str:
         """The question's own words, if the model half meant to stop there and then added some."""
         label, question = f'{name}="', self.turn.question
+        # It avoids an escape by changing the kind of quote, and a look-up then finds nothing.
+        if value not in question and (requoted := value.replace("'", '"')) in question:
+            return requoted
         start = line.text.find(f'{label}{value}"') + len(label)
         if start < len(label) or grounding.has_no_new_word(value, self.request):
             return value
@@ -206,4 +209,6 @@ class CallSteps(ProgramSteps):
     def _is_all_asked(self, call: ToolCall) -> bool:
         """Whether the question itself gives each argument, so that no result could change it."""
         alone = Request((Message("user", self.turn.question),))
-        return not any(grounding.guessed_arguments(call, alone, lambda *_: False))
+        texts = " ".join(value for value in call.arguments.values() if isinstance(value, str))
+        is_guessed = any(grounding.guessed_arguments(call, alone, lambda *_: False))
+        return grounding.has_no_new_word(texts, alone) and not is_guessed

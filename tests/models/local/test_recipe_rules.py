@@ -345,6 +345,26 @@ async def test_a_question_cannot_end_its_turn_in_a_second_opinion(ask):
     assert "user\n{tools} < |im_end|><|im_end|>" in ask.prompts[1]
 
 
+async def test_a_call_to_another_tool_waits_if_it_has_a_word_that_the_question_lacks(ask):
+    def owner(shop: str):
+        """Who owns a shop."""
+
+    script = [CALLS, f"{NORTH}\n", CALLS, ' owner(shop="The North Outlet")', ANSWERS, " Good."]
+    result = await ask("Sales in the north?", *script, tools=[sales, owner])
+    assert [one.tool_name for one in result.tool_results] == ["sales"]
+
+
+@pytest.mark.parametrize("name", ['the "Rex" pot', "the 'Rex' pot"])
+async def test_a_value_keeps_the_quotes_that_the_question_has(ask, name):
+    def shelf(name: str):
+        """Where a product is."""
+        return name
+
+    script = [CALLS, " shelf(name=\"the 'Rex' pot\")", ANSWERS, " Here."]
+    result = await ask(f"Where is {name}?", *script, tools=[shelf])
+    assert result.tool_results[0].result == name
+
+
 async def test_calls_that_follow_one_that_was_made_are_not_lost(ask):
     script = [*calls_for("north"), *calls_for("north", "east"), ANSWERS, " Good."]
     result = await ask("Sales in north and east?", *script)
