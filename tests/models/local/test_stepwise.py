@@ -194,9 +194,12 @@ def test_a_typed_answers_choices_follow_the_question():
 
 @pytest.fixture(scope="module")
 def model():
-    """The recipe needs only the chat format, which the two families share."""
+    """The two families share a chat format, but only SmolLM3 has a template for tools."""
     small = dataclasses.replace(catalogue.BUNDLED["360m"], chains_calls=True)
-    with mock.patch.dict(catalogue.BUNDLED, {"360m": small}):
+    with (
+        mock.patch.dict(catalogue.BUNDLED, {"360m": small}),
+        mock.patch("cascade_nb.providers.local.second_opinion.prompt", return_value=None),
+    ):
         yield ModelConfig("360m", "local", max_tokens=150)
     unload()
 
